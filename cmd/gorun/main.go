@@ -1,0 +1,12 @@
+// Command gorun starts the ranks of a GPU job, optionally under a CUDA interposer, and measures what that costs.
+package main
+
+import (
+	"os"
+
+	"github.com/gorun/gorun/internal/cli"
+)
+
+func main() {
+	os.Exit(cli.Main(os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}

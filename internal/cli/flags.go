@@ -1,0 +1,138 @@
+package cli
+
+import (
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/gorun/gorun/internal/exit"
+	"github.com/gorun/gorun/internal/hardware"
+	"github.com/gorun/gorun/internal/interpose"
+	"github.com/gorun/gorun/internal/job"
+	"github.com/gorun/gorun/internal/units"
+)
+
+// Numbers are string flags that we parse ourselves: urfave/cli would read 010 as eight.
+
+const (
+	jobFlags      = "Job"
+	workloadFlags = "Measuring a workload"
+	outputFlags   = "Output"
+)
+
+func text(category, name, value, usage string, aliases ...string) cli.Flag {
+	return &cli.StringFlag{Category: category, Name: name, Value: value, Usage: usage, Aliases: aliases}
+}
+
+func repeated(category, name, usage string, aliases ...string) cli.Flag {
+	return &cli.StringSliceFlag{Category: category, Name: name, Usage: usage, Aliases: aliases, KeepSpace: true}
+}
+
+func toggle(category, name, usage string, aliases ...string) cli.Flag {
+	return &cli.BoolFlag{Category: category, Name: name, Usage: usage, Aliases: aliases, DisableDefaultText: true}
+}
+
+func logFlags() []cli.Flag {
+	return []cli.Flag{
+		text(outputFlags, "log-level", "warn", "`LEVEL` of gorun's own log: trace, debug, info, warn, error or off"),
+		toggle(outputFlags, "log-json", "write that log as JSON lines"),
+	}
+}
+
+func runFlags() []cli.Flag {
+	return append([]cli.Flag{
+		text(jobFlags, "nproc", "1", "`N` ranks on this node: a number, gpu, cpu or auto", "n"),
+		text(jobFlags, "device", hardware.Auto, "`KIND` of device: auto, cuda or cpu"),
+		text(jobFlags, "interposer", interpose.None, "interposer, as `NAME[:KEY=VALUE...]`"),
+		text(jobFlags, "gpu-memory", "", "cap of `SIZE` for the whole job on each GPU"),
+		text(jobFlags, "gpu-compute", "", "share of `PERCENT` for the whole job on each GPU"),
+		toggle(jobFlags, "mps", "run the ranks under a private MPS daemon"),
+		repeated(jobFlags, "env", "add `KEY=VALUE` to each rank's environment"),
+		text(jobFlags, "shutdown-timeout", "30s", "`D` between the signal that ends a job and SIGKILL"),
+		text(workloadFlags, "duration", "", "measure each case for `D` (default: 10s on a GPU, 2s on the CPU)"),
+		text(workloadFlags, "steps", "", "measure `N` steps of each case instead"),
+		repeated(workloadFlags, "case", "measure only the case `NAME`"),
+		repeated(workloadFlags, "param", "set a workload's parameter, as `KEY=VALUE`"),
+		text(workloadFlags, "stall-timeout", job.DefaultStall.String(), "fail if a rank is silent for `D`"),
+		toggle(outputFlags, "json", "print the result as JSON"),
+		text(outputFlags, "out", "", "save the result as JSON to `PATH`"),
+	}, logFlags()...)
+}
+
+// readSpec reads the flags that say what any job is, apart from its rank count.
+func readSpec(c *cli.Context) (spec job.Spec, err error) {
+	spec.MPS, spec.Env = c.Bool("mps"), c.StringSlice("env")
+	if spec.Device, err = hardware.ParseKind(c.String("device")); err != nil {
+		return spec, err
+	}
+	if spec.Interposer, err = interpose.ParseSpec(c.String("interposer")); err != nil {
+		return spec, err
+	}
+	if _, err = readPairs("--env", spec.Env); err != nil {
+		return spec, err
+	}
+	if spec.Limits.MemoryBytes, err = read(c, "gpu-memory", interpose.ParseMemory); err != nil {
+		return spec, err
+	}
+	if spec.Limits.ComputePercent, err = read(c, "gpu-compute", interpose.ParseCompute); err != nil {
+		return spec, err
+	}
+	if spec.Grace, err = read(c, "shutdown-timeout", units.ParseDuration); err != nil {
+		return spec, err
+	}
+	spec.Stall, err = read(c, "stall-timeout", parseSpan)
+	return spec, err
+}
+
+// read parses a flag, or returns zero for one that has neither a value nor a default.
+func read[T any](c *cli.Context, name string, parse func(string) (T, error)) (value T, err error) {
+	if c.String(name) == "" && !c.IsSet(name) {
+		return value, nil
+	}
+	if value, err = parse(c.String(name)); err != nil {
+		return value, exit.Usagef("--%s: %w", name, err)
+	}
+	return value, nil
+}
+
+func parseSpan(text string) (time.Duration, error) {
+	span, err := units.ParseDuration(text)
+	if err == nil && (span == 0 || span > math.MaxInt64/16) {
+		err = exit.Usagef("%s is out of range; give a time such as 10s", text)
+	}
+	return span, err
+}
+
+// readPairs reads KEY=VALUE items, of which the last wins.
+func readPairs(flag string, items []string) (map[string]string, error) {
+	pairs := map[string]string{}
+	for _, item := range items {
+		key, value, hasValue := strings.Cut(item, "=")
+		if !hasValue || key == "" {
+			return nil, exit.Usagef("%s %q is not KEY=VALUE", flag, item)
+		}
+		pairs[key] = value
+	}
+	return pairs, nil
+}
+
+// readList reads a flag that may be repeated, and may hold items separated by commas.
+func readList(values []string) (items []string) {
+	for _, value := range values {
+		for _, item := range interpose.Split(value, ',') {
+			items = append(items, strings.TrimSpace(interpose.Unescape(item)))
+		}
+	}
+	return items
+}
+
+// firstSet returns the first of the flags that the user gave, or "".
+func firstSet(c *cli.Context, names ...string) string {
+	if at := slices.IndexFunc(names, c.IsSet); at >= 0 {
+		return names[at]
+	}
+	return ""
+}

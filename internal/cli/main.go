@@ -1,0 +1,165 @@
+// Package cli is gorun's command line. Nothing below it parses flags or chooses the exit status.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/urfave/cli/v2"
+
+	"github.com/gorun/gorun/internal/exit"
+	"github.com/gorun/gorun/internal/job"
+	"github.com/gorun/gorun/internal/version"
+	"github.com/gorun/gorun/launcher"
+	"github.com/gorun/gorun/plugins/host"
+)
+
+// invocation is one run of the command.
+type invocation struct {
+	stdin, stdout, stderr *os.File
+	console               *console
+	catalog               host.Catalog
+	log                   hclog.Logger
+	logJSON               bool
+	node                  *job.Node // made on first use
+}
+
+// Main runs gorun and returns its exit status.
+func Main(args []string, stdin, stdout, stderr *os.File) int {
+	if launcher.SuperviseIfAsked() {
+		return 0
+	}
+	in := &invocation{stdin: stdin, stdout: stdout, stderr: stderr, console: newConsole(stderr)}
+	handled, err := runInternal(args)
+	if !handled {
+		err = in.run(args)
+	}
+	return in.report(err)
+}
+
+func (in *invocation) run(args []string) (err error) {
+	ctx, stop := job.WithInterrupts(context.Background())
+	defer stop()
+	if in.catalog, err = catalog(); err != nil {
+		return err
+	}
+	in.log = hclog.New(&hclog.LoggerOptions{Name: "gorun", Level: hclog.Warn, Output: in.console, DisableTime: true})
+	defer func() {
+		if in.node != nil {
+			if errClose := in.node.Close(); errClose != nil {
+				in.log.Warn("cleaning up", "error", errClose)
+			}
+		}
+	}()
+	return in.dispatch(ctx, args)
+}
+
+// report prints an error, and returns the status for it.
+func (in *invocation) report(err error) int {
+	in.console.hideProgress()
+	switch {
+	case err == nil:
+	case errors.Is(err, launcher.ErrOutputClosed) || errors.Is(err, syscall.EPIPE):
+		return 128 + int(syscall.SIGPIPE) // in silence, like any program in a pipeline
+	case in.logJSON:
+		in.log.Error(err.Error(), "exit_status", exit.Status(err))
+	default:
+		fmt.Fprintf(in.console, "gorun: %v\n", err)
+	}
+	return exit.Status(err)
+}
+
+func (in *invocation) needNode() (node *job.Node, err error) {
+	if in.node == nil {
+		if node, err = job.NewNode(in.catalog, in.log, in.console); err != nil {
+			return nil, err
+		}
+		in.node = node
+	}
+	return in.node, nil
+}
+
+func (in *invocation) commands() []*cli.Command {
+	return []*cli.Command{in.listCommand(), in.doctorCommand()}
+}
+
+// dispatch decides what the first word is. urfave/cli cannot: it has no flags that go on either side
+// of a command, and it would read a program's arguments as its own.
+func (in *invocation) dispatch(ctx context.Context, args []string) error {
+	commands := in.commands()
+	flags, rest, forced, err := splitAtWord(args, runFlags())
+	if err != nil {
+		return err
+	}
+	if len(rest) == 0 {
+		return in.parse(ctx, flags, func(*cli.Context) error {
+			return exit.Usagef("nothing to run; name a workload (%s) or a program, or see `gorun --help`",
+				strings.Join(in.catalog.Names(host.Workload), ", "))
+		})
+	}
+	word := rest[0]
+	isWord := !forced && !strings.Contains(word, "/")
+	if isWord && word == "help" {
+		return in.dispatch(ctx, append(slices.Clone(rest[1:min(2, len(rest))]), "--help"))
+	}
+	if at := slices.IndexFunc(commands, func(c *cli.Command) bool { return c.Name == word }); isWord && at >= 0 {
+		return in.runCommand(ctx, commands[at], slices.Concat(flags, rest[1:]))
+	}
+	if _, isWorkload := in.catalog.Find(host.Workload, word); isWord && isWorkload {
+		return in.runWorkload(ctx, word, flags, rest[1:])
+	}
+	return in.parse(ctx, flags, func(c *cli.Context) error { return in.runProgram(c, rest, isWord) })
+}
+
+// parse reads the flags of a run, and calls action unless they ask for help or the version.
+func (in *invocation) parse(ctx context.Context, flags []string, action cli.ActionFunc) error {
+	app := in.newApp(runFlags(), action)
+	app.Usage = "start the ranks of a GPU job, and measure what an interposer costs"
+	app.UsageText = "gorun [flags] WORKLOAD [flags] [--PARAM VALUE ...]\ngorun [flags] [--] PROGRAM [ARG ...]\ngorun COMMAND [flags]"
+	app.Description = "Example: gorun --nproc 8 combined --interposer optimized\n`gorun list` shows the workloads and interposers."
+	app.Version, app.HideVersion, app.Commands = version.String(), false, in.commands()
+	return app.RunContext(ctx, append([]string{"gorun"}, flags...))
+}
+
+// runCommand lets a command's flags stand anywhere before a "--".
+func (in *invocation) runCommand(ctx context.Context, command *cli.Command, args []string) error {
+	flags := slices.Concat(command.Flags, logFlags())
+	ordered, err := flagsFirst(args, flags)
+	if err != nil {
+		return fmt.Errorf("%s: %w", command.Name, err)
+	}
+	app := in.newApp(flags, command.Action)
+	app.Name, app.Usage, app.UsageText, app.Description = "gorun "+command.Name, command.Usage, command.UsageText, command.Description
+	return app.RunContext(ctx, append([]string{app.Name}, ordered...))
+}
+
+func (in *invocation) newApp(flags []cli.Flag, action cli.ActionFunc) *cli.App {
+	return &cli.App{
+		Name: "gorun", Flags: flags, Action: action, Before: in.configureLog,
+		Writer: in.stdout, ErrWriter: io.Discard, HideHelpCommand: true, HideVersion: true, DisableSliceFlagSeparator: true,
+		OnUsageError:   func(_ *cli.Context, err error, _ bool) error { return exit.Usagef("%w; see --help", err) },
+		ExitErrHandler: func(*cli.Context, error) {},
+	}
+}
+
+func (in *invocation) configureLog(c *cli.Context) error {
+	level := hclog.LevelFromString(c.String("log-level"))
+	if level == hclog.NoLevel {
+		return exit.Unknown("log level", c.String("log-level"), []string{"trace", "debug", "info", "warn", "error", "off"})
+	}
+	in.logJSON = c.Bool("log-json")
+	in.log = hclog.New(&hclog.LoggerOptions{
+		Name: "gorun", Level: level, Output: in.console, JSONFormat: in.logJSON, DisableTime: !in.logJSON && level > hclog.Debug,
+	})
+	if in.node != nil {
+		in.node.Log = in.log
+	}
+	return nil
+}

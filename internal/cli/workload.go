@@ -1,0 +1,173 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/gorun/gorun/internal/atomicfile"
+	"github.com/gorun/gorun/internal/exit"
+	"github.com/gorun/gorun/internal/hardware"
+	"github.com/gorun/gorun/internal/harness"
+	"github.com/gorun/gorun/internal/job"
+	"github.com/gorun/gorun/internal/report"
+	"github.com/gorun/gorun/internal/results"
+	"github.com/gorun/gorun/internal/units"
+	"github.com/gorun/gorun/plugins/host"
+	"github.com/gorun/gorun/plugins/pluginpb"
+)
+
+var defaultDuration = map[string]time.Duration{hardware.CUDA: 10 * time.Second, hardware.CPU: 2 * time.Second}
+
+func (in *invocation) runWorkload(ctx context.Context, name string, before, after []string) error {
+	node, err := in.needNode()
+	if err != nil {
+		return err
+	}
+	plugin, err := node.Plugin(ctx, host.Workload, name)
+	if err != nil {
+		return err
+	}
+	flags, err := paramsToFlags(plugin, after)
+	if err != nil {
+		return err
+	}
+	if flags = slices.Concat(before, flags); slices.Contains(flags, "--help") {
+		_, err := fmt.Fprintf(in.stdout, "%s\nFor gorun's own flags, see `gorun --help`.\n", describePlugin(plugin.Plugin, plugin.Description).text())
+		return err
+	}
+	return in.parse(ctx, flags, func(c *cli.Context) error { return in.measure(c, name) })
+}
+
+// paramsToFlags rewrites the workload's own flags as --param, and keeps gorun's, which win a clash.
+func paramsToFlags(plugin *host.Client, args []string) (flags []string, err error) {
+	known := runFlags()
+	for len(args) > 0 {
+		name, hasValue := flagName(args[0])
+		param := plugin.FindParam(name)
+		var taken []string
+		switch {
+		case name == "":
+			return nil, exit.Usagef("%s takes no argument %q; to run a program of that name, put -- before it", plugin.Plugin, args[0])
+		case findFlag(known, name) != nil:
+			if taken, args, err = takeFlag(args, known); err != nil {
+				return nil, err
+			}
+		case param == nil:
+			var names []string
+			for _, p := range plugin.Description.GetParams() {
+				names = append(names, p.GetName())
+			}
+			return nil, fmt.Errorf("%s: %w", plugin.Plugin, unknownFlag(args[0], known, names...))
+		case hasValue:
+			taken, args = []string{"--param", strings.TrimLeft(args[0], "-")}, args[1:]
+		case param.GetType() == pluginpb.ParamType_PARAM_TYPE_BOOL && (len(args) == 1 || !isBool(args[1])):
+			taken, args = []string{"--param", name + "=true"}, args[1:]
+		case len(args) == 1:
+			return nil, exit.Usagef("%s needs a value", args[0])
+		default:
+			taken, args = []string{"--param", name + "=" + args[1]}, args[2:]
+		}
+		flags = append(flags, taken...)
+	}
+	return flags, nil
+}
+
+func isBool(text string) bool {
+	_, err := units.ParseBool(text)
+	return err == nil
+}
+
+func readGoal(c *cli.Context) (goal harness.Goal, err error) {
+	if c.IsSet("steps") && c.IsSet("duration") {
+		return goal, exit.Usagef("--steps and --duration both say how long to measure; give one")
+	}
+	if goal.Duration, err = read(c, "duration", parseSpan); err != nil {
+		return goal, err
+	}
+	goal.Steps, err = read(c, "steps", units.IntBetween(1, harness.MaxSteps))
+	return goal, err
+}
+
+func (in *invocation) planWorkload(c *cli.Context, name string) (*job.Workload, error) {
+	spec := job.WorkloadSpec{Workload: name, Cases: readList(c.StringSlice("case"))}
+	var err error
+	if spec.Spec, err = readSpec(c); err != nil {
+		return nil, err
+	}
+	if spec.Params, err = readPairs("--param", c.StringSlice("param")); err != nil {
+		return nil, err
+	}
+	if spec.Ranks, err = in.node.CountRanks(c.Context, c.String("nproc"), spec.Device, spec.Env); err != nil {
+		return nil, err
+	}
+	workload, err := in.node.PlanWorkload(c.Context, spec)
+	if err != nil {
+		return nil, err
+	}
+	return workload, in.node.ClosePlugins(host.Workload)
+}
+
+func (in *invocation) measure(c *cli.Context, name string) error {
+	goal, err := readGoal(c)
+	if err != nil {
+		return err
+	}
+	if c.IsSet("out") {
+		if err := atomicfile.Check(c.String("out")); err != nil {
+			return exit.Usagef("--out: %w; name a file in a writable directory", err)
+		}
+	}
+	workload, err := in.planWorkload(c, name)
+	if err != nil {
+		return err
+	}
+	var warnings []string
+	if goal.Steps == 0 {
+		goal.Duration = cmp.Or(goal.Duration, defaultDuration[workload.Device.Kind])
+	} else if goal.Steps < harness.MinSteps {
+		goal.Steps, warnings = harness.MinSteps, []string{fmt.Sprintf("--steps was raised to %d, the fewest that are measured", harness.MinSteps)}
+	}
+	result, err := workload.Measure(c.Context, goal, in.console.showProgress)
+	in.console.hideProgress()
+	if result == nil {
+		return err
+	}
+	result.Warnings = append(result.Warnings, warnings...)
+	return cmp.Or(err, in.deliver(c, result))
+}
+
+// deliver prints the result even if it cannot be saved, and saves it even if it cannot be printed.
+func (in *invocation) deliver(c *cli.Context, result *results.Result) error {
+	var errSave error
+	if c.IsSet("out") {
+		encoded, err := encodeJSON(result)
+		errSave = cmp.Or(err, atomicfile.Write(c.String("out"), encoded))
+	}
+	if !c.Bool("json") {
+		return cmp.Or(errSave, report.Run(in.stdout, result))
+	}
+	for _, warning := range result.Warnings {
+		in.log.Warn(warning)
+	}
+	return cmp.Or(errSave, in.printJSON(result))
+}
+
+func encodeJSON(value any) ([]byte, error) {
+	encoded, err := json.MarshalIndent(value, "", "  ")
+	return append(encoded, '\n'), err
+}
+
+func (in *invocation) printJSON(value any) error {
+	encoded, err := encodeJSON(value)
+	if err == nil {
+		_, err = in.stdout.Write(encoded)
+	}
+	return err
+}

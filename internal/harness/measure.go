@@ -1,0 +1,162 @@
+package harness
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/gorun/gorun/internal/telemetry"
+	"github.com/gorun/gorun/plugins/pluginpb"
+)
+
+const (
+	// MinSteps is the fewest steps that are measured.
+	MinSteps = 3
+	// MaxSteps is the most, which bounds the memory that their times take.
+	MaxSteps = 1_000_000
+	// maxSamples is the most step times over all ranks.
+	maxSamples = 32 << 20
+
+	longestBatch  = 500 * time.Millisecond
+	longestWarmUp = time.Second
+	usualWarmUp   = 100 * time.Millisecond
+)
+
+// Goal says how long to measure: a number of steps or, if that is zero, a duration.
+type Goal struct {
+	Steps    int
+	Duration time.Duration
+}
+
+// Measurement is one case being measured.
+type Measurement struct {
+	session  *Session
+	name     string
+	goal     Goal
+	records  []record // by driver
+	recorder *telemetry.Recorder
+
+	steps   int
+	elapsed time.Duration
+	perStep time.Duration // the latest estimate
+}
+
+// Begin warms a case up, for a tenth of the goal's duration and at least one step.
+func (s *Session) Begin(ctx context.Context, name string, goal Goal) (*Measurement, error) {
+	var gpus []string
+	for _, d := range s.drivers {
+		gpus = append(gpus, d.GPU)
+	}
+	m := &Measurement{session: s, name: name, goal: goal, records: make([]record, len(s.drivers)), recorder: s.config.NVML.Recorder(gpus)}
+	warmUp := cmp.Or(min(goal.Duration/10, longestWarmUp), usualWarmUp)
+	for steps, spent := 1, time.Duration(0); spent < warmUp && steps <= MaxSteps; steps = min(4*steps, m.stepsIn(warmUp-spent)) {
+		took, err := m.run(ctx, steps, false)
+		if err != nil {
+			return nil, err
+		}
+		spent += took
+	}
+	return m, nil
+}
+
+func (m *Measurement) stepsIn(span time.Duration) int {
+	return max(1, int((span+m.perStep-1)/m.perStep))
+}
+
+func (m *Measurement) stepLimit() int {
+	world := int(m.session.drivers[0].Setup.GetJob().GetWorldSize())
+	return cmp.Or(m.goal.Steps, min(MaxSteps, maxSamples/world))
+}
+
+// Progress returns how much of the goal is done, from 0 to 1.
+func (m *Measurement) Progress() float64 {
+	done := float64(m.steps) / float64(m.stepLimit())
+	if m.goal.Steps == 0 {
+		done = max(done, min(float64(m.elapsed)/float64(m.goal.Duration), float64(m.steps)/MinSteps))
+	}
+	return min(done, 1)
+}
+
+// Batch measures about span's worth of steps, but at least one and no more than the goal needs.
+// It returns their mean time.
+func (m *Measurement) Batch(ctx context.Context, span time.Duration) (perStep time.Duration, err error) {
+	if m.goal.Steps == 0 && m.elapsed < m.goal.Duration {
+		span = min(span, m.goal.Duration-m.elapsed)
+	}
+	steps := max(1, min(m.stepsIn(span), m.stepLimit()-m.steps))
+	var took time.Duration
+	m.recorder.During(func() { took, err = m.run(ctx, steps, true) })
+	m.steps += steps
+	m.elapsed += took
+	return m.perStep, err
+}
+
+// Complete measures the rest of the goal, and reports progress after each batch.
+func (m *Measurement) Complete(ctx context.Context, report func(float64)) error {
+	for m.Progress() < 1 {
+		if _, err := m.Batch(ctx, longestBatch); err != nil {
+			return err
+		}
+		report(m.Progress())
+	}
+	return nil
+}
+
+// run has every rank do the steps, and returns what the slowest took.
+func (m *Measurement) run(ctx context.Context, steps int, keep bool) (slowest time.Duration, err error) {
+	err = m.session.each(ctx, "case "+m.name, time.Duration(steps)*m.perStep, func(ctx context.Context, d *driver) error {
+		if err := d.store.Barrier(ctx, "batch"); err != nil {
+			return err
+		}
+		response, err := d.Workload.Run(ctx, &pluginpb.RunRequest{Case: m.name, Steps: int64(steps)})
+		if err != nil {
+			return err
+		}
+		if err := checkResponse(response, steps); err != nil {
+			return err
+		}
+		if keep {
+			m.records[d.index].add(response)
+		}
+		m.records[d.index].batchNS = 0
+		for _, ns := range response.GetStepNs() {
+			m.records[d.index].batchNS += ns
+		}
+		return nil
+	})
+	if err != nil {
+		return 0, err
+	}
+	// The exchange is a call of its own, so that a stall above names only the ranks that are silent.
+	err = m.session.each(ctx, "case "+m.name, time.Duration(steps)*m.perStep, func(ctx context.Context, d *driver) error {
+		times, err := d.store.AllGather(ctx, "batch-time", binary.BigEndian.AppendUint64(nil, uint64(m.records[d.index].batchNS)))
+		for _, encoded := range times {
+			if d.index == 0 {
+				slowest = max(slowest, time.Duration(binary.BigEndian.Uint64(encoded)))
+			}
+		}
+		return err
+	})
+	m.perStep = max(1, slowest/time.Duration(steps))
+	return max(1, slowest), err
+}
+
+func checkResponse(response *pluginpb.RunResponse, steps int) error {
+	check := func(what string, times []int64) error {
+		if len(times) != steps {
+			return fmt.Errorf("asked for %d steps, it returned %d %s", steps, len(times), what)
+		}
+		if slices.Min(times) < 0 || slices.Max(times) > int64(24*time.Hour) {
+			return fmt.Errorf("its %s run from %d to %d ns, which no clock gave", what, slices.Min(times), slices.Max(times))
+		}
+		return nil
+	}
+	err := check("step times", response.GetStepNs())
+	for _, phase := range response.GetPhases() {
+		err = cmp.Or(err, check("times for phase "+phase.GetName(), phase.GetStepNs()))
+	}
+	return err
+}

@@ -1,0 +1,61 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gorun/gorun/internal/exit"
+	"github.com/gorun/gorun/internal/hardware"
+	"github.com/gorun/gorun/internal/interpose"
+	"github.com/gorun/gorun/internal/units"
+	"github.com/gorun/gorun/launcher"
+)
+
+// Spec is what any job is asked to be, workload or program.
+type Spec struct {
+	Ranks      int
+	Device     string // hardware.Auto, CUDA or CPU
+	Interposer interpose.Spec
+	Limits     interpose.Limits
+	Env        []string // added to each rank's
+	MPS        bool
+	// CPUs, if not empty, holds the CPUs that each local rank is bound to.
+	CPUs [][]int
+	// Comparison says that the job is one side of a comparison, which inherited interposing would void.
+	Comparison bool
+	// Stall is how long a workload's rank may stay silent.
+	Stall time.Duration
+	// Grace is how long ranks have to end before SIGKILL.
+	Grace time.Duration
+}
+
+// DefaultStall is the stall limit of a workload unless the user sets one.
+const DefaultStall = 5 * time.Minute
+
+// CountRanks reads --nproc: a number, or gpu, cpu or auto.
+func (n *Node) CountRanks(ctx context.Context, text, device string, env []string) (int, error) {
+	word := strings.ToLower(strings.TrimSpace(text))
+	if !slices.Contains([]string{"gpu", "cpu", "auto"}, word) {
+		count, err := units.ParseInt(text)
+		if err != nil || count < 1 || count > launcher.MaxProcesses {
+			return 0, exit.Usagef("--nproc %.40s: give a number from 1 to %d, or gpu, cpu or auto", cmp.Or(text, `""`), launcher.MaxProcesses)
+		}
+		return int(count), nil
+	}
+	if word != "cpu" && device != hardware.CPU {
+		found, err := n.Device(ctx, device, env)
+		if err != nil {
+			return 0, err
+		}
+		if found.Kind == hardware.CUDA {
+			return len(found.GPUs), nil
+		}
+	}
+	if word == "gpu" {
+		return 0, exit.Usagef("--nproc gpu: the job has no GPU; give a number, or cpu or auto")
+	}
+	return len(launcher.AllowedCPUs()), nil
+}

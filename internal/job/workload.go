@@ -1,0 +1,177 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gorun/gorun/internal/hardware"
+	"github.com/gorun/gorun/internal/harness"
+	"github.com/gorun/gorun/internal/interpose"
+	"github.com/gorun/gorun/internal/results"
+	"github.com/gorun/gorun/launcher"
+	"github.com/gorun/gorun/plugins/host"
+	"github.com/gorun/gorun/plugins/pluginpb"
+	"github.com/gorun/gorun/rendezvous"
+)
+
+// After an interrupt the batch under way may finish. Under MPS it gets longer, because a client
+// killed with work on the GPU can harm the server.
+const (
+	interruptGrace    = 700 * time.Millisecond
+	mpsInterruptGrace = 10 * time.Second
+)
+
+// Run is a workload whose ranks are set up.
+type Run struct {
+	*harness.Session
+	workload *Workload
+	stage    *stage
+	group    *host.Group
+	watcher  *interpose.Watcher
+	result   results.Result
+}
+
+// Start starts fresh ranks, which print to output, and has them set up.
+func (w *Workload) Start(ctx context.Context, output io.Writer) (*Run, error) {
+	spec := w.Spec.Spec
+	stage, err := w.node.setStage(ctx, spec, w.Device, w.Device.Kind == hardware.CUDA && w.Device.RanksPerGPU(spec.Ranks) > 1)
+	if err != nil {
+		return nil, err
+	}
+	r := &Run{workload: w, stage: stage, watcher: stage.interposer.Watch(output), result: w.Header()}
+	r.result.Started = time.Now().UTC().Truncate(time.Millisecond)
+	if err := r.start(ctx); err != nil {
+		if r.group != nil {
+			r.group.Kill()
+		}
+		return nil, errors.Join(err, stage.close())
+	}
+	return r, nil
+}
+
+func (r *Run) start(ctx context.Context) (err error) {
+	w, stage := r.workload, r.stage
+	secret := rendezvous.NewSecret()
+	store, err := rendezvous.Listen(loopback+":0", secret)
+	if err != nil {
+		return err
+	}
+	stage.cleanups = append(stage.cleanups, store.Close)
+	dir, err := w.node.Scratch.Subdir()
+	if err != nil {
+		return err
+	}
+	stage.cleanups = append(stage.cleanups, func() error { return os.RemoveAll(dir) })
+
+	plan, options := stage.plan, w.node.PluginOptions()
+	plan.Env = launcher.MergeEnv(plan.Env, hardware.LoopbackEnv(plan.Env))
+	options.Stderr, options.StartTimeout = r.watcher, PluginTimeout+time.Duration(len(plan.Specs))*100*time.Millisecond
+	w.node.Log.Debug("starting ranks", "workload", w.plugin.Name, "ranks", len(plan.Specs), "interposer", w.Spec.Interposer.Label)
+	if r.group, err = host.Start(ctx, w.plugin, plan, options); err != nil {
+		return err
+	}
+
+	config := harness.Config{Cause: r.group.Cause, Ending: r.group.Job.Ending(), Stall: cmp.Or(w.Spec.Stall, DefaultStall), Grace: interruptGrace}
+	if w.Spec.MPS {
+		config.Grace = mpsInterruptGrace
+	}
+	for local, spec := range plan.Specs {
+		if err := stage.interposer.CheckLoaded(r.group.Job.Processes[local].PID()); err != nil {
+			return fmt.Errorf("rank %d on %s: %w", spec.Rank, launcher.Hostname(), err)
+		}
+		rank := harness.Rank{Workload: pluginpb.NewWorkloadClient(r.group.Conns[local]), Setup: &pluginpb.SetupRequest{
+			Job: w.job, Rank: int32(spec.Rank), LocalRank: int32(local), LocalSize: int32(len(plan.Specs)),
+			DeviceOrdinal: int32(w.Device.Ordinal(local)), ScratchDir: dir,
+			StoreAddress: store.Address(), StoreSecret: secret, StoreScope: "workload",
+		}}
+		if w.Device.Kind == hardware.CUDA {
+			rank.GPU = w.Device.GPUs[w.Device.Ordinal(local)].UUID
+			config.NVML, _ = w.node.NVML() // the result has a warning if there is none
+		}
+		config.Ranks = append(config.Ranks, rank)
+	}
+	r.result.Interposer.Loaded = len(stage.interposer.Libraries) > 0
+	if r.Session, err = harness.Open(ctx, config); err != nil {
+		return err
+	}
+	if stage.mps != nil && len(w.job.GetCases()) > 0 && !stage.mps.Serving() {
+		r.result.Device.MPS = false
+		r.result.Warnings = append(r.result.Warnings, "no rank connected to the MPS daemon, so these figures are not under MPS")
+	}
+	return nil
+}
+
+// Add puts a measured case in the result. It fails if the case's answer was wrong.
+func (r *Run) Add(c *results.Case) error {
+	r.result.Cases = append(r.result.Cases, *c)
+	if t := c.Telemetry; t != nil && len(t.ThrottleReasons) > 0 {
+		r.result.Warnings = append(r.result.Warnings, fmt.Sprintf("the GPU's clock was throttled (%s) for %.0f%% of case %s",
+			strings.Join(t.ThrottleReasons, ", "), *t.Throttled, c.Name))
+	}
+	if c.Wrong != "" {
+		return fmt.Errorf("%s: wrong answer in case %s, %s", r.workload.plugin, c.Name, c.Wrong)
+	}
+	return nil
+}
+
+// Close ends the ranks and returns the result of the cases that were added.
+func (r *Run) Close(ctx context.Context) (*results.Result, error) {
+	err := r.Session.Close(ctx)
+	if err != nil {
+		r.group.Kill()
+	} else if err = r.group.Close(); err != nil {
+		err = fmt.Errorf("%s, after teardown: %w", r.workload.plugin, err)
+	}
+	result := r.result
+	result.Warnings = append(result.Warnings, r.watcher.Warnings()...)
+	result.Verified = !slices.ContainsFunc(result.Cases, func(c results.Case) bool {
+		return c.Skipped == "" && (c.Verified == nil || !*c.Verified)
+	})
+	return &result, errors.Join(err, r.stage.close())
+}
+
+// Measure runs each case to the goal in one set of ranks. After a wrong answer or a failure it returns,
+// with the error, a result of the cases that were completed, if there are any.
+func (w *Workload) Measure(ctx context.Context, goal harness.Goal, progress func(name string, done float64)) (*results.Result, error) {
+	run, err := w.Start(ctx, w.node.Stderr)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range w.Cases {
+		if err = run.measure(ctx, name, goal, progress); err != nil {
+			break
+		}
+	}
+	result, errClose := run.Close(ctx)
+	if len(result.Cases) == 0 {
+		return nil, err
+	}
+	result.Verified = result.Verified && err == nil
+	return result, cmp.Or(err, errClose)
+}
+
+func (r *Run) measure(ctx context.Context, name string, goal harness.Goal, progress func(string, float64)) error {
+	if reason := r.workload.Skipped[name]; reason != "" {
+		return r.Add(&results.Case{Name: name, Skipped: reason, Stragglers: []int{}, Ranks: []results.Rank{}})
+	}
+	progress(name, 0)
+	measurement, err := r.Begin(ctx, name, goal)
+	if err != nil {
+		return err
+	}
+	if err := measurement.Complete(ctx, func(done float64) { progress(name, done) }); err != nil {
+		return err
+	}
+	measured, err := measurement.Finish(ctx, true)
+	if err != nil {
+		return err
+	}
+	return r.Add(measured)
+}

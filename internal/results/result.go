@@ -1,0 +1,115 @@
+// Package results defines what a run of a workload gives. Scripts rely on the JSON form: a field may
+// be added, but never renamed or retyped. A reading that cannot be had is absent, never zero.
+package results
+
+import (
+	"time"
+
+	"github.com/gorun/gorun/internal/stats"
+)
+
+// Schema is the version of every JSON document that gorun writes.
+const Schema = 1
+
+// Result is one run of a workload.
+type Result struct {
+	Schema     int            `json:"schema"`
+	Gorun      string         `json:"gorun_version"`
+	Started    time.Time      `json:"started"`
+	Workload   string         `json:"workload"`
+	Params     map[string]any `json:"params"`
+	WorldSize  int            `json:"world_size"`
+	Device     Device         `json:"device"`
+	Interposer Interposer     `json:"interposer"`
+	// Verified says that every case that was measured had its answer checked, and that it was right.
+	Verified bool     `json:"verified"`
+	Cases    []Case   `json:"cases"`
+	Warnings []string `json:"warnings"`
+}
+
+// Device is what the run was on.
+type Device struct {
+	Kind        string `json:"kind"` // "cuda" or "cpu"
+	Name        string `json:"name"`
+	Count       int    `json:"count,omitempty"` // of those that this node's ranks used
+	RanksPerGPU int    `json:"ranks_per_gpu,omitempty"`
+	MPS         bool   `json:"mps,omitempty"`
+	CUDA        string `json:"cuda_version,omitempty"`
+	Driver      string `json:"driver_version,omitempty"`
+}
+
+// Interposer is what the run was under.
+type Interposer struct {
+	Name  string `json:"name"`
+	Label string `json:"label"`
+	// Loaded says that there is a library, and that every rank had it mapped.
+	Loaded bool `json:"loaded"`
+	// Intercepts says whether a probe's CUDA calls went through it. Without a library it is absent.
+	Intercepts         *bool     `json:"intercepts,omitempty"`
+	Libraries          []Library `json:"libraries,omitempty"`
+	MemoryBytes        int64     `json:"gpu_memory_bytes,omitempty"`
+	ComputePercent     int       `json:"gpu_compute_percent,omitempty"`
+	InheritedLibraries []string  `json:"inherited_libraries,omitempty"`
+	InheritedLimits    []string  `json:"inherited_limits,omitempty"`
+}
+
+// Library is a preloaded file.
+type Library struct {
+	Path   string `json:"path"`
+	SHA256 string `json:"sha256"`
+}
+
+// Case is one case of the workload. The job's time for a step is its slowest rank's.
+type Case struct {
+	Name      string         `json:"name"`
+	Skipped   string         `json:"skipped,omitempty"`
+	Steps     int            `json:"steps,omitempty"`
+	MSPerStep *stats.Summary `json:"ms_per_step,omitempty"`
+	// Verified is absent if the answer was not checked.
+	Verified   *bool            `json:"verified,omitempty"`
+	Wrong      string           `json:"wrong_answer,omitempty"`
+	Counters   map[string]int64 `json:"counters,omitempty"` // summed over the ranks
+	Telemetry  *Telemetry       `json:"telemetry,omitempty"`
+	Stragglers []int            `json:"stragglers"`
+	Ranks      []Rank           `json:"ranks"`
+}
+
+// Rank is one rank's part in a case.
+type Rank struct {
+	Rank      int                      `json:"rank"`
+	Host      string                   `json:"host"`
+	GPU       string                   `json:"gpu,omitempty"` // its UUID
+	Steps     int                      `json:"steps"`
+	MSPerStep stats.Summary            `json:"ms_per_step"`
+	PhaseMS   map[string]stats.Summary `json:"phase_ms,omitempty"`
+	Counters  map[string]int64         `json:"counters"` // totals over the measured steps
+	Telemetry *Telemetry               `json:"telemetry,omitempty"`
+}
+
+// Telemetry is NVML's view of a whole GPU while a case was measured, other tenants included. For a
+// case it covers all of the job's GPUs: traffic and memory are summed, and utilisation is averaged.
+type Telemetry struct {
+	Samples     int      `json:"samples"`
+	PCIeRX      *Reading `json:"pcie_rx_bytes_per_s,omitempty"` // into the GPU
+	PCIeTX      *Reading `json:"pcie_tx_bytes_per_s,omitempty"` // out of it
+	Utilisation *Reading `json:"utilization_pct,omitempty"`
+	Memory      *Reading `json:"memory_used_bytes,omitempty"`
+	Clock       *Reading `json:"sm_clock_mhz,omitempty"`
+	// Throttled is the share of samples in which the clock was held down, for ThrottleReasons.
+	Throttled       *float64    `json:"throttled_pct,omitempty"`
+	ThrottleReasons []string    `json:"throttle_reasons,omitempty"`
+	PCIeSeries      []PCIePoint `json:"pcie_series,omitempty"`
+}
+
+// Reading is one quantity over the samples.
+type Reading struct {
+	Mean float64 `json:"mean"`
+	Peak float64 `json:"peak"`
+}
+
+// PCIePoint is the traffic at a moment, in bytes a second.
+type PCIePoint struct {
+	Seconds float64 `json:"s"`
+	RX      float64 `json:"rx"`
+	TX      float64 `json:"tx"`
+}

@@ -1,0 +1,129 @@
+package launcher
+
+import (
+	"bytes"
+	"io"
+	"strings"
+	"sync"
+	"time"
+)
+
+const (
+	// maxHeldLine bounds memory: a longer line is passed on in pieces.
+	maxHeldLine = 128 << 10
+	tailBytes   = 4 << 10
+	tailLines   = 10
+)
+
+// sink is a destination that several processes share.
+type sink struct {
+	writer io.Writer
+	failed chan<- error
+
+	mu     sync.Mutex
+	open   *lineWriter // whose unfinished line was written last
+	broken bool
+}
+
+// write first ends another writer's unfinished line, so that no line mixes two writers.
+func (s *sink) write(from *lineWriter, data []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.open != nil && s.open != from {
+		s.emit([]byte{'\n'})
+	}
+	s.emit(data)
+	if s.open = nil; data[len(data)-1] != '\n' {
+		s.open = from
+	}
+}
+
+func (s *sink) emit(data []byte) {
+	if s.broken {
+		return
+	}
+	if _, err := s.writer.Write(data); err != nil {
+		s.broken = true
+		s.failed <- err
+	}
+}
+
+// lineWriter passes one stream of one process to a sink in whole lines.
+type lineWriter struct {
+	sink      *sink
+	alone     bool // nobody shares the sink, so nothing need be held
+	held      []byte
+	heldSince time.Time
+}
+
+func (w *lineWriter) write(data []byte) {
+	end := bytes.LastIndexByte(data, '\n') + 1
+	if w.alone || (end == 0 && len(w.held)+len(data) > maxHeldLine) {
+		end = len(data)
+	}
+	if end > 0 && len(w.held) == 0 {
+		w.sink.write(w, data[:end])
+	} else if end > 0 {
+		w.held = append(w.held, data[:end]...)
+		w.flush()
+	}
+	if len(w.held) == 0 && end < len(data) {
+		w.heldSince = time.Now()
+	}
+	w.held = append(w.held, data[end:]...)
+}
+
+func (w *lineWriter) flush() {
+	if len(w.held) > 0 {
+		w.sink.write(w, w.held)
+	}
+	w.held = nil
+}
+
+// showBy returns when the held text is due, or the zero time if there is none.
+func (w *lineWriter) showBy() time.Time {
+	if len(w.held) == 0 {
+		return time.Time{}
+	}
+	return w.heldSince.Add(partialLineDelay)
+}
+
+func (w *lineWriter) flushIfDue() {
+	if !time.Now().Before(w.showBy()) {
+		w.flush()
+	}
+}
+
+// tail keeps the end of a stream. A nil tail keeps nothing.
+type tail struct {
+	mu   sync.Mutex
+	text []byte
+}
+
+func (t *tail) write(data []byte) {
+	if t == nil {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	data = data[max(0, len(data)-tailBytes):]
+	kept := t.text[max(0, len(t.text)+len(data)-tailBytes):]
+	t.text = append(append(t.text[:0], kept...), data...)
+}
+
+func (t *tail) lines() []string {
+	if t == nil {
+		return nil
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var lines []string
+	for line := range strings.Lines(strings.ToValidUTF8(string(t.text), "?")) {
+		line = strings.TrimRight(line, " \t\r\n")
+		// Of a progress bar, only the last state is worth showing.
+		if line = line[strings.LastIndexByte(line, '\r')+1:]; line != "" {
+			lines = append(lines, line)
+		}
+	}
+	return lines[max(0, len(lines)-tailLines):]
+}

@@ -1,0 +1,103 @@
+/* The driver functions that gorun calls, hooks or implements, as one table.
+ *
+ * A row is F(symbol, name, version, parameters): the exported symbol, and the name and first CUDA
+ * version under which cuGetProcAddress returns it. S rows take a stream, and so have a twin,
+ * symbol_ptsz, whose null stream is the thread's own. A name's later ABI comes after its earlier one. */
+#ifndef GORUN_CUDA_FUNCTIONS_H
+#define GORUN_CUDA_FUNCTIONS_H
+
+#ifndef CUDA_VERSION /* NVIDIA's cuda.h, when it checks this table, supplies the types. */
+#include "cuda_types.h"
+#endif
+
+#define CUDA_LAUNCH_SHAPE                                                                           \
+  unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz, unsigned shared
+
+#define CUDA_FUNCTIONS(F, S)                                                                        \
+  F(cuInit, cuInit, 2000, (unsigned flags))                                                         \
+  F(cuDriverGetVersion, cuDriverGetVersion, 2020, (int *version))                                   \
+  F(cuGetErrorName, cuGetErrorName, 6000, (CUresult error, const char **name))                      \
+  F(cuGetErrorString, cuGetErrorString, 6000, (CUresult error, const char **text))                  \
+  F(cuGetProcAddress, cuGetProcAddress, 11030,                                                      \
+    (const char *name, void **fn, int version, cuuint64_t flags))                                   \
+  F(cuGetProcAddress_v2, cuGetProcAddress, 12000,                                                   \
+    (const char *name, void **fn, int version, cuuint64_t flags,                                    \
+     CUdriverProcAddressQueryResult *status))                                                       \
+  F(cuDeviceGetCount, cuDeviceGetCount, 2000, (int *count))                                         \
+  F(cuDeviceGet, cuDeviceGet, 2000, (CUdevice *device, int ordinal))                                \
+  F(cuDeviceGetName, cuDeviceGetName, 2000, (char *name, int size, CUdevice device))                \
+  F(cuDeviceGetUuid_v2, cuDeviceGetUuid, 11040, (CUuuid *uuid, CUdevice device))                    \
+  F(cuDeviceGetAttribute, cuDeviceGetAttribute, 2000,                                               \
+    (int *value, CUdevice_attribute attribute, CUdevice device))                                    \
+  F(cuDeviceTotalMem_v2, cuDeviceTotalMem, 3020, (size_t *bytes, CUdevice device))                  \
+  F(cuDevicePrimaryCtxRetain, cuDevicePrimaryCtxRetain, 7000, (CUcontext *context, CUdevice device))\
+  F(cuDevicePrimaryCtxRelease_v2, cuDevicePrimaryCtxRelease, 11000, (CUdevice device))              \
+  F(cuDevicePrimaryCtxReset_v2, cuDevicePrimaryCtxReset, 11000, (CUdevice device))                  \
+  F(cuDevicePrimaryCtxGetState, cuDevicePrimaryCtxGetState, 7000,                                   \
+    (CUdevice device, unsigned *flags, int *active))                                                \
+  F(cuCtxCreate_v2, cuCtxCreate, 3020, (CUcontext *context, unsigned flags, CUdevice device))       \
+  F(cuCtxDestroy_v2, cuCtxDestroy, 4000, (CUcontext context))                                       \
+  F(cuCtxSetCurrent, cuCtxSetCurrent, 4000, (CUcontext context))                                    \
+  F(cuCtxGetCurrent, cuCtxGetCurrent, 4000, (CUcontext *context))                                   \
+  F(cuCtxGetDevice, cuCtxGetDevice, 2000, (CUdevice *device))                                       \
+  F(cuCtxSynchronize, cuCtxSynchronize, 2000, (void))                                               \
+  F(cuMemGetInfo_v2, cuMemGetInfo, 3020, (size_t *free_bytes, size_t *total))                       \
+  F(cuMemAlloc_v2, cuMemAlloc, 3020, (CUdeviceptr *pointer, size_t bytes))                          \
+  F(cuMemFree_v2, cuMemFree, 3020, (CUdeviceptr pointer))                                           \
+  F(cuMemcpyHtoD_v2, cuMemcpyHtoD, 3020, (CUdeviceptr to, const void *from, size_t bytes))          \
+  F(cuMemcpyDtoH_v2, cuMemcpyDtoH, 3020, (void *to, CUdeviceptr from, size_t bytes))                \
+  F(cuMemcpyDtoD_v2, cuMemcpyDtoD, 3020, (CUdeviceptr to, CUdeviceptr from, size_t bytes))          \
+  S(cuMemcpyDtoDAsync_v2, cuMemcpyDtoDAsync, 3020,                                                  \
+    (CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream))                              \
+  F(cuMemsetD8_v2, cuMemsetD8, 3020, (CUdeviceptr to, unsigned char value, size_t bytes))           \
+  F(cuStreamCreate, cuStreamCreate, 2000, (CUstream *stream, unsigned flags))                       \
+  F(cuStreamDestroy_v2, cuStreamDestroy, 4000, (CUstream stream))                                   \
+  S(cuStreamSynchronize, cuStreamSynchronize, 2000, (CUstream stream))                              \
+  S(cuStreamQuery, cuStreamQuery, 2000, (CUstream stream))                                          \
+  S(cuStreamWaitEvent, cuStreamWaitEvent, 3020, (CUstream stream, CUevent event, unsigned flags))   \
+  F(cuEventCreate, cuEventCreate, 2000, (CUevent *event, unsigned flags))                           \
+  F(cuEventDestroy_v2, cuEventDestroy, 4000, (CUevent event))                                       \
+  S(cuEventRecord, cuEventRecord, 2000, (CUevent event, CUstream stream))                           \
+  F(cuEventQuery, cuEventQuery, 2000, (CUevent event))                                              \
+  F(cuEventSynchronize, cuEventSynchronize, 2000, (CUevent event))                                  \
+  F(cuEventElapsedTime, cuEventElapsedTime, 2000, (float *ms, CUevent start, CUevent end))          \
+  F(cuModuleLoadData, cuModuleLoadData, 2000, (CUmodule *module, const void *image))                \
+  F(cuModuleUnload, cuModuleUnload, 2000, (CUmodule module))                                        \
+  F(cuModuleGetFunction, cuModuleGetFunction, 2000,                                                 \
+    (CUfunction *function, CUmodule module, const char *name))                                      \
+  S(cuLaunchKernel, cuLaunchKernel, 4000,                                                           \
+    (CUfunction function, CUDA_LAUNCH_SHAPE, CUstream stream, void **params, void **extra))         \
+  S(cuLaunchKernelEx, cuLaunchKernelEx, 11060,                                                      \
+    (const CUlaunchConfig *config, CUfunction function, void **params, void **extra))               \
+  S(cuLaunchCooperativeKernel, cuLaunchCooperativeKernel, 9000,                                     \
+    (CUfunction function, CUDA_LAUNCH_SHAPE, CUstream stream, void **params))                       \
+  S(cuStreamBeginCapture_v2, cuStreamBeginCapture, 10010,                                           \
+    (CUstream stream, CUstreamCaptureMode mode))                                                    \
+  S(cuStreamEndCapture, cuStreamEndCapture, 10000, (CUstream stream, CUgraph *graph))               \
+  S(cuStreamIsCapturing, cuStreamIsCapturing, 10000,                                                \
+    (CUstream stream, CUstreamCaptureStatus *status))                                               \
+  F(cuThreadExchangeStreamCaptureMode, cuThreadExchangeStreamCaptureMode, 10010,                    \
+    (CUstreamCaptureMode *mode))                                                                    \
+  F(cuGraphInstantiateWithFlags, cuGraphInstantiateWithFlags, 11040,                                \
+    (CUgraphExec *exec, CUgraph graph, unsigned long long flags))                                   \
+  S(cuGraphLaunch, cuGraphLaunch, 10000, (CUgraphExec exec, CUstream stream))                       \
+  F(cuGraphDestroy, cuGraphDestroy, 10000, (CUgraph graph))                                         \
+  F(cuGraphExecDestroy, cuGraphExecDestroy, 10000, (CUgraphExec exec))
+
+/* A table of pointers, one a row. */
+#define CUDA_POINTER(symbol, name, version, parameters) CUresult(*symbol) parameters;
+#define CUDA_POINTER_TWINS(symbol, name, version, parameters)                                       \
+  CUresult(*symbol) parameters;                                                                     \
+  CUresult(*symbol##_ptsz) parameters;
+struct cuda_driver {
+  CUDA_FUNCTIONS(CUDA_POINTER, CUDA_POINTER_TWINS)
+};
+
+/* Prototypes, for the libraries that export these symbols: CUDA_FUNCTIONS(CUDA_EXPORT, CUDA_EXPORT_TWINS). */
+#define CUDA_EXPORT(symbol, name, version, parameters)                                              \
+  __attribute__((visibility("default"))) CUresult symbol parameters;
+#define CUDA_EXPORT_TWINS(symbol, name, version, parameters)                                        \
+  CUDA_EXPORT(symbol, name, version, parameters)                                                    \
+  CUDA_EXPORT(symbol##_ptsz, name, version, parameters)
+
+#endif

@@ -1,0 +1,42 @@
+// Package device gives a workload its rank's device and collectives, counted and cleaned up for it.
+// It is apart from package plugins because it needs cgo.
+package device
+
+import (
+	"context"
+
+	"github.com/gorun/gorun/native/collective"
+	"github.com/gorun/gorun/native/cuda"
+	"github.com/gorun/gorun/plugins"
+)
+
+// Open opens the rank's GPU, or the CPU driver, and counts its launches.
+func Open(rank *plugins.Rank) (*cuda.Context, error) {
+	device, err := cuda.Open(rank.DeviceOrdinal)
+	if err != nil {
+		return nil, err
+	}
+	rank.Defer(device.Close)
+	rank.Counter("launches", device.Launches)
+	return device, nil
+}
+
+// Connect joins the ranks for collectives on the device, and counts the calls. Every rank must call it.
+func Connect(ctx context.Context, rank *plugins.Rank, device *cuda.Context) (*collective.Communicator, error) {
+	communicator, err := collective.Open(ctx, device, rank.Store, rank.ScratchDir)
+	if err != nil {
+		return nil, err
+	}
+	rank.Defer(communicator.Close)
+	rank.Counter("collectives", communicator.Calls)
+	return communicator, nil
+}
+
+// CheckCollectives is for a workload's Plan. It fails if [Connect] would need NCCL and not find it.
+func CheckCollectives(job plugins.Job) error {
+	if job.OnCPU || job.WorldSize == 1 {
+		return nil
+	}
+	_, err := collective.FindNCCL()
+	return err
+}

@@ -1,0 +1,99 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/gorun/gorun/internal/exit"
+	"github.com/gorun/gorun/launcher"
+	"github.com/gorun/gorun/plugins/pluginpb"
+)
+
+// Client is one process of a plugin, for the calls that come before and after a job's ranks.
+type Client struct {
+	*Group
+	Description *pluginpb.Description
+	timeout     time.Duration
+}
+
+// Open starts the plugin, outside any interposer, and has it describe itself. The options'
+// StartTimeout bounds each call too.
+func Open(ctx context.Context, p Plugin, options Options) (*Client, error) {
+	group, err := Start(ctx, p, launcher.Plan{Specs: make([]launcher.Spec, 1), Env: os.Environ()}, options)
+	if err != nil {
+		return nil, err
+	}
+	c := &Client{Group: group, timeout: options.StartTimeout}
+	describe := c.workload().Describe
+	if p.Kind == Interposer {
+		describe = c.interposer().Describe
+	}
+	if c.Description, err = call(ctx, c, describe, &pluginpb.DescribeRequest{}); err == nil {
+		if err = checkDescription(p.Kind, c.Description); err != nil {
+			err = fmt.Errorf("%s: %w", p, err)
+		}
+	}
+	if err != nil {
+		group.Kill()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *Client) workload() pluginpb.WorkloadClient { return pluginpb.NewWorkloadClient(c.Conns[0]) }
+
+func (c *Client) interposer() pluginpb.InterposerClient {
+	return pluginpb.NewInterposerClient(c.Conns[0])
+}
+
+// Plan asks a workload what it makes of a job.
+func (c *Client) Plan(ctx context.Context, job *pluginpb.Job) (*pluginpb.WorkloadPlan, error) {
+	return call(ctx, c, c.workload().Plan, job)
+}
+
+// Prepare asks an interposer how to run a job under it.
+func (c *Client) Prepare(ctx context.Context, request *pluginpb.PrepareRequest) (*pluginpb.Preparation, error) {
+	return call(ctx, c, c.interposer().Prepare, request)
+}
+
+// Release tells an interposer that the job it prepared in scratchDir has ended.
+func (c *Client) Release(ctx context.Context, scratchDir string) error {
+	_, err := call(ctx, c, c.interposer().Release, &pluginpb.ReleaseRequest{ScratchDir: scratchDir})
+	return err
+}
+
+func call[Request, Response any](ctx context.Context, c *Client,
+	method func(context.Context, Request, ...grpc.CallOption) (Response, error), request Request,
+) (Response, error) {
+	bounded, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	response, err := method(bounded, request)
+	switch {
+	case err == nil:
+	case ctx.Err() != nil:
+		err = context.Cause(ctx)
+	case status.Code(err) == codes.InvalidArgument:
+		err = exit.Usagef("%s: %s", c.Plugin, Message(err))
+	case status.Code(err) == codes.DeadlineExceeded:
+		err = fmt.Errorf("%s: no answer within %s", c.Plugin, c.timeout)
+	case status.Code(err) == codes.Unimplemented:
+		err = fmt.Errorf("%s: it does not serve that kind of plugin (%s); check the file's name", c.Plugin, Message(err))
+	default:
+		err = c.Cause(err)
+	}
+	return response, err
+}
+
+func checkDescription(kind Kind, description *pluginpb.Description) error {
+	if kind == Workload && len(description.GetCases()) == 0 {
+		return errors.New("it describes no case")
+	}
+	return checkParams(description.GetParams())
+}

@@ -1,0 +1,103 @@
+// Package host finds plugins, starts them under the launcher, and stops them.
+package host
+
+import (
+	"cmp"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Kind is a kind of plugin.
+type Kind string
+
+// The kinds.
+const (
+	Workload   Kind = "workload"
+	Interposer Kind = "interposer"
+)
+
+func (k Kind) prefix() string { return "gorun-" + string(k) + "-" }
+
+// Plugin is a plugin that was found.
+type Plugin struct {
+	Kind    Kind
+	Name    string
+	Path    string
+	Args    []string // after argv[0]
+	Builtin bool
+}
+
+func (p Plugin) String() string {
+	if p.Builtin {
+		return string(p.Kind) + " " + p.Name
+	}
+	return string(p.Kind) + " " + p.Name + " (" + p.Path + ")"
+}
+
+// Catalog is where plugins come from. Built-ins cannot be shadowed; then the first directory wins.
+type Catalog struct {
+	Builtins []Plugin
+	Dirs     []string
+}
+
+// SearchPath returns $GORUN_PLUGIN_PATH, the user's data directory, and $PATH. The current
+// directory counts only if GORUN_PLUGIN_PATH names it.
+func SearchPath() []string {
+	var dirs []string
+	for _, dir := range filepath.SplitList(os.Getenv("GORUN_PLUGIN_PATH")) {
+		if absolute, err := filepath.Abs(dir); dir != "" && err == nil {
+			dirs = append(dirs, absolute)
+		}
+	}
+	data := cmp.Or(os.Getenv("XDG_DATA_HOME"), filepath.Join(os.Getenv("HOME"), ".local", "share"))
+	for _, dir := range append([]string{filepath.Join(data, "gorun", "plugins")}, filepath.SplitList(os.Getenv("PATH"))...) {
+		if filepath.IsAbs(dir) {
+			dirs = append(dirs, dir)
+		}
+	}
+	return dirs
+}
+
+// Find looks a plugin up by name. It starts nothing.
+func (c Catalog) Find(kind Kind, name string) (Plugin, bool) {
+	for _, builtin := range c.Builtins {
+		if builtin.Kind == kind && builtin.Name == name {
+			return builtin, true
+		}
+	}
+	if name == "" || strings.ContainsRune(name, '/') {
+		return Plugin{}, false
+	}
+	for _, dir := range c.Dirs {
+		if path, err := exec.LookPath(filepath.Join(dir, kind.prefix()+name)); err == nil {
+			return Plugin{Kind: kind, Name: name, Path: path}, true
+		}
+	}
+	return Plugin{}, false
+}
+
+// Names lists the plugins of a kind, built-ins first.
+func (c Catalog) Names(kind Kind) []string {
+	var names []string
+	for _, builtin := range c.Builtins {
+		if builtin.Kind == kind {
+			names = append(names, builtin.Name)
+		}
+	}
+	for _, dir := range c.Dirs {
+		entries, _ := os.ReadDir(dir) // a search path may name directories that are not there
+		for _, entry := range entries {
+			name, matches := strings.CutPrefix(entry.Name(), kind.prefix())
+			if !matches || slices.Contains(names, name) {
+				continue
+			}
+			if _, found := c.Find(kind, name); found {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
+}
