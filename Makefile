@@ -5,7 +5,7 @@ LINK    := -X $(MODULE)/internal/version.release=$(VERSION) -extldflags=-Wl,-z,l
 export CGO_ENABLED := 1
 export CGO_CFLAGS  ?= -O2 -g -Wno-deprecated-declarations
 
-.PHONY: build run test test-gpu gpu-kit bench lint check-headers generate clean
+.PHONY: fixtures build run test test-gpu gpu-kit bench lint check-headers generate clean
 
 build: ## bin/gorun, and its C libraries in lib/gorun
 	go build -trimpath -ldflags '$(LINK)' -o bin/gorun ./cmd/gorun
@@ -13,6 +13,55 @@ build: ## bin/gorun, and its C libraries in lib/gorun
 
 run: build ## the main job
 	bin/gorun --nproc 8 combined --interposer optimized
+
+test: build fixtures ## all that needs neither a GPU nor another launcher
+	GORUN_KIT_BUILT=1 go test -trimpath -count=1 ./...
+	go test -trimpath -count=1 -race -short ./launcher ./rendezvous
+
+test-gpu: gpu-kit ## needs a GPU, PyTorch with NCCL, and HAMI_LIB
+	build/gpu-kit/gpu.test -test.v -test.timeout 30m
+
+DEVICE ?= cpu
+bench: build fixtures ## DEVICE=cuda for the GPU's; ONLY=NAME for one
+	GORUN_KIT_BUILT=1 go run -trimpath ./bench $(DEVICE) $(ONLY)
+
+C_WARNINGS := -Wall -Wextra -Wshadow -Wno-unused-parameter -Werror
+lint: ## needs golangci-lint, ruff and mypy
+	go vet -trimpath -tags gpu ./...
+	golangci-lint run
+	cd examples/go-workload && golangci-lint run
+	for file in $$(find native tests examples -name '*.c'); do $(CC) -O2 -D_GNU_SOURCE $(C_WARNINGS) -c -o /dev/null $$file || exit; done
+	ruff check && ruff format --check
+	mypy
+
+generate: ## needs buf and clang. PTX 6.4 for sm_75 runs on a T4 and all that came after.
+	cd plugins/pluginpb && buf generate
+	clang -x cuda --cuda-device-only -nocudainc -nocudalib --cuda-gpu-arch=sm_75 \
+		-Xclang -target-feature -Xclang +ptx64 -O3 -S -o native/kernels/rvq.ptx native/kernels/rvq.c
+
+# C programs and libraries for the tests and benchmarks.
+FIXTURE_FLAGS := -std=gnu11 -O3 -g -D_GNU_SOURCE -pthread
+SHARED_FLAGS  := -fPIC -shared -fvisibility=hidden -Wl,-Bsymbolic
+HEADERS       := $(wildcard native/*/*.h tests/fixtures/*.h)
+FIXTURES      := $(addprefix build/fixtures/,saboteur.so inert.so broken_driver.so bare_loop)
+
+fixtures: $(FIXTURES)
+
+build/fixtures/saboteur.so: native/hook/hook.c
+build/fixtures/%.so: tests/fixtures/%.c $(HEADERS)
+	@mkdir -p $(@D)
+	$(CC) $(FIXTURE_FLAGS) $(SHARED_FLAGS) -o $@ $(filter %.c,$^) -ldl
+
+build/fixtures/bare_loop: native/kernels/rvq.c
+build/fixtures/%: tests/fixtures/%.c $(HEADERS)
+	@mkdir -p $(@D)
+	$(CC) $(FIXTURE_FLAGS) -o $@ $< -ldl -lm
+
+gpu-kit: build fixtures ## build/gpu-kit: the GPU tests and benchmarks, for a machine without Go
+	rm -rf build/gpu-kit && mkdir -p build/gpu-kit
+	cp -r --parents bin lib build/fixtures examples native/kernels/rvq.ptx tests/gpu/testdata build/gpu-kit
+	go test -trimpath -c -tags gpu -ldflags '-s -w' -o build/gpu-kit/gpu.test ./tests/gpu
+	go build -trimpath -ldflags '-s -w' -o build/gpu-kit/bench ./bench
 
 clean:
 	rm -rf bin lib build

@@ -84,14 +84,14 @@ type procEntry struct {
 type processTable map[int][]procEntry
 
 // kill sends SIGKILL to the roots and all below them, and reports whether any could be sent.
-func (t processTable) kill(roots []procEntry) (any bool) {
+func (t processTable) kill(roots []procEntry) (someSent bool) {
 	for _, root := range roots {
 		sent := unix.Kill(root.pid, unix.SIGKILL) == nil
 		children := t[root.pid]
 		delete(t, root.pid) // a reused number must not make a cycle
-		any = t.kill(children) || sent || any
+		someSent = t.kill(children) || sent || someSent
 	}
-	return any
+	return someSent
 }
 
 func readProcesses() processTable {

@@ -31,8 +31,8 @@ func repeated(category, name, usage string, aliases ...string) cli.Flag {
 	return &cli.StringSliceFlag{Category: category, Name: name, Usage: usage, Aliases: aliases, KeepSpace: true}
 }
 
-func toggle(category, name, usage string, aliases ...string) cli.Flag {
-	return &cli.BoolFlag{Category: category, Name: name, Usage: usage, Aliases: aliases, DisableDefaultText: true}
+func toggle(category, name, usage string) cli.Flag {
+	return &cli.BoolFlag{Category: category, Name: name, Usage: usage, DisableDefaultText: true}
 }
 
 func logFlags() []cli.Flag {

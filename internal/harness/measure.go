@@ -83,7 +83,7 @@ func (m *Measurement) Progress() float64 {
 // Batch measures about span's worth of steps, but at least one and no more than the goal needs.
 // It returns their mean time.
 func (m *Measurement) Batch(ctx context.Context, span time.Duration) (perStep time.Duration, err error) {
-	if m.goal.Steps == 0 && m.elapsed < m.goal.Duration {
+	if m.goal.Steps == 0 {
 		span = min(span, m.goal.Duration-m.elapsed)
 	}
 	steps := max(1, min(m.stepsIn(span), m.stepLimit()-m.steps))

@@ -1,0 +1,10 @@
+version: "2"
+run:
+  build-tags: [gpu]
+linters:
+  default: standard
+  enable: [copyloopvar, durationcheck, errorlint, intrange, misspell, nolintlint, revive, unconvert, unparam, usestdlibvars]
+  exclusions:
+    presets: [std-error-handling]
+formatters:
+  enable: [gofmt]
