@@ -21,7 +21,7 @@ import (
 
 // Sources holds the C sources and headers.
 //
-//go:embed cuda/*.h cpudriver handlemap hook interposer/*.c interposer/*.h
+//go:embed cuda/*.h cpudriver handlemap hook interposer hamimodel
 var Sources embed.FS
 
 // Library is a directory of shared objects that are used together.
@@ -45,8 +45,12 @@ var (
 	Optimized = Library{"optimized", []sharedObject{
 		{"libgorun-optimized.so", []string{"interposer", "hook", "handlemap"}},
 	}}
+	// HAMiModel reproduces the per-call costs of an old HAMi.
+	HAMiModel = Library{"hami-model", []sharedObject{
+		{"libgorun-hami-model.so", []string{"hamimodel", "hook"}},
+	}}
 	// Libraries lists them all.
-	Libraries = []Library{CPUDriver, Optimized}
+	Libraries = []Library{CPUDriver, Optimized, HAMiModel}
 )
 
 // stampFile holds the hash of the sources that a directory was built from.

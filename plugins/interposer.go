@@ -16,6 +16,8 @@ type Interposer struct {
 	Summary string
 	// Options are given as NAME:KEY=VALUE. gorun itself takes the key "as".
 	Options []Param
+	// Model marks an imitation of another interposer, which results then label as one.
+	Model bool
 	// Library is optional. It gives the path that `gorun list` shows, or "" if there is none.
 	Library func() string
 	// Prepare says how to run one job under the interposer. One plugin process may prepare many
@@ -52,7 +54,7 @@ type interposerServer struct {
 
 func (s *interposerServer) Describe(context.Context, *pluginpb.DescribeRequest) (*pluginpb.Description, error) {
 	i := s.interposer
-	description := &pluginpb.Description{Name: i.Name, Summary: i.Summary, Params: describeParams(i.Options)}
+	description := &pluginpb.Description{Name: i.Name, Summary: i.Summary, Params: describeParams(i.Options), Model: i.Model}
 	if i.Library != nil {
 		description.Library = i.Library()
 	}

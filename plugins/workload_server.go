@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sys/unix"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -94,6 +95,9 @@ func (s *workloadServer) Run(ctx context.Context, request *pluginpb.RunRequest) 
 	}
 	step := Step{count: int(request.GetSteps()), phases: map[string][]int64{}}
 	response := &pluginpb.RunResponse{StepNs: make([]int64, step.count), Counters: map[string]int64{}}
+	if request.Cpu != nil {
+		defer stayOn(int(request.GetCpu()))()
+	}
 	if c.Align != nil {
 		if err := c.Align(); err != nil {
 			return nil, err
@@ -120,6 +124,16 @@ func (s *workloadServer) Run(ctx context.Context, request *pluginpb.RunRequest) 
 		response.Phases = append(response.Phases, &pluginpb.Phase{Name: name, StepNs: step.phases[name]})
 	}
 	return response, nil
+}
+
+// stayOn binds the calling thread alone, so that NCCL's threads and Verify keep the other CPUs.
+// It only lessens noise, so a failure is ignored.
+func stayOn(cpu int) (release func()) {
+	var before, only unix.CPUSet
+	if only.Set(cpu); unix.SchedGetaffinity(0, &before) != nil || unix.SchedSetaffinity(0, &only) != nil {
+		return func() {}
+	}
+	return func() { _ = unix.SchedSetaffinity(0, &before) }
 }
 
 func (s *workloadServer) Verify(ctx context.Context, request *pluginpb.VerifyRequest) (*pluginpb.VerifyResponse, error) {

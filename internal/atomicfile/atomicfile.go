@@ -10,6 +10,9 @@ import (
 	"path/filepath"
 )
 
+// PartialPrefix begins the name of a file that is being written, or that a killed process left.
+const PartialPrefix = ".partial-"
+
 // Write replaces the file at path, or the file that a link there leads to. Devices and pipes are written in place.
 func Write(path string, data []byte) error {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
@@ -54,7 +57,7 @@ func Check(path string) error {
 }
 
 func createBeside(path string) (*os.File, error) {
-	name := filepath.Join(filepath.Dir(path), ".partial-"+rand.Text())
+	name := filepath.Join(filepath.Dir(path), PartialPrefix+rand.Text())
 	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {
 		return nil, naming(path, err)

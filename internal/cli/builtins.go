@@ -16,7 +16,7 @@ import (
 
 var (
 	builtinWorkloads   = []plugins.Workload{kernelstorm.Workload, allreduce.Workload, combined.Workload}
-	builtinInterposers = []plugins.Interposer{interposers.None, interposers.HAMi, interposers.Optimized, interposers.Preload}
+	builtinInterposers = []plugins.Interposer{interposers.None, interposers.HAMi, interposers.Optimized, interposers.HAMiModel, interposers.Preload}
 )
 
 // First arguments with which gorun runs itself, and with which the Makefile builds lib/gorun.

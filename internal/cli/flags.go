@@ -1,10 +1,8 @@
 package cli
 
 import (
-	"math"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -83,7 +81,7 @@ func readSpec(c *cli.Context) (spec job.Spec, err error) {
 	if spec.Grace, err = read(c, "shutdown-timeout", units.ParseDuration); err != nil {
 		return spec, err
 	}
-	spec.Stall, err = read(c, "stall-timeout", parseSpan)
+	spec.Stall, err = read(c, "stall-timeout", units.ParseSpan)
 	return spec, err
 }
 
@@ -96,14 +94,6 @@ func read[T any](c *cli.Context, name string, parse func(string) (T, error)) (va
 		return value, exit.Usagef("--%s: %w", name, err)
 	}
 	return value, nil
-}
-
-func parseSpan(text string) (time.Duration, error) {
-	span, err := units.ParseDuration(text)
-	if err == nil && (span == 0 || span > math.MaxInt64/16) {
-		err = exit.Usagef("%s is out of range; give a time such as 10s", text)
-	}
-	return span, err
 }
 
 // readPairs reads KEY=VALUE items, of which the last wins.

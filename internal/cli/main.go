@@ -3,6 +3,7 @@ package cli
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -76,6 +77,23 @@ func (in *invocation) report(err error) int {
 	return exit.Status(err)
 }
 
+// say tells the user how things are going, on standard error.
+func (in *invocation) say(format string, args ...any) {
+	if in.logJSON {
+		in.log.Log(max(in.log.GetLevel(), hclog.Info), fmt.Sprintf(format, args...))
+	} else if in.log.GetLevel() <= hclog.Warn {
+		fmt.Fprintf(in.console, "gorun: "+format+"\n", args...)
+	}
+}
+
+func writeJSON(w io.Writer, value any) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
+}
+
+func (in *invocation) printJSON(value any) error { return writeJSON(in.stdout, value) }
+
 func (in *invocation) needNode() (node *job.Node, err error) {
 	if in.node == nil {
 		if node, err = job.NewNode(in.catalog, in.log, in.console); err != nil {
@@ -87,7 +105,7 @@ func (in *invocation) needNode() (node *job.Node, err error) {
 }
 
 func (in *invocation) commands() []*cli.Command {
-	return []*cli.Command{in.listCommand(), in.doctorCommand()}
+	return []*cli.Command{in.listCommand(), in.doctorCommand(), in.sweepCommand(), in.reportCommand(), in.compareCommand()}
 }
 
 // dispatch decides what the first word is. urfave/cli cannot: it has no flags that go on either side

@@ -1,9 +1,9 @@
 package cli
 
 import (
+	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -88,7 +88,7 @@ func readGoal(c *cli.Context) (goal harness.Goal, err error) {
 	if c.IsSet("steps") && c.IsSet("duration") {
 		return goal, exit.Usagef("--steps and --duration both say how long to measure; give one")
 	}
-	if goal.Duration, err = read(c, "duration", parseSpan); err != nil {
+	if goal.Duration, err = read(c, "duration", units.ParseSpan); err != nil {
 		return goal, err
 	}
 	goal.Steps, err = read(c, "steps", units.IntBetween(1, harness.MaxSteps))
@@ -147,8 +147,10 @@ func (in *invocation) measure(c *cli.Context, name string) error {
 func (in *invocation) deliver(c *cli.Context, result *results.Result) error {
 	var errSave error
 	if c.IsSet("out") {
-		encoded, err := encodeJSON(result)
-		errSave = cmp.Or(err, atomicfile.Write(c.String("out"), encoded))
+		var encoded bytes.Buffer
+		if errSave = writeJSON(&encoded, result); errSave == nil {
+			errSave = atomicfile.Write(c.String("out"), encoded.Bytes())
+		}
 	}
 	if !c.Bool("json") {
 		return cmp.Or(errSave, report.Run(in.stdout, result))
@@ -157,17 +159,4 @@ func (in *invocation) deliver(c *cli.Context, result *results.Result) error {
 		in.log.Warn(warning)
 	}
 	return cmp.Or(errSave, in.printJSON(result))
-}
-
-func encodeJSON(value any) ([]byte, error) {
-	encoded, err := json.MarshalIndent(value, "", "  ")
-	return append(encoded, '\n'), err
-}
-
-func (in *invocation) printJSON(value any) error {
-	encoded, err := encodeJSON(value)
-	if err == nil {
-		_, err = in.stdout.Write(encoded)
-	}
-	return err
 }

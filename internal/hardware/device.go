@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"github.com/gorun/gorun/internal/exit"
 	"github.com/gorun/gorun/internal/probe"
@@ -117,6 +118,16 @@ func VisibleGPUs(env []string) int {
 	}
 	return min(count, len(files))
 }
+
+// Processor names the host's CPU, or returns "".
+func Processor() string { return processor() }
+
+var processor = sync.OnceValue(func() string {
+	info, _ := os.ReadFile("/proc/cpuinfo") // some architectures name no model there
+	_, rest, _ := strings.Cut(string(info), "model name")
+	line, _, _ := strings.Cut(rest, "\n")
+	return strings.Trim(line, " \t:")
+})
 
 // Ordinal returns the device that a local rank uses.
 func (d *Device) Ordinal(localRank int) int { return localRank % len(d.GPUs) }

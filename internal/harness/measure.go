@@ -111,7 +111,11 @@ func (m *Measurement) run(ctx context.Context, steps int, keep bool) (slowest ti
 		if err := d.store.Barrier(ctx, "batch"); err != nil {
 			return err
 		}
-		response, err := d.Workload.Run(ctx, &pluginpb.RunRequest{Case: m.name, Steps: int64(steps)})
+		request := &pluginpb.RunRequest{Case: m.name, Steps: int64(steps)}
+		if keep { // threads that libraries start during warm-up would inherit the binding
+			request.Cpu = d.CPU
+		}
+		response, err := d.Workload.Run(ctx, request)
 		if err != nil {
 			return err
 		}

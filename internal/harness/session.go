@@ -30,6 +30,7 @@ type Rank struct {
 	Setup    *pluginpb.SetupRequest
 	Workload pluginpb.WorkloadClient
 	GPU      string // its device's UUID; empty on the CPU
+	CPU      *int32 // where its stepping thread stays while it is measured; nil for anywhere
 }
 
 // Config is what a session needs.

@@ -27,6 +27,7 @@ type Setup struct {
 	Env       []string // LD_PRELOAD included
 	Warnings  []string
 	Symptoms  map[string]string
+	Model     bool
 
 	plugin *host.Client
 	limits Limits
@@ -51,7 +52,7 @@ func Prepare(ctx context.Context, plugin *host.Client, spec Spec, limits Limits,
 	}
 	s := &Setup{
 		Libraries: prepared.GetPreload(), Warnings: prepared.GetWarnings(), Symptoms: prepared.GetSymptoms(),
-		plugin: plugin, limits: limits, dir: dir,
+		Model: plugin.Description.GetModel(), plugin: plugin, limits: limits, dir: dir,
 	}
 	for _, key := range slices.Sorted(maps.Keys(prepared.GetEnv())) {
 		s.Env = append(s.Env, key+"="+prepared.GetEnv()[key])

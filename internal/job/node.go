@@ -5,9 +5,11 @@ package job
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
-	"strings"
+	"regexp"
+	"slices"
 	"sync"
 	"time"
 
@@ -34,6 +36,7 @@ type Node struct {
 
 	plugins map[string]*host.Client
 	devices map[string]*hardware.Device
+	proofs  map[string]proof
 	nvml    func() (*telemetry.NVML, error)
 }
 
@@ -42,7 +45,8 @@ func NewNode(catalog host.Catalog, log hclog.Logger, stderr io.Writer) (*Node, e
 	scratch, err := launcher.NewScratch()
 	return &Node{
 		Catalog: catalog, Log: log, Stderr: stderr, Scratch: scratch,
-		plugins: map[string]*host.Client{}, devices: map[string]*hardware.Device{}, nvml: sync.OnceValues(telemetry.Open),
+		plugins: map[string]*host.Client{}, devices: map[string]*hardware.Device{}, proofs: map[string]proof{},
+		nvml: sync.OnceValues(telemetry.Open),
 	}, err
 }
 
@@ -88,7 +92,7 @@ func (n *Node) Plugin(ctx context.Context, kind host.Kind, name string) (*host.C
 
 // Device returns the device for a request, as processes with these added variables would see it.
 func (n *Node) Device(ctx context.Context, request string, added []string) (*hardware.Device, error) {
-	key := request + "\x00" + strings.Join(added, "\x00")
+	key := driverKey(request, added)
 	if n.devices[key] == nil {
 		device, err := hardware.Choose(ctx, request, launcher.MergeEnv(os.Environ(), added), n.Scratch)
 		if err != nil {
@@ -98,6 +102,13 @@ func (n *Node) Device(ctx context.Context, request string, added []string) (*har
 		n.devices[key] = device
 	}
 	return n.devices[key], nil
+}
+
+var driverVariable = regexp.MustCompile(`^(CUDA|NVIDIA|GPU|GORUN|LD)_`)
+
+// driverKey is the same for jobs that see the same driver, so that a sweep over other variables probes once.
+func driverKey(request string, added []string) string {
+	return fmt.Sprintf("%s %q", request, slices.DeleteFunc(slices.Clone(added), func(entry string) bool { return !driverVariable.MatchString(entry) }))
 }
 
 // NVML returns the library, loaded on first use and kept until gorun exits.

@@ -2,18 +2,14 @@ package job
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/gorun/gorun/internal/exit"
 	"github.com/gorun/gorun/internal/hardware"
-	"github.com/gorun/gorun/internal/interpose"
 	"github.com/gorun/gorun/internal/results"
 	"github.com/gorun/gorun/internal/units"
-	"github.com/gorun/gorun/internal/version"
 	"github.com/gorun/gorun/plugins/host"
 	"github.com/gorun/gorun/plugins/pluginpb"
 )
@@ -34,13 +30,17 @@ type Workload struct {
 	Cases   []string
 	Skipped map[string]string
 
+	// DeviceBytes is what the ranks on the busiest device allocate together.
+	DeviceBytes int64
+
 	node   *Node
 	plugin host.Plugin
 	job    *pluginpb.Job
 	header results.Result
 }
 
-// PlanWorkload finds every mistake that can be found before a rank starts.
+// PlanWorkload finds every mistake that can be found before a rank starts. If only the interposer
+// is at fault, it returns the workload too.
 func (n *Node) PlanWorkload(ctx context.Context, spec WorkloadSpec) (*Workload, error) {
 	plugin, err := n.Plugin(ctx, host.Workload, spec.Workload)
 	if err != nil {
@@ -56,17 +56,12 @@ func (n *Node) PlanWorkload(ctx context.Context, spec WorkloadSpec) (*Workload, 
 	if w.Device, err = n.Device(ctx, spec.Device, spec.Env); err != nil {
 		return nil, err
 	}
-	if err := checkMPS(spec.Spec, w.Device); err != nil {
-		return nil, err
-	}
 	params, err := w.plan(ctx, plugin)
 	if err != nil {
 		return nil, err
 	}
-	w.header = results.Result{Schema: results.Schema, Gorun: version.String(), Workload: spec.Workload, Params: params, WorldSize: spec.Ranks}
-	w.header.Device, w.header.Warnings = n.DescribeDevice(spec.Spec, w.Device)
-	interposer, warnings, err := n.ProveInterposer(ctx, spec.Spec, w.Device, w.plugin.Path)
-	w.header.Interposer, w.header.Warnings = interposer, append(w.header.Warnings, warnings...)
+	w.header, err = n.Describe(ctx, spec.Spec, w.Device, w.plugin.Path)
+	w.header.Workload, w.header.Params = spec.Workload, params
 	return w, err
 }
 
@@ -117,65 +112,6 @@ func (w *Workload) checkFit(bytesPerRank int64) error {
 		return exit.Usagef("%s cannot fit: it needs %s for each of %s on a device, and %s %s; %s", w.plugin,
 			units.FormatSize(bytesPerRank), units.Count(int(sharing), "rank"), what, units.FormatSize(room), remedy)
 	}
+	w.DeviceBytes = bytesPerRank * sharing
 	return nil
-}
-
-// DescribeDevice returns the device as results show it, and what readers must know of figures from it.
-func (n *Node) DescribeDevice(spec Spec, device *hardware.Device) (results.Device, []string) {
-	described := results.Device{Kind: device.Kind, Name: device.GPUs[0].Name}
-	if device.Kind == hardware.CPU {
-		return described, nil
-	}
-	described.CUDA, described.MPS = device.Version, spec.MPS
-	described.Count, described.RanksPerGPU = min(spec.Ranks, len(device.GPUs)), device.RanksPerGPU(spec.Ranks)
-	var warnings []string
-	if nvml, err := n.NVML(); err == nil {
-		described.Driver = nvml.DriverVersion()
-	} else {
-		warnings = append(warnings, "there is no GPU telemetry, because "+err.Error())
-	}
-	if described.RanksPerGPU > 1 {
-		how := "by time slices (try --mps)"
-		if spec.MPS {
-			how = "under MPS"
-		}
-		warnings = append(warnings, fmt.Sprintf("%d ranks share %s %s: step times include waiting for the GPU, "+
-			"and collectives measure sockets and scheduling, not an interconnect", spec.Ranks, units.Count(described.Count, "GPU"), how))
-	}
-	return described, warnings
-}
-
-// ProveInterposer checks, in a job of its own, that the interposer can be put under the executable
-// and intercepts. Whether it was loaded is for each run to find.
-func (n *Node) ProveInterposer(ctx context.Context, spec Spec, device *hardware.Device, executable string) (_ results.Interposer, warnings []string, err error) {
-	env := baseEnv(spec, device)
-	setup, inherited, err := n.prepareInterposer(ctx, spec, env)
-	if err != nil {
-		return results.Interposer{}, nil, err
-	}
-	defer func() { err = errors.Join(err, setup.Release(ctx)) }()
-	described := results.Interposer{
-		Name: spec.Interposer.Name, Label: spec.Interposer.Label,
-		MemoryBytes: spec.Limits.MemoryBytes, ComputePercent: spec.Limits.ComputePercent,
-		InheritedLibraries: inherited.Libraries, InheritedLimits: inherited.Variables,
-	}
-	if len(inherited.Libraries) > 0 || (len(setup.Libraries) > 0 && !inherited.IsEmpty()) {
-		warnings = append(warnings, "the job also inherits "+strings.Join(slices.Concat(inherited.Libraries, inherited.Variables), ", "))
-	}
-	if warnings = append(warnings, setup.Warnings...); len(setup.Libraries) == 0 {
-		return described, warnings, nil
-	}
-	for _, path := range setup.Libraries {
-		hash, err := interpose.Hash(path)
-		if err != nil {
-			return described, nil, err
-		}
-		described.Libraries = append(described.Libraries, results.Library{Path: path, SHA256: hash})
-	}
-	if err := setup.CheckExecutable(executable); err != nil {
-		return described, nil, err
-	}
-	intercepts, probed, err := setup.Probe(ctx, env, device.GPUs[0].Memory, n.Scratch)
-	described.Intercepts = &intercepts
-	return described, append(warnings, probed...), err
 }

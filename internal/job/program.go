@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/gorun/gorun/internal/hardware"
+	"github.com/gorun/gorun/internal/interpose"
 	"github.com/gorun/gorun/launcher"
 )
 
@@ -40,21 +41,27 @@ func (n *Node) programDevice(ctx context.Context, spec Spec) (*hardware.Device, 
 	return device, checkMPS(spec, device)
 }
 
-// RunProgram runs the program's ranks to their end, and returns how long they took.
-func (n *Node) RunProgram(ctx context.Context, spec ProgramSpec, files launcher.Files) (elapsed time.Duration, err error) {
+// ProgramRun is a program that has ended.
+type ProgramRun struct {
+	Elapsed    time.Duration
+	Interposer *interpose.Setup
+}
+
+// RunProgram runs the program's ranks to their end.
+func (n *Node) RunProgram(ctx context.Context, spec ProgramSpec, files launcher.Files) (_ ProgramRun, err error) {
 	device, err := n.programDevice(ctx, spec.Spec)
 	if err != nil {
-		return 0, err
+		return ProgramRun{}, err
 	}
 	gpus := hardware.VisibleGPUs(baseEnv(spec.Spec, nil))
 	sharing := spec.Device != hardware.CPU && gpus > 0 && spec.Ranks > gpus
 	stage, err := n.setStage(ctx, spec.Spec, device, sharing)
 	if err != nil {
-		return 0, err
+		return ProgramRun{}, err
 	}
 	defer func() { err = cmp.Or(err, stage.close()) }()
 	if err := stage.interposer.CheckExecutable(spec.Path); err != nil {
-		return 0, err
+		return ProgramRun{}, err
 	}
 	for _, warning := range stage.interposer.Warnings {
 		if !spec.Comparison {
@@ -74,10 +81,10 @@ func (n *Node) RunProgram(ctx context.Context, spec ProgramSpec, files launcher.
 	began := time.Now()
 	ranks, err := launcher.Start(stage.plan, files)
 	if err != nil {
-		return 0, err
+		return ProgramRun{}, err
 	}
 	err = stage.attend(ctx, ranks, signals)
-	return time.Since(began), err
+	return ProgramRun{time.Since(began), stage.interposer}, err
 }
 
 // attend passes signals on and checks that the interposer loaded, until the ranks have ended.

@@ -91,6 +91,9 @@ func (r *Run) start(ctx context.Context) (err error) {
 			DeviceOrdinal: int32(w.Device.Ordinal(local)), ScratchDir: dir,
 			StoreAddress: store.Address(), StoreSecret: secret, StoreScope: "workload",
 		}}
+		if len(spec.CPUs) > 0 {
+			rank.CPU = new(int32(spec.CPUs[len(spec.CPUs)-1])) // the first CPUs take more interrupts
+		}
 		if w.Device.Kind == hardware.CUDA {
 			rank.GPU = w.Device.GPUs[w.Device.Ordinal(local)].UUID
 			config.NVML, _ = w.node.NVML() // the result has a warning if there is none
@@ -112,13 +115,22 @@ func (r *Run) start(ctx context.Context) (err error) {
 func (r *Run) Add(c *results.Case) error {
 	r.result.Cases = append(r.result.Cases, *c)
 	if t := c.Telemetry; t != nil && len(t.ThrottleReasons) > 0 {
-		r.result.Warnings = append(r.result.Warnings, fmt.Sprintf("the GPU's clock was throttled (%s) for %.0f%% of case %s",
-			strings.Join(t.ThrottleReasons, ", "), *t.Throttled, c.Name))
+		r.result.Warnings = append(r.result.Warnings, fmt.Sprintf("the GPU's clock was throttled (%s) during case %s",
+			strings.Join(t.ThrottleReasons, ", "), c.Name))
 	}
 	if c.Wrong != "" {
 		return fmt.Errorf("%s: wrong answer in case %s, %s", r.workload.plugin, c.Name, c.Wrong)
 	}
 	return nil
+}
+
+// Skip puts a case that the workload's plan skips in the result, and reports whether it is one.
+func (r *Run) Skip(name string) bool {
+	reason := r.workload.Skipped[name]
+	if reason != "" {
+		r.result.Cases = append(r.result.Cases, results.Case{Name: name, Skipped: reason, Stragglers: []int{}, Ranks: []results.Rank{}})
+	}
+	return reason != ""
 }
 
 // Close ends the ranks and returns the result of the cases that were added.
@@ -158,8 +170,8 @@ func (w *Workload) Measure(ctx context.Context, goal harness.Goal, progress func
 }
 
 func (r *Run) measure(ctx context.Context, name string, goal harness.Goal, progress func(string, float64)) error {
-	if reason := r.workload.Skipped[name]; reason != "" {
-		return r.Add(&results.Case{Name: name, Skipped: reason, Stragglers: []int{}, Ranks: []results.Rank{}})
+	if r.Skip(name) {
+		return nil
 	}
 	progress(name, 0)
 	measurement, err := r.Begin(ctx, name, goal)

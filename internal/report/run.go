@@ -20,7 +20,7 @@ import (
 const listedRanks = 32
 
 // CPUNotice goes with every figure from the CPU driver.
-const CPUNotice = "These are figures from the CPU driver, not GPU measurements or GPU overheads."
+const CPUNotice = "These figures are from the CPU: they are not GPU overheads or GPU measurements."
 
 // Run writes one run's result as text.
 func Run(w io.Writer, r *results.Result) error {
@@ -29,7 +29,7 @@ func Run(w io.Writer, r *results.Result) error {
 	if len(r.Params) > 0 {
 		fmt.Fprintf(&out, "parameters  %s\n", plain(pairs(r.Params)))
 	}
-	fmt.Fprintf(&out, "device      %s\n", deviceLine(r.Device))
+	fmt.Fprintf(&out, "device      %s\n", plain(r.Device.String()))
 	fmt.Fprintf(&out, "interposer  %s\n", plain(interposerLine(r.Interposer)))
 	for _, c := range r.Cases {
 		out.WriteString("\n")
@@ -48,24 +48,13 @@ func Run(w io.Writer, r *results.Result) error {
 	return err
 }
 
-func deviceLine(d results.Device) string {
-	line := d.Kind + ": " + d.Name
-	if d.Count > 1 {
-		line += fmt.Sprintf(" × %d", d.Count)
-	}
-	if d.Driver != "" {
-		line += ", driver " + d.Driver
-	}
-	if d.MPS {
-		line += ", under MPS"
-	}
-	return line
-}
-
 func interposerLine(i results.Interposer) string {
 	parts := []string{i.Label}
 	if i.Label != i.Name {
 		parts[0] += " (" + i.Name + ")"
+	}
+	if i.Model {
+		parts = append(parts, "a model")
 	}
 	if i.Loaded {
 		parts = append(parts, "loaded in every rank")

@@ -24,13 +24,16 @@ func plain(text string) string {
 func pairs[V any](values map[string]V) string {
 	var parts []string
 	for _, key := range slices.Sorted(maps.Keys(values)) {
-		text := fmt.Sprint(values[key])
-		if number, isFloat := any(values[key]).(float64); isFloat { // as whole numbers come back from JSON
-			text = strconv.FormatFloat(number, 'f', -1, 64)
-		}
-		parts = append(parts, key+"="+text)
+		parts = append(parts, key+"="+valueText(values[key]))
 	}
 	return strings.Join(parts, " ")
+}
+
+func valueText(value any) string {
+	if float, isFloat := value.(float64); isFloat { // as whole numbers come back from JSON
+		return number(float)
+	}
+	return fmt.Sprint(value)
 }
 
 // inScaleOf writes value with the decimals that give reference four significant digits, so that columns line up.

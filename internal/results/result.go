@@ -3,6 +3,7 @@
 package results
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/gorun/gorun/internal/stats"
@@ -34,14 +35,34 @@ type Device struct {
 	Count       int    `json:"count,omitempty"` // of those that this node's ranks used
 	RanksPerGPU int    `json:"ranks_per_gpu,omitempty"`
 	MPS         bool   `json:"mps,omitempty"`
+	CPU         string `json:"cpu,omitempty"` // the host's processor, which sets what a launch costs
 	CUDA        string `json:"cuda_version,omitempty"`
 	Driver      string `json:"driver_version,omitempty"`
+}
+
+func (d Device) String() string {
+	line := d.Kind + ": " + d.Name
+	if d.CPU != "" && d.Kind == "cpu" {
+		line += " on " + d.CPU
+	}
+	if d.Count > 1 {
+		line += fmt.Sprintf(" × %d", d.Count)
+	}
+	if d.Driver != "" {
+		line += ", driver " + d.Driver
+	}
+	if d.MPS {
+		line += ", under MPS"
+	}
+	return line
 }
 
 // Interposer is what the run was under.
 type Interposer struct {
 	Name  string `json:"name"`
 	Label string `json:"label"`
+	// Model says that it only imitates another interposer.
+	Model bool `json:"model,omitempty"`
 	// Loaded says that there is a library, and that every rank had it mapped.
 	Loaded bool `json:"loaded"`
 	// Intercepts says whether a probe's CUDA calls went through it. Without a library it is absent.
@@ -52,6 +73,9 @@ type Interposer struct {
 	InheritedLibraries []string  `json:"inherited_libraries,omitempty"`
 	InheritedLimits    []string  `json:"inherited_limits,omitempty"`
 }
+
+// IsNone reports whether it is the interposer that does nothing, and so keeps no limit.
+func (i Interposer) IsNone() bool { return i.Name == "none" }
 
 // Library is a preloaded file.
 type Library struct {

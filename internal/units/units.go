@@ -109,6 +109,15 @@ func ParseDuration(text string) (time.Duration, error) {
 	return duration, nil
 }
 
+// ParseSpan reads a duration that must be more than zero and at most a year.
+func ParseSpan(text string) (time.Duration, error) {
+	span, err := ParseDuration(text)
+	if err == nil && (span == 0 || span > 365*24*time.Hour) {
+		err = fmt.Errorf("%s is out of range; give a time such as 10s", text)
+	}
+	return span, err
+}
+
 // Count writes a number with its noun, such as "1 rank" or "8 ranks".
 func Count(n int, noun string) string {
 	if n != 1 {

@@ -1,6 +1,4 @@
-/* Plain allocations, copies and fills. */
-#include <string.h>
-
+/* Plain allocations. */
 #include "../handlemap/handlemap.h"
 #include "driver.h"
 
@@ -47,35 +45,4 @@ CUresult cuMemFree_v2(CUdeviceptr pointer) {
   if (known) release(&entry);
   pthread_mutex_unlock(&driver_lock);
   return known ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
-}
-
-static CUresult wait_for_null_stream(void) { return cuStreamSynchronize(CU_STREAM_LEGACY); }
-
-CUresult cuMemcpyHtoD_v2(CUdeviceptr to, const void *from, size_t bytes) {
-  TRY(wait_for_null_stream());
-  if (bytes) memmove((void *)(uintptr_t)to, from, bytes);
-  return CUDA_SUCCESS;
-}
-
-CUresult cuMemcpyDtoH_v2(void *to, CUdeviceptr from, size_t bytes) {
-  return cuMemcpyHtoD_v2((uintptr_t)to, (const void *)(uintptr_t)from, bytes);
-}
-
-CUresult cuMemcpyDtoD_v2(CUdeviceptr to, CUdeviceptr from, size_t bytes) {
-  return cuMemcpyHtoD_v2(to, (const void *)(uintptr_t)from, bytes);
-}
-
-KERNEL(copy, void *to; const void *from; size_t bytes;) { memmove(a.to, a.from, a.bytes); }
-
-CUresult cuMemcpyDtoDAsync_v2(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
-  static const struct host_kernel kernel = HOST_KERNEL(copy);
-  return submit(stream, &kernel, bytes > 0, &(struct copy_args){(void *)(uintptr_t)to, (void *)(uintptr_t)from, bytes});
-}
-PER_THREAD_TWIN(cuMemcpyDtoDAsync_v2, (CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream),
-                (to, from, bytes, stream))
-
-CUresult cuMemsetD8_v2(CUdeviceptr to, unsigned char value, size_t bytes) {
-  TRY(wait_for_null_stream());
-  if (bytes) memset((void *)(uintptr_t)to, value, bytes);
-  return CUDA_SUCCESS;
 }

@@ -49,6 +49,14 @@
   F(cuMemcpyDtoD_v2, cuMemcpyDtoD, 3020, (CUdeviceptr to, CUdeviceptr from, size_t bytes))          \
   S(cuMemcpyDtoDAsync_v2, cuMemcpyDtoDAsync, 3020,                                                  \
     (CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream))                              \
+  S(cuMemcpyHtoDAsync_v2, cuMemcpyHtoDAsync, 3020,                                                  \
+    (CUdeviceptr to, const void *from, size_t bytes, CUstream stream))                              \
+  S(cuMemcpyDtoHAsync_v2, cuMemcpyDtoHAsync, 3020,                                                  \
+    (void *to, CUdeviceptr from, size_t bytes, CUstream stream))                                    \
+  S(cuMemcpyAsync, cuMemcpyAsync, 4000,                                                             \
+    (CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream))                              \
+  S(cuMemsetD8Async, cuMemsetD8Async, 3020,                                                         \
+    (CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream))                           \
   F(cuMemsetD8_v2, cuMemsetD8, 3020, (CUdeviceptr to, unsigned char value, size_t bytes))           \
   F(cuStreamCreate, cuStreamCreate, 2000, (CUstream *stream, unsigned flags))                       \
   F(cuStreamDestroy_v2, cuStreamDestroy, 4000, (CUstream stream))                                   \

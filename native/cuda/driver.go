@@ -6,7 +6,7 @@
 package cuda
 
 /*
-#cgo CFLAGS: -O2
+#cgo CFLAGS: -O2 -D_GNU_SOURCE
 #cgo LDFLAGS: -ldl
 #include <stdlib.h>
 #include "binding.h"

@@ -128,6 +128,7 @@ type Description struct {
 	Params        []*Param               `protobuf:"bytes,3,rep,name=params,proto3" json:"params,omitempty"`
 	Cases         []string               `protobuf:"bytes,4,rep,name=cases,proto3" json:"cases,omitempty"`     // a workload's
 	Library       string                 `protobuf:"bytes,5,opt,name=library,proto3" json:"library,omitempty"` // an interposer's own library, if it has one
+	Model         bool                   `protobuf:"varint,6,opt,name=model,proto3" json:"model,omitempty"`    // the interposer imitates another, and results must say so
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -195,6 +196,13 @@ func (x *Description) GetLibrary() string {
 		return x.Library
 	}
 	return ""
+}
+
+func (x *Description) GetModel() bool {
+	if x != nil {
+		return x.Model
+	}
+	return false
 }
 
 type Param struct {
@@ -581,6 +589,7 @@ type RunRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Case          string                 `protobuf:"bytes,1,opt,name=case,proto3" json:"case,omitempty"`
 	Steps         int64                  `protobuf:"varint,2,opt,name=steps,proto3" json:"steps,omitempty"`
+	Cpu           *int32                 `protobuf:"varint,3,opt,name=cpu,proto3,oneof" json:"cpu,omitempty"` // a CPU to keep the stepping thread on, for these steps
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -625,6 +634,13 @@ func (x *RunRequest) GetCase() string {
 func (x *RunRequest) GetSteps() int64 {
 	if x != nil {
 		return x.Steps
+	}
+	return 0
+}
+
+func (x *RunRequest) GetCpu() int32 {
+	if x != nil && x.Cpu != nil {
+		return *x.Cpu
 	}
 	return 0
 }
@@ -1124,13 +1140,14 @@ var File_plugin_proto protoreflect.FileDescriptor
 const file_plugin_proto_rawDesc = "" +
 	"\n" +
 	"\fplugin.proto\x12\x0fgorun.plugin.v1\"\x11\n" +
-	"\x0fDescribeRequest\"\x9b\x01\n" +
+	"\x0fDescribeRequest\"\xb1\x01\n" +
 	"\vDescription\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\asummary\x18\x02 \x01(\tR\asummary\x12.\n" +
 	"\x06params\x18\x03 \x03(\v2\x16.gorun.plugin.v1.ParamR\x06params\x12\x14\n" +
 	"\x05cases\x18\x04 \x03(\tR\x05cases\x12\x18\n" +
-	"\alibrary\x18\x05 \x01(\tR\alibrary\"\x92\x02\n" +
+	"\alibrary\x18\x05 \x01(\tR\alibrary\x12\x14\n" +
+	"\x05model\x18\x06 \x01(\bR\x05model\"\x92\x02\n" +
 	"\x05Param\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
 	"\x04type\x18\x02 \x01(\x0e2\x1a.gorun.plugin.v1.ParamTypeR\x04type\x12\x12\n" +
@@ -1178,11 +1195,13 @@ const file_plugin_proto_rawDesc = "" +
 	"\fstore_secret\x18\b \x01(\tR\vstoreSecret\x12\x1f\n" +
 	"\vstore_scope\x18\t \x01(\tR\n" +
 	"storeScope\"\x0f\n" +
-	"\rSetupResponse\"6\n" +
+	"\rSetupResponse\"U\n" +
 	"\n" +
 	"RunRequest\x12\x12\n" +
 	"\x04case\x18\x01 \x01(\tR\x04case\x12\x14\n" +
-	"\x05steps\x18\x02 \x01(\x03R\x05steps\"\xdb\x01\n" +
+	"\x05steps\x18\x02 \x01(\x03R\x05steps\x12\x15\n" +
+	"\x03cpu\x18\x03 \x01(\x05H\x00R\x03cpu\x88\x01\x01B\x06\n" +
+	"\x04_cpu\"\xdb\x01\n" +
 	"\vRunResponse\x12\x17\n" +
 	"\astep_ns\x18\x01 \x03(\x03R\x06stepNs\x12.\n" +
 	"\x06phases\x18\x02 \x03(\v2\x16.gorun.plugin.v1.PhaseR\x06phases\x12F\n" +
@@ -1328,6 +1347,7 @@ func file_plugin_proto_init() {
 		return
 	}
 	file_plugin_proto_msgTypes[2].OneofWrappers = []any{}
+	file_plugin_proto_msgTypes[7].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -1,0 +1,249 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/gorun/gorun/internal/analysis"
+	"github.com/gorun/gorun/internal/archive"
+	"github.com/gorun/gorun/internal/exit"
+	"github.com/gorun/gorun/internal/report"
+	"github.com/gorun/gorun/internal/results"
+	"github.com/gorun/gorun/internal/sweep"
+	"github.com/gorun/gorun/internal/units"
+)
+
+const (
+	axisFlags    = "Axes (each takes a list, as a,b)"
+	methodFlags  = "Method"
+	programFlags = "Timing a program"
+)
+
+func budgetFlag() cli.Flag {
+	return text(outputFlags, "max-overhead", "", "gate: exit 1 if an interval is over `PERCENT`, and 3 if the data cannot decide")
+}
+
+func (in *invocation) sweepCommand() *cli.Command {
+	return &cli.Command{
+		Name: "sweep", Usage: "compare interposers, and say which differences are real", Action: in.sweep,
+		UsageText: "gorun sweep WORKLOAD[,WORKLOAD...] [flags]\ngorun sweep [flags] -- PROGRAM [ARG ...]\ngorun sweep -f FILE [flags]\ngorun sweep --resume DIR",
+		Flags: []cli.Flag{
+			repeated(axisFlags, "interposer", "`VARIANTS`; the first is the baseline (default: none,optimized)"),
+			repeated(axisFlags, "nproc", "rank `COUNTS` (default: 1)", "n"),
+			repeated(axisFlags, "gpu-memory", "memory `CAPS`; none for no cap"),
+			repeated(axisFlags, "gpu-compute", "compute `SHARES`; none for no limit"),
+			repeated(axisFlags, "env", "a variable's values, as `KEY=A,B`"),
+			repeated(axisFlags, "param", "a workload parameter's values, as `KEY=A,B`"),
+			repeated(axisFlags, "case", "measure only these `CASES`, in the workloads that have any of them"),
+			text(methodFlags, "file", "", "read the sweep from a YAML `FILE`; flags override it", "f"),
+			text(methodFlags, "rounds", "10", "`N` rounds of fresh processes"),
+			text(methodFlags, "duration", "", "a trial measures each case for `D` (default: 2s on a GPU, 0.3s on the CPU)"),
+			text(methodFlags, "steps", "", "a trial measures `N` steps instead"),
+			text(methodFlags, "device", "auto", "`KIND` of device: auto, cuda or cpu"),
+			toggle(methodFlags, "mps", "run each trial under a private MPS daemon"),
+			toggle(methodFlags, "sequential", "run one variant at a time, instead of letting them take turns"),
+			text(methodFlags, "seed", "", "`N` that fixes the shuffling (default: random)"),
+			text(methodFlags, "stall-timeout", "5m", "fail a trial if a rank is silent for `D`"),
+			toggle(methodFlags, "dry-run", "print the plan and a time estimate"),
+			toggle(methodFlags, "resume", "continue the sweep in the --out directory"),
+			text(programFlags, "metric", "", "use the number that the last match of `REGEX` holds, instead of the wall clock"),
+			toggle(programFlags, "higher-is-better", "the metric is a rate, not a time"),
+			text(programFlags, "prepare", "", "run the shell `COMMAND` before each trial, untimed"),
+			text(programFlags, "trial-timeout", "24h", "fail a trial that runs for `D`"),
+			text(outputFlags, "out", "", "save the trials in `DIR` (default: under ~/.local/state/gorun)"),
+			toggle(outputFlags, "json", "print the answer as JSON"),
+			budgetFlag(),
+		},
+	}
+}
+
+// sweepFlags returns the options that the command line gives.
+func sweepFlags(c *cli.Context) (sweep.Options, error) {
+	options := sweep.Options{}
+	add := func(name, origin, list string) {
+		options[name] = sweep.Option{Values: append(options[name].Values, sweep.SplitList(name, list)...), Origin: origin}
+	}
+	words := c.Args().Slice()
+	if at := slices.Index(words, "--"); at >= 0 {
+		options["program"], words = sweep.Option{Values: words[at+1:], Origin: "the program after --"}, words[:at]
+	}
+	if c.Bool("resume") && !c.IsSet("out") && len(words) == 1 && archive.HasSweep(words[0]) {
+		options["out"], words = sweep.Option{Values: words}, nil
+	}
+	for _, word := range words {
+		add("workload", "the list of workloads", word)
+	}
+	for _, name := range sweep.ListOptions {
+		for _, list := range c.StringSlice(name) {
+			add(name, "--"+name, list)
+		}
+	}
+	for _, name := range sweep.ScalarOptions {
+		if c.IsSet(name) {
+			options[name] = sweep.Option{Values: []string{fmt.Sprint(c.Value(name))}, Origin: "--" + name}
+		}
+	}
+	for flag, prefix := range map[string]string{"env": sweep.EnvPrefix, "param": sweep.ParamPrefix} {
+		for _, item := range c.StringSlice(flag) {
+			key, list, isPair := strings.Cut(item, "=")
+			if !isPair || key == "" {
+				return nil, exit.Usagef("--%s %q is not KEY=VALUE", flag, item)
+			}
+			add(prefix+key, "--"+flag+" "+key, list)
+		}
+	}
+	return options, nil
+}
+
+// readSweep lays the flags over the file's options or, in resuming with neither workloads nor a file, over the saved ones.
+func readSweep(c *cli.Context) (*sweep.Spec, error) {
+	flags, err := sweepFlags(c)
+	if err != nil {
+		return nil, err
+	}
+	options := sweep.Options{}
+	if c.IsSet("file") {
+		options, err = sweep.ReadFile(c.String("file"))
+	} else if out := flags["out"].Values; c.Bool("resume") && len(out) > 0 && flags["workload"].Values == nil && flags["program"].Values == nil {
+		var saved *archive.Sweep
+		if saved, err = archive.Load(out[0]); err == nil {
+			options, err = sweep.Restore(saved.Manifest.Options, out[0])
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	if firstSet(c, "steps", "duration") != "" { // either replaces the other
+		delete(options, "steps")
+		delete(options, "duration")
+	}
+	maps.Copy(options, flags)
+	if _, hasOut := options["out"]; c.Bool("resume") && !hasOut {
+		return nil, exit.Usagef("--resume needs the sweep's directory; add --out DIR")
+	}
+	return options.Parse()
+}
+
+func (in *invocation) sweep(c *cli.Context) error {
+	spec, err := readSweep(c)
+	if err != nil {
+		return err
+	}
+	if err := checkFresh(spec.Out, c.Bool("resume") || c.Bool("dry-run")); err != nil {
+		return err
+	}
+	var program string
+	if len(spec.Program) > 0 {
+		if program, err = in.findProgram(spec.Program[0], false); err != nil {
+			return err
+		}
+	}
+	node, err := in.needNode()
+	if err != nil {
+		return err
+	}
+	plan, err := sweep.NewPlan(c.Context, node, spec, program)
+	switch {
+	case err != nil:
+		return err
+	case c.Bool("dry-run") && c.Bool("json"):
+		return in.printJSON(map[string]any{"schema": results.Schema, "plan": plan.Manifest, "trials": plan.Trials(), "estimate": extent(plan)})
+	case c.Bool("dry-run"):
+		return report.Plan(in.stdout, plan.Manifest, extent(plan))
+	}
+	return in.runSweep(c, plan)
+}
+
+func checkFresh(dir string, mayHoldSweep bool) error {
+	switch {
+	case dir == "" || archive.IsEmpty(dir) || (mayHoldSweep && archive.HasSweep(dir)):
+		return nil
+	case archive.HasSweep(dir):
+		return exit.Usagef("%s already holds a sweep; add --resume to continue it, or choose another --out", dir)
+	}
+	return exit.Usagef("%s is not empty; choose another --out", dir)
+}
+
+// extent says how much work a plan is.
+func extent(plan *sweep.Plan) string {
+	shape := fmt.Sprintf("%s × %s × %d rounds", units.Count(len(plan.Manifest.Cells), "cell"),
+		units.Count(len(plan.Manifest.Variants), "interposer"), plan.Manifest.Rounds)
+	if len(plan.Spec.Program) > 0 {
+		return fmt.Sprintf("%s will run %d times (%s)", filepath.Base(plan.Spec.Program[0]), plan.Trials(), shape)
+	} else if plan.Estimate() == 0 {
+		return fmt.Sprintf("%d trials (%s), each as long as its steps take", plan.Trials(), shape)
+	}
+	return fmt.Sprintf("%d trials (%s), estimated at %s", plan.Trials(), shape, max(plan.Estimate().Round(time.Second), time.Second))
+}
+
+// defaultSweepDir keeps a sweep that was given no --out, without littering the working directory.
+func defaultSweepDir() (string, error) {
+	state := cmp.Or(os.Getenv("XDG_STATE_HOME"), filepath.Join(os.Getenv("HOME"), ".local", "state"))
+	parent := filepath.Join(state, "gorun", "sweeps")
+	if filepath.IsAbs(parent) && os.MkdirAll(parent, 0o700) == nil {
+		if dir, err := os.MkdirTemp(parent, time.Now().Format("20060102-150405-")); err == nil {
+			return dir, nil
+		}
+	}
+	dir, err := os.MkdirTemp(os.Getenv("GORUN_TMPDIR"), "gorun-sweep-")
+	if err != nil {
+		return "", exit.Usagef("no place to save the sweep (%w); pass --out DIR", err)
+	}
+	return dir, nil
+}
+
+func (in *invocation) runSweep(c *cli.Context, plan *sweep.Plan) (err error) {
+	path := plan.Spec.Out
+	if path == "" {
+		if path, err = defaultSweepDir(); err != nil {
+			return err
+		}
+	}
+	dir, err := archive.Lock(path)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	if err := checkFresh(path, c.Bool("resume")); err != nil { // again, now that no other sweep can begin there
+		return err
+	}
+	saved := &archive.Sweep{}
+	if archive.HasSweep(path) {
+		if saved, err = archive.Load(path); err != nil {
+			return err
+		}
+		if err := plan.Continue(saved.Manifest); err != nil {
+			return err
+		}
+		in.say("%s are saved already", units.Count(len(saved.Trials), "trial"))
+	}
+	in.say("%s; saving to %s", extent(plan), path)
+	err = plan.Run(c.Context, dir, saved.Trials, func(done, total int) {
+		in.console.showProgress(fmt.Sprintf("trial %d of %d", done+1, total), float64(done)/float64(total))
+	})
+	if in.console.hideProgress(); c.Err() != nil {
+		return fmt.Errorf("%w; the finished trials are in %s, and --resume continues from them", err, path)
+	} else if err != nil {
+		return err
+	}
+	if saved, err = archive.Load(path); err != nil {
+		return err
+	}
+	summary := analysis.Summarise(saved)
+	if err := in.writeSummary(in.stdout, formatOf(c), saved, summary); err != nil {
+		return err
+	}
+	if len(summary.Failures) > 0 {
+		first := summary.Failures[0]
+		return fmt.Errorf("%d of %d trials failed; under %s: %s (log: %s)", analysis.Missing(summary), summary.Planned, first.Interposer, first.Error, filepath.Join(path, first.Log))
+	}
+	return in.gate(summary.Comparisons, analysis.Missing(summary), plan.Spec.Budget)
+}

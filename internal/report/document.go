@@ -1,0 +1,85 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+)
+
+// document is a report before it has a format. All of it is plain text, which each format escapes.
+type document struct {
+	Title    string
+	Facts    []string
+	Header   []string
+	Rows     [][]string
+	Notes    []string
+	Warnings []string
+}
+
+// dropEmptyColumns removes the columns that no row fills.
+func (d *document) dropEmptyColumns() {
+	for column := len(d.Header) - 1; column >= 0; column-- {
+		if slices.ContainsFunc(d.Rows, func(row []string) bool { return row[column] != "" }) {
+			continue
+		}
+		d.Header = slices.Delete(d.Header, column, column+1)
+		for i, row := range d.Rows {
+			d.Rows[i] = slices.Delete(row, column, column+1)
+		}
+	}
+}
+
+func joinEscaped(cells []string, escape func(string) string, separator string) string {
+	escaped := make([]string, len(cells))
+	for i, cell := range cells {
+		escaped[i] = escape(cell)
+	}
+	return strings.Join(escaped, separator)
+}
+
+func (d document) writeText(w io.Writer) error {
+	var table, out strings.Builder
+	columns := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
+	for _, row := range append([][]string{d.Header}, d.Rows...) {
+		fmt.Fprintln(columns, joinEscaped(row, plain, "\t"))
+	}
+	columns.Flush()
+	fmt.Fprintf(&out, "%s\n\n", joinEscaped(d.Facts, plain, "\n"))
+	for line := range strings.Lines(table.String()) {
+		out.WriteString(strings.TrimRight(line, " \n") + "\n")
+	}
+	out.WriteString("\n")
+	for _, note := range d.Notes {
+		out.WriteString(plain(note) + "\n")
+	}
+	for _, warning := range d.Warnings {
+		out.WriteString("warning: " + plain(warning) + "\n")
+	}
+	_, err := io.WriteString(w, out.String())
+	return err
+}
+
+var markdownEscaper = strings.NewReplacer(`\`, `\\`, "|", `\|`, "`", "\\`", "*", `\*`, "_", `\_`, "[", `\[`, "]", `\]`,
+	"~", `\~`, "$", `\$`, "<", "&lt;", ">", "&gt;", "&", "&amp;")
+
+func (d document) writeMarkdown(w io.Writer) error {
+	escape := func(text string) string { return markdownEscaper.Replace(plain(text)) }
+	var out strings.Builder
+	fmt.Fprintf(&out, "- %s\n\n", joinEscaped(d.Facts, escape, "\n- "))
+	if len(d.Rows) > 0 {
+		fmt.Fprintf(&out, "| %s |\n|%s\n", joinEscaped(d.Header, escape, " | "), strings.Repeat("---|", len(d.Header)))
+	}
+	for _, row := range d.Rows {
+		fmt.Fprintf(&out, "| %s |\n", joinEscaped(row, escape, " | "))
+	}
+	for _, note := range d.Notes {
+		fmt.Fprintf(&out, "\n%s\n", escape(note))
+	}
+	for _, warning := range d.Warnings {
+		fmt.Fprintf(&out, "\n**Warning:** %s\n", escape(warning))
+	}
+	_, err := io.WriteString(w, out.String())
+	return err
+}

@@ -1,0 +1,252 @@
+package sweep
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"math/rand/v2"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/gorun/gorun/internal/exit"
+	"github.com/gorun/gorun/internal/hardware"
+	"github.com/gorun/gorun/internal/harness"
+	"github.com/gorun/gorun/internal/interpose"
+	"github.com/gorun/gorun/internal/job"
+	"github.com/gorun/gorun/internal/results"
+	"github.com/gorun/gorun/internal/version"
+	"github.com/gorun/gorun/launcher"
+	"github.com/gorun/gorun/plugins/host"
+)
+
+const (
+	// ProgramCase is the name of a program's one case.
+	ProgramCase = "program"
+	// A trial's ranks are ended in a hurry only after it has failed.
+	trialGrace = 5 * time.Second
+)
+
+var (
+	trialDuration = map[string]time.Duration{hardware.CUDA: 2 * time.Second, hardware.CPU: 300 * time.Millisecond}
+	// trialSetUp is roughly what starting, verifying and stopping a trial takes, for the estimate.
+	trialSetUp = map[string]time.Duration{hardware.CUDA: 2500 * time.Millisecond, hardware.CPU: 70 * time.Millisecond}
+)
+
+// Plan is a sweep that has been checked, down to each variant of each cell.
+type Plan struct {
+	Spec     *Spec
+	Manifest results.Manifest
+
+	node    *job.Node
+	program string // its path
+	goal    harness.Goal
+	cells   [][]variant // as the manifest orders both
+}
+
+// variant is one interposer in one cell.
+type variant struct {
+	spec     job.Spec
+	device   *hardware.Device
+	workload *job.Workload // nil for a program
+	header   results.Result
+	broken   error // why no trial of it can run
+}
+
+// NewPlan finds every mistake that can be found before a trial. program is the path of the spec's program, if any.
+func NewPlan(ctx context.Context, node *job.Node, spec *Spec, program string) (*Plan, error) {
+	p := &Plan{Spec: spec, node: node, program: program, Manifest: results.Manifest{
+		Schema: results.Schema, Gorun: version.String(), Started: time.Now().UTC().Truncate(time.Second), Host: launcher.Hostname(),
+		Options: spec.Options.Saved(), Rounds: spec.Rounds, Seed: uint64(cmp.Or(spec.Seed, 1+rand.IntN(math.MaxInt32))),
+		Unit: "ms/step", Higher: spec.Higher, Variants: make([]results.Interposer, len(spec.Interposers)), Warnings: []string{},
+	}}
+	subjects, err := p.subjects(ctx)
+	if err != nil {
+		return nil, err
+	}
+	planned := map[string]bool{}
+	for _, subject := range subjects {
+		for _, env := range spec.Options.combinations(EnvPrefix, spec.Options.keysUnder(EnvPrefix)) {
+			cells, err := p.cellsOf(ctx, subject, env)
+			if err != nil {
+				return nil, err
+			}
+			for _, cell := range cells {
+				if key := fmt.Sprintf("%#v", cell); !planned[key] { // a value may be listed twice
+					planned[key] = true
+					if err := p.addCell(ctx, cell); err != nil {
+						return nil, err
+					}
+				}
+			}
+		}
+	}
+	if p.goal = spec.Goal; p.goal == (harness.Goal{}) {
+		p.goal.Duration = trialDuration[p.Manifest.Device.Kind]
+	}
+	return p, node.ClosePlugins(host.Workload)
+}
+
+// subjects returns each workload with each choice of its parameters; or, for a program, one empty spec.
+// A parameter or a case applies to the workloads that have it.
+func (p *Plan) subjects(ctx context.Context) (subjects []job.WorkloadSpec, err error) {
+	if p.program != "" {
+		if p.Manifest.Unit = "ms"; p.Spec.Metric != nil {
+			p.Manifest.Unit = "metric"
+		}
+		return make([]job.WorkloadSpec, 1), nil
+	}
+	params := p.Spec.Options.keysUnder(ParamPrefix)
+	var knownParams, knownCases []string
+	for _, name := range p.Spec.Workloads {
+		plugin, err := p.node.Plugin(ctx, host.Workload, name)
+		if exit.Status(err) == exit.Usage {
+			return nil, fmt.Errorf("%w (a program goes after --)", err)
+		} else if err != nil {
+			return nil, err
+		}
+		for _, param := range plugin.Description.GetParams() {
+			knownParams = append(knownParams, param.GetName())
+		}
+		knownCases = append(knownCases, plugin.Description.GetCases()...)
+		own := slices.DeleteFunc(slices.Clone(params), func(key string) bool { return plugin.FindParam(key) == nil })
+		// A workload with none of the named cases runs all of its own.
+		cases := slices.DeleteFunc(slices.Clone(p.Spec.Cases), func(c string) bool { return !slices.Contains(plugin.Description.GetCases(), c) })
+		for _, choice := range p.Spec.Options.combinations(ParamPrefix, own) {
+			subjects = append(subjects, job.WorkloadSpec{Workload: name, Params: choice, Cases: cases})
+		}
+		knownParams = append(knownParams, own...)
+	}
+	for _, key := range params {
+		if !slices.Contains(knownParams, key) {
+			return nil, fmt.Errorf("%s: %w", p.Spec.Options[ParamPrefix+key].Origin, exit.Unknown("parameter", key, slices.Compact(slices.Sorted(slices.Values(knownParams)))))
+		}
+	}
+	for _, name := range p.Spec.Cases {
+		if !slices.Contains(knownCases, name) {
+			return nil, fmt.Errorf("%s: %w", p.Spec.Options["case"].Origin, exit.Unknown("case", name, knownCases))
+		}
+	}
+	return subjects, nil
+}
+
+// cellsOf crosses a subject with the rank counts and the limits.
+func (p *Plan) cellsOf(ctx context.Context, subject job.WorkloadSpec, env map[string]string) (cells []job.WorkloadSpec, err error) {
+	s := p.Spec
+	subject.Spec = job.Spec{Device: s.Device, MPS: s.MPS, Comparison: true, Stall: s.Stall, Grace: trialGrace}
+	for _, key := range slices.Sorted(maps.Keys(env)) {
+		subject.Env = append(subject.Env, key+"="+env[key])
+	}
+	for _, ranks := range s.Ranks {
+		if subject.Ranks, err = p.node.CountRanks(ctx, ranks, s.Device, subject.Env); err != nil {
+			return nil, err
+		}
+		subject.CPUs = shareCPUs(launcher.AllowedCPUs(), subject.Ranks)
+		for _, subject.Limits.MemoryBytes = range s.Memory {
+			for _, subject.Limits.ComputePercent = range s.Compute {
+				cells = append(cells, subject)
+			}
+		}
+	}
+	return cells, nil
+}
+
+// shareCPUs gives each rank an equal run of the CPUs, or one of them if there are too few.
+func shareCPUs(cpus []int, ranks int) (shares [][]int) {
+	for rank := 0; rank < ranks && len(cpus) > 0; rank++ {
+		each := max(1, len(cpus)/ranks)
+		shares = append(shares, cpus[rank*each%len(cpus):][:each])
+	}
+	return shares
+}
+
+func (p *Plan) addCell(ctx context.Context, spec job.WorkloadSpec) error {
+	cell := results.Cell{
+		Workload: cmp.Or(spec.Workload, filepath.Base(p.program)), Ranks: spec.Ranks, Params: map[string]any{}, Env: map[string]string{},
+		MemoryBytes: spec.Limits.MemoryBytes, ComputePercent: spec.Limits.ComputePercent,
+	}
+	for _, key := range p.Spec.Options.keysUnder(EnvPrefix) {
+		value, _ := launcher.LookupEnv(spec.Env, key)
+		if cell.Env[key] = redact(key, value); cell.Env[key] != value { // cells must still differ
+			cell.Env[key] += fmt.Sprintf("#%d", 1+slices.Index(p.Spec.Options[EnvPrefix+key].Values, value))
+		}
+	}
+	var variants []variant
+	for i, interposer := range p.Spec.Interposers {
+		own := spec
+		if own.Interposer = interposer; interposer.Name == interpose.None {
+			own.Limits = interpose.Limits{} // the unlimited baseline
+		}
+		v, err := p.planVariant(ctx, own)
+		// A mistake of the user's stops the sweep now. A variant that is broken is a result.
+		if err != nil && (ctx.Err() != nil || exit.Status(err) == exit.Usage || v.device == nil) {
+			return err
+		}
+		v.broken = err
+		v.header.Interposer.Name, v.header.Interposer.Label = interposer.Name, interposer.Label
+		p.note(i, v)
+		maps.Copy(cell.Params, v.header.Params)
+		variants = append(variants, v)
+	}
+	if cpus := len(launcher.AllowedCPUs()); spec.Ranks > cpus {
+		p.warn(fmt.Sprintf("%d ranks share %d CPUs, so their times include waiting for one", spec.Ranks, cpus))
+	}
+	p.Manifest.Cells, p.cells = append(p.Manifest.Cells, cell), append(p.cells, variants)
+	return nil
+}
+
+func (p *Plan) planVariant(ctx context.Context, spec job.WorkloadSpec) (v variant, err error) {
+	v.spec = spec.Spec
+	if p.program != "" {
+		if v.device, err = p.node.Device(ctx, spec.Device, spec.Env); err == nil {
+			v.header, err = p.node.Describe(ctx, spec.Spec, v.device, p.program)
+			v.header.Workload = filepath.Base(p.program)
+		}
+		return v, err
+	}
+	if v.workload, err = p.node.PlanWorkload(ctx, spec); v.workload != nil {
+		v.device, v.header = v.workload.Device, v.workload.Header()
+	}
+	return v, err
+}
+
+// note puts what was learnt of a variant in the manifest.
+func (p *Plan) note(index int, v variant) {
+	m := &p.Manifest
+	if m.Device.Kind == "" {
+		m.Device = v.header.Device
+		m.Device.Count, m.Device.RanksPerGPU = 0, 0 // these vary with the cell
+	}
+	if m.Variants[index].Name == "" {
+		m.Variants[index] = v.header.Interposer
+		m.Variants[index].MemoryBytes, m.Variants[index].ComputePercent = 0, 0
+	}
+	p.warn(v.header.Warnings...)
+}
+
+func (p *Plan) warn(warnings ...string) {
+	for _, warning := range warnings {
+		if !slices.Contains(p.Manifest.Warnings, warning) {
+			p.Manifest.Warnings = append(p.Manifest.Warnings, warning)
+		}
+	}
+}
+
+// Trials counts the planned trials.
+func (p *Plan) Trials() int { return p.Manifest.Rounds * len(p.cells) * len(p.Spec.Interposers) }
+
+// Estimate guesses how long the sweep takes. It is zero if that depends on a program or on steps' times.
+func (p *Plan) Estimate() (total time.Duration) {
+	for _, variants := range p.cells {
+		for _, v := range variants {
+			if v.workload == nil || p.goal.Steps != 0 {
+				return 0
+			}
+			cases := time.Duration(len(v.workload.Cases) - len(v.workload.Skipped))
+			total += trialSetUp[v.device.Kind] + cases*p.goal.Duration*11/10
+		}
+	}
+	return total * time.Duration(p.Manifest.Rounds)
+}
