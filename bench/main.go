@@ -15,7 +15,7 @@ import (
 )
 
 var benchmarks = map[string]func(device string){
-	"launches": launches,
+	"launches": launches, "statistics": statistics, "model": modelCosts,
 }
 
 func main() {
