@@ -5,7 +5,7 @@ LINK    := -X $(MODULE)/internal/version.release=$(VERSION) -extldflags=-Wl,-z,l
 export CGO_ENABLED := 1
 export CGO_CFLAGS  ?= -O2 -g -Wno-deprecated-declarations
 
-.PHONY: fixtures build run test test-gpu gpu-kit bench lint check-headers generate clean
+.PHONY: fixtures build run test test-sanitizers test-gpu gpu-kit bench lint check-headers generate clean
 
 build: ## bin/gorun, and its C libraries in lib/gorun
 	go build -trimpath -ldflags '$(LINK)' -o bin/gorun ./cmd/gorun
@@ -17,6 +17,19 @@ run: build ## the main job
 test: build fixtures ## all that needs neither a GPU nor another launcher
 	GORUN_KIT_BUILT=1 go test -trimpath -count=1 ./...
 	go test -trimpath -count=1 -race -short ./launcher ./rendezvous
+
+test-sanitizers: build fixtures ## the C libraries under the address, undefined-behaviour and thread sanitizers
+	GORUN_KIT_BUILT=1 GORUN_SANITIZE=1 go test -trimpath -count=1 -run Sanitizers ./tests/interposer
+
+check-headers: ## our CUDA and NVML declarations against NVIDIA's, in CUDA_HOME's include and lib/stubs
+	@mkdir -p build/headers
+	grep -ohE '\b(CU|NVML)[A-Z0-9_]* =' native/cuda/cuda_types.h native/cuda/nvml_functions.h | \
+		sed 's/\(.*\) =/VALUE(\1)/' > build/headers/constants.h
+	for side in OURS NVIDIA; do \
+		$(CC) -D$$side -DCONSTANTS='<constants.h>' -Ibuild/headers -isystem '$(CUDA_HOME)/include' \
+			-o build/headers/$$side tests/fixtures/declarations.c -ldl && \
+		LD_LIBRARY_PATH='$(CUDA_HOME)/lib/stubs' build/headers/$$side > build/headers/$$side.txt || exit; done
+	diff build/headers/OURS.txt build/headers/NVIDIA.txt
 
 test-gpu: gpu-kit ## needs a GPU, PyTorch with NCCL, and HAMI_LIB
 	build/gpu-kit/gpu.test -test.v -test.timeout 30m
@@ -43,7 +56,7 @@ generate: ## needs buf and clang. PTX 6.4 for sm_75 runs on a T4 and all that ca
 FIXTURE_FLAGS := -std=gnu11 -O3 -g -D_GNU_SOURCE -pthread
 SHARED_FLAGS  := -fPIC -shared -fvisibility=hidden -Wl,-Bsymbolic
 HEADERS       := $(wildcard native/*/*.h tests/fixtures/*.h)
-FIXTURES      := $(addprefix build/fixtures/,saboteur.so inert.so broken_driver.so bare_loop)
+FIXTURES      := $(addprefix build/fixtures/,saboteur.so inert.so broken_driver.so bare_loop limits)
 
 fixtures: $(FIXTURES)
 
@@ -51,6 +64,10 @@ build/fixtures/saboteur.so: native/hook/hook.c
 build/fixtures/%.so: tests/fixtures/%.c $(HEADERS)
 	@mkdir -p $(@D)
 	$(CC) $(FIXTURE_FLAGS) $(SHARED_FLAGS) -o $@ $(filter %.c,$^) -ldl
+
+build/fixtures/limits: $(wildcard tests/fixtures/limits/*) $(HEADERS)
+	@mkdir -p $(@D)
+	$(CC) $(FIXTURE_FLAGS) -rdynamic -o $@ $(filter %.c,$^) -ldl
 
 build/fixtures/bare_loop: native/kernels/rvq.c
 build/fixtures/%: tests/fixtures/%.c $(HEADERS)

@@ -6,16 +6,16 @@ package main
 import (
 	"fmt"
 	"maps"
+	"math"
 	"os"
-	"regexp"
 	"slices"
-	"strconv"
 
 	"github.com/gorun/gorun/tests/kit"
 )
 
 var benchmarks = map[string]func(device string){
 	"launches": launches, "statistics": statistics, "model": modelCosts,
+	"calls": interposerCalls, "shares": computeShares,
 }
 
 func main() {
@@ -49,11 +49,8 @@ func must[T any](value T, err error) T {
 
 // figures returns every number that a command printed as key=NUMBER.
 func figures(output kit.Output, key string) []float64 {
-	var values []float64
-	for _, match := range regexp.MustCompile(`\b`+key+`=(\S+)`).FindAllStringSubmatch(output.Stdout, -1) {
-		values = append(values, must(strconv.ParseFloat(match[1], 64)))
-	}
-	if output.Status != 0 || len(values) == 0 {
+	values := output.Figures(key)
+	if output.Status != 0 || math.IsInf(values[0], 0) {
 		fatal(fmt.Errorf("no %s in: %+v", key, output))
 	}
 	return values

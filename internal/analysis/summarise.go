@@ -212,6 +212,8 @@ func judge(comparisons []*results.Comparison, estimates []stats.Estimate) {
 		c.Visible = ratioOf(estimates[i].Visible(len(comparisons))) - 1
 		switch {
 		case c.Verdict != "":
+		case !c.Significant && (c.CI[0] > 1 || c.CI[1] < 1):
+			c.Verdict = results.Unsettled
 		case !c.Significant:
 			c.Verdict = results.NoDifference
 		case c.Ratio > 1:

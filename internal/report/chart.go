@@ -5,6 +5,7 @@ import (
 	"html/template"
 	"image/color"
 	"math"
+	"strconv"
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/font"
@@ -50,8 +51,26 @@ func newChart(xLabel, yLabel string) *chart {
 	for _, face := range []*font.Font{&c.X.Label.TextStyle.Font, &c.Y.Label.TextStyle.Font, &c.X.Tick.Label.Font, &c.Y.Tick.Label.Font, &c.Legend.TextStyle.Font} {
 		face.Variant, face.Size = "Sans", 9
 	}
-	c.Legend.Top, c.Legend.Left = true, true
+	c.Legend.Top, c.Legend.Left, c.Legend.Padding = true, true, 3
+	c.X.Tick.Marker, c.Y.Tick.Marker = plot.TickerFunc(roundTicks), plot.TickerFunc(roundTicks)
 	return c
+}
+
+// roundTicks steps by 1, 2 or 5 times a power of ten, so that zero, which gonum's own may miss, is among them.
+func roundTicks(low, high float64) (ticks []plot.Tick) {
+	const most = 7
+	step := math.Pow(10, math.Floor(math.Log10((high-low)/most)))
+	for _, factor := range []float64{2, 2.5, 2} {
+		if (high-low)/step > most {
+			step *= factor
+		}
+	}
+	for n := range most + 1 {
+		if value := (math.Ceil(low/step) + float64(n)) * step; value <= high {
+			ticks = append(ticks, plot.Tick{Value: value, Label: strconv.FormatFloat(value, 'g', 6, 64)})
+		}
+	}
+	return ticks
 }
 
 func shorten(label string) string {

@@ -110,8 +110,8 @@ func interval(ci [2]float64) string { return percent(ci[0]) + " to " + percent(c
 
 func verdictOf(c results.Comparison) string {
 	switch {
-	case c.Verdict == results.NoDifference:
-		return fmt.Sprintf("no difference (could see %.1f%%)", 100*c.Visible)
+	case c.Verdict == results.NoDifference || c.Verdict == results.Unsettled:
+		return fmt.Sprintf("%s (could see %.1f%%)", c.Verdict, 100*c.Visible)
 	case c.Verdict == results.Void:
 		return "VOID: intercepts nothing"
 	case c.Share != nil:
@@ -168,8 +168,8 @@ func sweepDocument(s *results.Summary) document {
 }
 
 func sweepNotes(s *results.Summary, namer cellNamer) (notes []string) {
-	if len(s.Comparisons) > 1 {
-		notes = append(notes, fmt.Sprintf("Verdicts allow for %d comparisons, so an interval can miss zero and still be no difference.", len(s.Comparisons)))
+	if slices.ContainsFunc(s.Comparisons, func(c results.Comparison) bool { return c.Verdict == results.Unsettled }) {
+		notes = append(notes, fmt.Sprintf("Not settled: among %d comparisons, an interval may miss zero by chance. More --rounds would settle it.", len(s.Comparisons)))
 	}
 	for _, i := range s.Interactions {
 		finding := "is not shown to exceed"

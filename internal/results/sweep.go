@@ -83,8 +83,10 @@ const (
 	Slower       = "slower"
 	Faster       = "faster"
 	NoDifference = "no difference"
-	Throttled    = "throttled"
-	Void         = "void"
+	// Unsettled is an interval that misses 1, but not by enough for so many comparisons.
+	Unsettled = "not settled"
+	Throttled = "throttled"
+	Void      = "void"
 )
 
 // Comparison is a variant against the baseline.

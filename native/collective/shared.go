@@ -23,6 +23,8 @@ const (
 	minChunk     = 256
 	maxChunk     = 1 << 16
 
+	maxYields = 100
+
 	futexWait, futexWake = 0, 1
 )
 
@@ -115,6 +117,10 @@ func (t *sharedTransport) barrier() error {
 		t.generation.Add(1)
 		t.futex(futexWake, math.MaxInt32, nil)
 		return nil
+	}
+	// Waking from a futex takes far longer than a peer that is only just behind.
+	for yields := 0; yields < maxYields && t.generation.Load() == generation; yields++ {
+		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
 	}
 	// Counting short waits, not reading a clock, lets a suspended job go on.
 	interval := unix.NsecToTimespec(int64(time.Second))

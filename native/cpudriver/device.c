@@ -101,7 +101,7 @@ CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device) {
 
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
   switch (attribute) {
-  case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: *value = (int)sysconf(_SC_NPROCESSORS_ONLN); break;
+  case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: *value = 4; break;
   case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
   case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR: *value = 1024; break;
   default: *value = 0; /* the feature is absent */
@@ -238,5 +238,6 @@ CUresult cuCtxSynchronize(void) {
   CUcontext context;
   TRY(current_context(&context));
   drain_context(context, false);
+  release_pools();
   return CUDA_SUCCESS;
 }

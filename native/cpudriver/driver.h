@@ -49,11 +49,19 @@ void return_capacity(CUdevice device, uint64_t bytes);
 /* memory.c. Needs driver_lock. */
 void free_memory_of(CUcontext context);
 
+static inline uint64_t round_up(uint64_t bytes, uint64_t unit) { return (bytes + unit - 1) / unit * unit; }
+
+/* pool.c. A synchronisation returns what each pool holds above its threshold. */
+void release_pools(void);
+/* Frees a pool's allocation at once. False if the pointer is not one. */
+bool free_pooled(CUdeviceptr pointer);
+
 /* One piece of a stream's work. Events and graphs are expressed as kernels too. */
 struct work {
   struct work *next;
   struct host_kernel kernel;
   long threads;
+  CUgraphNodeType type; /* in a graph, where a piece of work is a node */
   _Alignas(16) char args[];
 };
 
@@ -85,5 +93,15 @@ void drain_context(CUcontext context, bool blocking_only);
 
 /* graph.c. Fails, and spoils the capture, if a call that is unsafe during one is made now. */
 CUresult check_no_capture(CUstream stream);
+
+/* graph_memory.c. A node that allocates owns its host memory for as long as its graph lives. */
+struct memory_node {
+  void *memory;
+  uint64_t bytes;
+  CUdevice device;
+};
+CUresult capture_memory_node(CUstream stream, CUgraphNodeType type, CUdeviceptr *pointer, uint64_t bytes);
+/* Grows the device's graph memory to the most that the graph holds at once. */
+CUresult back_graph(CUgraph graph);
 
 #endif

@@ -71,6 +71,7 @@ CUresult cuGraphDestroy(CUgraph graph) {
   if (--graph->references) return CUDA_SUCCESS;
   for (struct work *work = graph->first, *next; work; work = next) {
     next = work->next;
+    if (work->type == CU_GRAPH_NODE_TYPE_MEM_ALLOC) free(((struct memory_node *)work->args)->memory);
     free(work);
   }
   free(graph);
@@ -80,6 +81,7 @@ CUresult cuGraphDestroy(CUgraph graph) {
 struct CUgraphExec_st {
   CUgraph graph;
   struct host_kernel replay;
+  bool allocates;
 };
 
 static void replay(long threads, const void *args) {
@@ -91,9 +93,11 @@ static void replay(long threads, const void *args) {
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *exec, CUgraph graph, unsigned long long flags) {
   if (!graph) return CUDA_ERROR_INVALID_VALUE;
   if (!(*exec = malloc(sizeof **exec))) return CUDA_ERROR_OUT_OF_MEMORY;
-  **exec = (struct CUgraphExec_st){graph, {"graph", replay, sizeof(CUgraph), 0}};
-  for (const struct work *work = graph->first; work; work = work->next)
+  **exec = (struct CUgraphExec_st){graph, {"graph", replay, sizeof(CUgraph), 0}, false};
+  for (const struct work *work = graph->first; work; work = work->next) {
     (*exec)->replay.background |= work->kernel.background;
+    (*exec)->allocates |= work->type == CU_GRAPH_NODE_TYPE_MEM_ALLOC;
+  }
   graph->references++;
   return CUDA_SUCCESS;
 }
@@ -102,6 +106,7 @@ CUresult cuGraphLaunch(CUgraphExec exec, CUstream stream) {
   if (!exec) return CUDA_ERROR_INVALID_VALUE;
   TRY(resolve_stream(&stream));
   if (stream->capture) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  if (exec->allocates) TRY(back_graph(exec->graph));
   exec->graph->references++;
   return submit(stream, &exec->replay, 1, &exec->graph);
 }

@@ -130,6 +130,13 @@ CUresult cuStreamDestroy_v2(CUstream stream) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuStreamGetCtx(CUstream stream, CUcontext *context) {
+  TRY(resolve_stream(&stream));
+  *context = stream->context;
+  return CUDA_SUCCESS;
+}
+PER_THREAD_TWIN(cuStreamGetCtx, (CUstream stream, CUcontext *context), (stream, context))
+
 static void drain(CUstream stream) {
   if (!stream->pending) return;
   pthread_mutex_lock(&stream->lock);
@@ -148,6 +155,7 @@ CUresult cuStreamSynchronize(CUstream stream) {
   TRY(check_no_capture(stream));
   if (is_null) drain_context(stream->context, true);
   drain(stream);
+  release_pools();
   return CUDA_SUCCESS;
 }
 PER_THREAD_TWIN(cuStreamSynchronize, (CUstream stream), (stream))

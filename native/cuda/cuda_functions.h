@@ -44,6 +44,58 @@
   F(cuMemGetInfo_v2, cuMemGetInfo, 3020, (size_t *free_bytes, size_t *total))                       \
   F(cuMemAlloc_v2, cuMemAlloc, 3020, (CUdeviceptr *pointer, size_t bytes))                          \
   F(cuMemFree_v2, cuMemFree, 3020, (CUdeviceptr pointer))                                           \
+  F(cuMemAllocPitch_v2, cuMemAllocPitch, 3020,                                                      \
+    (CUdeviceptr *pointer, size_t *pitch, size_t width, size_t height, unsigned element))           \
+  F(cuMemAllocManaged, cuMemAllocManaged, 6000,                                                     \
+    (CUdeviceptr *pointer, size_t bytes, unsigned flags))                                           \
+  F(cuArrayCreate_v2, cuArrayCreate, 3020, (CUarray *array, const CUDA_ARRAY_DESCRIPTOR *shape))    \
+  F(cuArray3DCreate_v2, cuArray3DCreate, 3020,                                                      \
+    (CUarray *array, const CUDA_ARRAY3D_DESCRIPTOR *shape))                                         \
+  F(cuArrayDestroy, cuArrayDestroy, 2000, (CUarray array))                                          \
+  F(cuMipmappedArrayCreate, cuMipmappedArrayCreate, 5000,                                           \
+    (CUmipmappedArray *array, const CUDA_ARRAY3D_DESCRIPTOR *shape, unsigned levels))               \
+  F(cuMipmappedArrayDestroy, cuMipmappedArrayDestroy, 5000, (CUmipmappedArray array))               \
+  S(cuMemAllocAsync, cuMemAllocAsync, 11020, (CUdeviceptr *pointer, size_t bytes, CUstream stream)) \
+  S(cuMemAllocFromPoolAsync, cuMemAllocFromPoolAsync, 11020,                                        \
+    (CUdeviceptr *pointer, size_t bytes, CUmemoryPool pool, CUstream stream))                       \
+  S(cuMemFreeAsync, cuMemFreeAsync, 11020, (CUdeviceptr pointer, CUstream stream))                  \
+  F(cuDeviceGetDefaultMemPool, cuDeviceGetDefaultMemPool, 11020,                                    \
+    (CUmemoryPool *pool, CUdevice device))                                                          \
+  F(cuDeviceGetMemPool, cuDeviceGetMemPool, 11020, (CUmemoryPool *pool, CUdevice device))           \
+  F(cuMemPoolCreate, cuMemPoolCreate, 11020,                                                        \
+    (CUmemoryPool *pool, const CUmemPoolProps *properties))                                         \
+  F(cuMemPoolDestroy, cuMemPoolDestroy, 11020, (CUmemoryPool pool))                                 \
+  F(cuMemPoolTrimTo, cuMemPoolTrimTo, 11020, (CUmemoryPool pool, size_t keep))                      \
+  F(cuMemPoolGetAttribute, cuMemPoolGetAttribute, 11020,                                            \
+    (CUmemoryPool pool, CUmemPool_attribute attribute, void *value))                                \
+  F(cuMemPoolSetAttribute, cuMemPoolSetAttribute, 11020,                                            \
+    (CUmemoryPool pool, CUmemPool_attribute attribute, void *value))                                \
+  F(cuMemCreate, cuMemCreate, 10020,                                                                \
+    (CUmemGenericAllocationHandle *handle, size_t bytes, const CUmemAllocationProp *properties,     \
+     unsigned long long flags))                                                                     \
+  F(cuMemRelease, cuMemRelease, 10020, (CUmemGenericAllocationHandle handle))                       \
+  F(cuMemRetainAllocationHandle, cuMemRetainAllocationHandle, 11000,                                \
+    (CUmemGenericAllocationHandle *handle, void *address))                                          \
+  F(cuMemAddressReserve, cuMemAddressReserve, 10020,                                                \
+    (CUdeviceptr *pointer, size_t bytes, size_t alignment, CUdeviceptr hint,                        \
+     unsigned long long flags))                                                                     \
+  F(cuMemAddressFree, cuMemAddressFree, 10020, (CUdeviceptr pointer, size_t bytes))                 \
+  F(cuMemMap, cuMemMap, 10020,                                                                      \
+    (CUdeviceptr pointer, size_t bytes, size_t offset, CUmemGenericAllocationHandle handle,         \
+     unsigned long long flags))                                                                     \
+  F(cuMemUnmap, cuMemUnmap, 10020, (CUdeviceptr pointer, size_t bytes))                             \
+  F(cuMemSetAccess, cuMemSetAccess, 10020,                                                          \
+    (CUdeviceptr pointer, size_t bytes, const CUmemAccessDesc *access, size_t count))               \
+  F(cuGraphGetNodes, cuGraphGetNodes, 10000, (CUgraph graph, CUgraphNode *nodes, size_t *count))    \
+  F(cuGraphNodeGetType, cuGraphNodeGetType, 10000, (CUgraphNode node, CUgraphNodeType *type))       \
+  F(cuGraphMemAllocNodeGetParams, cuGraphMemAllocNodeGetParams, 11040,                              \
+    (CUgraphNode node, CUDA_MEM_ALLOC_NODE_PARAMS *params))                                         \
+  F(cuGraphMemFreeNodeGetParams, cuGraphMemFreeNodeGetParams, 11040,                                \
+    (CUgraphNode node, CUdeviceptr *pointer))                                                       \
+  F(cuDeviceGetGraphMemAttribute, cuDeviceGetGraphMemAttribute, 11040,                              \
+    (CUdevice device, CUgraphMem_attribute attribute, void *value))                                 \
+  F(cuDeviceGraphMemTrim, cuDeviceGraphMemTrim, 11040, (CUdevice device))                           \
+  S(cuStreamGetCtx, cuStreamGetCtx, 9020, (CUstream stream, CUcontext *context))                    \
   F(cuMemcpyHtoD_v2, cuMemcpyHtoD, 3020, (CUdeviceptr to, const void *from, size_t bytes))          \
   F(cuMemcpyDtoH_v2, cuMemcpyDtoH, 3020, (void *to, CUdeviceptr from, size_t bytes))                \
   F(cuMemcpyDtoD_v2, cuMemcpyDtoD, 3020, (CUdeviceptr to, CUdeviceptr from, size_t bytes))          \
@@ -92,14 +144,43 @@
   F(cuGraphDestroy, cuGraphDestroy, 10000, (CUgraph graph))                                         \
   F(cuGraphExecDestroy, cuGraphExecDestroy, 10000, (CUgraphExec exec))
 
+/* Older and newer forms that an interposer must hook, and that the CPU driver does without. */
+#define CUDA_OTHER_FUNCTIONS(F, S)                                                                  \
+  F(cuDevicePrimaryCtxRelease, cuDevicePrimaryCtxRelease, 7000, (CUdevice device))                  \
+  F(cuDevicePrimaryCtxReset, cuDevicePrimaryCtxReset, 7000, (CUdevice device))                      \
+  F(cuCtxCreate_v3, cuCtxCreate, 11040,                                                             \
+    (CUcontext *context, CUexecAffinityParam *params, int count, unsigned flags, CUdevice device))  \
+  F(cuCtxCreate_v4, cuCtxCreate, 12050,                                                             \
+    (CUcontext *context, CUctxCreateParams *params, unsigned flags, CUdevice device))               \
+  F(cuGraphInstantiate, cuGraphInstantiate, 10000,                                                  \
+    (CUgraphExec *exec, CUgraph graph, CUgraphNode *failed, char *log, size_t size))                \
+  F(cuGraphInstantiate_v2, cuGraphInstantiate, 11000,                                               \
+    (CUgraphExec *exec, CUgraph graph, CUgraphNode *failed, char *log, size_t size))                \
+  S(cuGraphInstantiateWithParams, cuGraphInstantiateWithParams, 12000,                              \
+    (CUgraphExec *exec, CUgraph graph, CUDA_GRAPH_INSTANTIATE_PARAMS *params))                      \
+  S(cuStreamBeginCapture, cuStreamBeginCapture, 10000, (CUstream stream))                           \
+  S(cuStreamBeginCaptureToGraph, cuStreamBeginCaptureToGraph, 12030,                                \
+    (CUstream stream, CUgraph graph, const CUgraphNode *after, const CUgraphEdgeData *edges,        \
+     size_t count, CUstreamCaptureMode mode))                                                       \
+  F(cuLaunch, cuLaunch, 2000, (CUfunction function))                                                \
+  F(cuLaunchGrid, cuLaunchGrid, 2000, (CUfunction function, int width, int height))                 \
+  F(cuLaunchGridAsync, cuLaunchGridAsync, 2000,                                                     \
+    (CUfunction function, int width, int height, CUstream stream))                                  \
+  F(cuLaunchCooperativeKernelMultiDevice, cuLaunchCooperativeKernelMultiDevice, 9000,               \
+    (CUDA_LAUNCH_PARAMS *launches, unsigned count, unsigned flags))
+
+#define CUDA_ALL_FUNCTIONS(F, S) CUDA_FUNCTIONS(F, S) CUDA_OTHER_FUNCTIONS(F, S)
+
 /* A table of pointers, one a row. */
 #define CUDA_POINTER(symbol, name, version, parameters) CUresult(*symbol) parameters;
 #define CUDA_POINTER_TWINS(symbol, name, version, parameters)                                       \
   CUresult(*symbol) parameters;                                                                     \
   CUresult(*symbol##_ptsz) parameters;
+#ifndef CUDA_VERSION /* cuda.h would rename some members to others */
 struct cuda_driver {
-  CUDA_FUNCTIONS(CUDA_POINTER, CUDA_POINTER_TWINS)
+  CUDA_ALL_FUNCTIONS(CUDA_POINTER, CUDA_POINTER_TWINS)
 };
+#endif
 
 /* Prototypes, for the libraries that export these symbols: CUDA_FUNCTIONS(CUDA_EXPORT, CUDA_EXPORT_TWINS). */
 #define CUDA_EXPORT(symbol, name, version, parameters)                                              \

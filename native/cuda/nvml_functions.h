@@ -51,6 +51,8 @@ typedef struct nvmlProcessUtilizationSample_st nvmlProcessUtilizationSample_t;
   F(nvmlDeviceGetMemoryInfo_v2, (nvmlDevice_t device, nvmlMemory_v2_t *memory))                     \
   F(nvmlDeviceGetComputeRunningProcesses_v3,                                                        \
     (nvmlDevice_t device, unsigned *count, nvmlProcessInfo_t *processes))                           \
+  F(nvmlDeviceGetMPSComputeRunningProcesses_v3,                                                     \
+    (nvmlDevice_t device, unsigned *count, nvmlProcessInfo_t *processes))                           \
   F(nvmlDeviceGetProcessUtilization,                                                                \
     (nvmlDevice_t device, nvmlProcessUtilizationSample_t *samples, unsigned *count,                 \
      unsigned long long since))

@@ -37,6 +37,12 @@ struct handle_entry *handle_map_find(const struct handle_map *map, uint64_t key)
   return cell->key ? cell : NULL;
 }
 
+struct handle_entry *handle_map_next(const struct handle_map *map, const struct handle_entry *previous) {
+  for (size_t at = previous ? (size_t)(previous - map->cells) + 1 : 0; at < map->capacity; at++)
+    if (map->cells[at].key) return &map->cells[at];
+  return NULL;
+}
+
 bool handle_map_take(struct handle_map *map, uint64_t key, struct handle_entry *taken) {
   struct handle_entry *cell = handle_map_find(map, key);
   if (!cell) return false;

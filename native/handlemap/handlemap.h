@@ -25,6 +25,8 @@ struct handle_map {
 bool handle_map_put(struct handle_map *map, struct handle_entry entry);
 /* The entry, valid until the map next changes; or null. */
 struct handle_entry *handle_map_find(const struct handle_map *map, uint64_t key);
+/* The entry after `previous`, or the first if that is null; null at the end. */
+struct handle_entry *handle_map_next(const struct handle_map *map, const struct handle_entry *previous);
 /* Removes an entry and copies it to *taken. False if there was none. */
 bool handle_map_take(struct handle_map *map, uint64_t key, struct handle_entry *taken);
 /* Removes every entry of an owner, passing each to released. */

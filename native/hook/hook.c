@@ -40,7 +40,7 @@ static const struct cuda_driver no_driver;
 _Atomic(const struct cuda_driver *) found_driver;
 
 const struct cuda_driver *find_driver(void) {
-  static const char *const symbols[] = {CUDA_FUNCTIONS(SYMBOL, TWIN_SYMBOLS)};
+  static const char *const symbols[] = {CUDA_ALL_FUNCTIONS(SYMBOL, TWIN_SYMBOLS)};
   struct cuda_driver *table = resolve("libcuda.so.1", symbols, sizeof symbols / sizeof *symbols);
   const struct cuda_driver *winner = NULL;
   if (!table) return &no_driver;
@@ -116,7 +116,10 @@ static void *hooked_dlsym(void *handle, const char *symbol) {
   void *found = real_dlsym()(handle, symbol);
   /* Our export is in the global scope even where the driver is not: a program that probes for CUDA
    * must get what it would have got without us, dlerror included. */
-  if (found == hook->wrapper && !real) return real_dlsym()(RTLD_NEXT, symbol);
+  if (found == hook->wrapper && !real) {
+    void *volatile behind_us = real_dlsym()(RTLD_NEXT, symbol); /* a tail call would ask from the caller's place */
+    return behind_us;
+  }
   return found && (found == real || found == hook->wrapper) ? chosen : found;
 }
 

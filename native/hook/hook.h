@@ -10,7 +10,7 @@
 #include "../cuda/cuda_functions.h"
 #include "../cuda/nvml_functions.h"
 
-CUDA_FUNCTIONS(CUDA_EXPORT, CUDA_EXPORT_TWINS)
+CUDA_ALL_FUNCTIONS(CUDA_EXPORT, CUDA_EXPORT_TWINS)
 NVML_FUNCTIONS(NVML_EXPORT)
 
 struct hook {

@@ -94,6 +94,8 @@ CUresult gpu_of(CUdevice device, struct gpu **gpu) {
   return CUDA_SUCCESS;
 }
 
+const struct gpu *known_gpu(CUdevice device) { return &gpus[device]; }
+
 CUresult current_gpu(struct gpu **gpu) {
   CUdevice device;
   return gpu_of(REAL(cuCtxGetDevice, &device) == CUDA_SUCCESS ? device : -1, gpu);

@@ -27,6 +27,8 @@ extern struct region job_region;
  * limits, and for one that the driver does not know, so that the driver gives its own error. */
 CUresult gpu_of(CUdevice device, struct gpu **gpu);
 CUresult current_gpu(struct gpu **gpu);
+/* For a device that one of those has returned before. */
+const struct gpu *known_gpu(CUdevice device);
 
 /* The same GPU as NVML knows it, loading NVML if need be; or null. */
 nvmlDevice_t nvml_device_of(const struct gpu *gpu);

@@ -1,6 +1,6 @@
 #include "ledger.h"
 
-#include <time.h>
+#include "background.h"
 
 enum { RACE_ATTEMPTS = 16 };
 
@@ -28,9 +28,7 @@ bool ledger_reserve(const struct gpu *gpu, uint64_t bytes) {
     ledger_adjust(gpu, (int64_t)bytes);
     if (sum(gpu->shared) <= cap) return true;
     ledger_adjust(gpu, -(int64_t)bytes);
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    nanosleep(&(struct timespec){.tv_nsec = now.tv_nsec * 7919 % (50000 * (attempt + 1))}, NULL);
+    sleep_ns(now_ns() % SECONDS * 7919 % (50 * MICROSECONDS * (attempt + 1)));
   }
   return false;
 }

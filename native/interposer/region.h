@@ -17,7 +17,9 @@ enum { REGION_GPUS = 32, REGION_SLOTS = 4352 };
 struct shared_gpu {
   _Atomic uint64_t bytes[REGION_SLOTS];
   _Atomic int64_t busy_until[REGION_SLOTS]; /* a lease, renewed while the process has work in flight */
+  _Atomic int64_t busy_since[REGION_SLOTS]; /* when it last had none */
   _Atomic int64_t paid_until;               /* when the job will have earned the GPU time it has used */
+  _Atomic int64_t held_since;               /* when its launches were stopped for that; 0 if they go on */
 };
 
 struct region_file {

@@ -1,0 +1,138 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"os"
+	"slices"
+	"strconv"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gorun/gorun/internal/stats"
+	"github.com/gorun/gorun/tests/kit"
+)
+
+// under runs a scenario as a job of its own, under "none", "optimized" or "hami".
+func under(interposer, device string, env []string, scenario ...string) kit.Output {
+	dir := must(os.MkdirTemp("", "gorun-bench-"))
+	defer os.RemoveAll(dir)
+	env = slices.Concat(driverEnv(device), env)
+	if interposer != "none" {
+		env = append(env, kit.UnderOptimized(dir)...)
+	}
+	if hami := os.Getenv("HAMI_LIB"); interposer == "hami" {
+		env = append(env, "LD_PRELOAD="+hami, "CUDA_REDIRECT="+hami, "GPU_CORE_UTILIZATION_POLICY=force")
+	}
+	return kit.Scenario(env, scenario...)
+}
+
+func interposers() []string {
+	if os.Getenv("HAMI_LIB") == "" {
+		return []string{"none", "optimized"}
+	}
+	return []string{"none", "optimized", "hami"}
+}
+
+// medians runs the interposers in turn, and returns each one's median figure.
+func medians(device string, env []string, key string, scenario ...string) map[string]float64 {
+	samples, middle := map[string][]float64{}, map[string]float64{}
+	for range map[string]int{"cpu": 9, "cuda": 3}[device] {
+		for _, interposer := range interposers() {
+			samples[interposer] = append(samples[interposer], figures(under(interposer, device, env, scenario...), key)[0])
+			middle[interposer] = stats.Median(samples[interposer])
+		}
+	}
+	return middle
+}
+
+// interposerCalls measures what `optimized` adds to single calls.
+func interposerCalls(device string) {
+	capped := []string{"CUDA_DEVICE_MEMORY_LIMIT=4g"}
+	for _, limit := range []struct {
+		name string
+		env  []string
+	}{{"a memory cap only", capped}, {"a compute limit not reached", append(capped, "CUDA_DEVICE_SM_LIMIT=90")}} {
+		ns := medians(device, limit.env, "ns", "time_launch")
+		added, verdict := ns["optimized"]-ns["none"], ""
+		if device == "cpu" && len(limit.env) == 2 {
+			verdict = against("under 50", added < 50)
+		}
+		show("launch, "+limit.name, "%.1f ns; optimized %+.1f %s%s", ns["none"], added, verdict, ifHAMi("; HAMi %+.1f", ns["hami"]-ns["none"]))
+	}
+	us, verdict := medians(device, capped, "us", "time_allocation", "20000"), ""
+	if device == "cuda" {
+		verdict = against("within 1.25×", us["optimized"] <= 1.25*us["none"])
+	}
+	show("allocate and free, 20,000 live buffers", "%.2f µs; optimized %.2f %s%s", us["none"], us["optimized"], verdict, ifHAMi("; HAMi %.1f", us["hami"]))
+	if device == "cpu" {
+		seconds := figures(under("optimized", device, capped, "crowd", "256"), "seconds")[0]
+		show("256 processes join", "%.2f s %s", seconds, against("under 2", seconds < 2))
+	}
+}
+
+func ifHAMi(format string, value float64) string {
+	if os.Getenv("HAMI_LIB") == "" {
+		return ""
+	}
+	return fmt.Sprintf(format, value)
+}
+
+// computeShares measures throughput under compute limits, as a percentage of an unlimited run's.
+func computeShares(device string) {
+	const seconds = "2"
+	kernels := [][]string{{"stream", "10"}, {"stream", "200"}, {"stream", "20000"}, {"graph", "200"}}
+	unlimited := map[string]float64{}
+	for _, kernel := range kernels {
+		scenario := slices.Concat([]string{"share"}, kernel)
+		rate := figures(under("none", device, nil, append(scenario, "0.7")...), "rate")[0]
+		unlimited[fmt.Sprint(kernel)] = rate
+		for _, interposer := range interposers()[1:] {
+			if interposer == "hami" && (device == "cpu" || kernel[1] != "200") { // its limiter needs a GPU's utilisation
+				continue
+			}
+			var shares []float64
+			met := true
+			for _, limit := range []float64{25, 50, 75} {
+				output := under(interposer, device, []string{fmt.Sprint("CUDA_DEVICE_SM_LIMIT=", limit)}, append(scenario, seconds)...)
+				shares = append(shares, 100*figures(output, "rate")[0]/rate)
+				met = met && math.Abs(shares[len(shares)-1]-limit) <= 3
+			}
+			show(fmt.Sprintf("%s at 25, 50, 75: %s, kernels of %.0f µs", interposer, kernel[0], 1e6/rate), "%.1f %s", shares, against("within 3 points", met))
+		}
+	}
+	for _, clock := range []bool{true, false} {
+		for _, limits := range [][2]int{{20, 40}, {30, 70}} {
+			shares := twoJobs(device, limits, clock)
+			a, b := 100*shares[0]/unlimited["[stream 200]"], 100*shares[1]/unlimited["[stream 200]"]
+			verdict := against("each within 3 points", math.Abs(a-20) <= 3 && math.Abs(b-40) <= 3)
+			if limits[0] == 30 {
+				verdict = against("27 to 33, and at least 60", math.Abs(a-30) <= 3 && b >= 60)
+			}
+			if !clock {
+				verdict = "(without the shared clock)"
+			}
+			show(fmt.Sprintf("two jobs limited to %d and %d", limits[0], limits[1]), "%.1f and %.1f %s", a, b, verdict)
+		}
+	}
+}
+
+func twoJobs(device string, limits [2]int, sharedClock bool) (rates [2]float64) {
+	dir := must(os.MkdirTemp("", "gorun-bench-"))
+	defer os.RemoveAll(dir)
+	var now unix.Timespec
+	must(0, unix.ClockGettime(unix.CLOCK_MONOTONIC, &now))
+	var jobs sync.WaitGroup
+	for i, limit := range limits {
+		env := []string{"CUDA_DEVICE_SM_LIMIT=" + strconv.Itoa(limit), "SHARED_DEVICE=" + dir + "/device"}
+		if sharedClock {
+			env = append(env, "GORUN_GPU_CLOCK_DIR="+dir)
+		}
+		jobs.Go(func() {
+			rates[i] = figures(under("optimized", device, env, "share", "stream", "200", "3", fmt.Sprint(now.Sec+2)), "rate")[0]
+		})
+	}
+	jobs.Wait()
+	return rates
+}
