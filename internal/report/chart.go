@@ -101,12 +101,10 @@ func (c *chart) points(variant int, label string, m marks) {
 	}
 }
 
-func (c *chart) line(variant, dashes int, label string, m marks) {
+func (c *chart) line(variant, dashes int, m marks) {
 	if line, err := plotter.NewLine(m); c.checked(err) && len(m) > 0 {
 		line.Color, line.Dashes = colourOf(variant), plotutil.Dashes(dashes)
-		if c.Add(line); label != "" {
-			c.Legend.Add(shorten(label), line)
-		}
+		c.Add(line)
 	}
 }
 

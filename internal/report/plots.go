@@ -69,7 +69,7 @@ func (p *sweepPlots) overheads() section {
 			ratio, ci := row.Comparison.Ratio, row.Comparison.CI
 			byVariant[row.Variant] = append(byVariant[row.Variant], mark{100 * (ratio - 1), y, 100 * (ratio - ci[0]), 100 * (ci[1] - ratio)})
 		}
-		c.line(0, 2, "", marks{{y: -1}, {y: y - 1}})
+		c.line(0, 2, marks{{y: -1}, {y: y - 1}})
 		for _, variant := range slices.Sorted(maps.Keys(byVariant)) {
 			c.rangesAcross(variant, byVariant[variant])
 			c.points(variant, variantLabel(p.summary, variant), byVariant[variant])
@@ -171,7 +171,7 @@ func (p *sweepPlots) scaling() section {
 			}
 		}
 		for variant, m := range lines {
-			c.line(variant, 0, "", m)
+			c.line(variant, 0, m)
 			c.points(variant, variantLabel(p.summary, variant), m)
 		}
 		c.X.Tick.Marker, c.X.Min, c.X.Max, c.Y.Min = ticks, -0.25, float64(len(ticks))-0.75, 0
@@ -196,8 +196,8 @@ func (p *sweepPlots) pcie() section {
 			for _, point := range cases[0].Telemetry.PCIeSeries {
 				to, from = append(to, mark{x: point.Seconds, y: point.RX / 1e6}), append(from, mark{x: point.Seconds, y: point.TX / 1e6})
 			}
-			c.line(row.Variant, 0, "", to)
-			c.line(row.Variant, 2, "", from)
+			c.line(row.Variant, 0, to)
+			c.line(row.Variant, 2, from)
 			c.points(row.Variant, variantLabel(p.summary, row.Variant), to)
 			drawn = drawn || len(to) > 0
 		}

@@ -244,8 +244,8 @@ func (p *Plan) Estimate() (total time.Duration) {
 			if v.workload == nil || p.goal.Steps != 0 {
 				return 0
 			}
-			cases := time.Duration(len(v.workload.Cases) - len(v.workload.Skipped))
-			total += trialSetUp[v.device.Kind] + cases*p.goal.Duration*11/10
+			withWarmUp := p.goal.Duration * 11 / 10
+			total += trialSetUp[v.device.Kind] + time.Duration(len(v.workload.Cases)-len(v.workload.Skipped))*withWarmUp
 		}
 	}
 	return total * time.Duration(p.Manifest.Rounds)
