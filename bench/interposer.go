@@ -96,7 +96,7 @@ func computeShares(device string) {
 			met := true
 			for _, limit := range []float64{25, 50, 75} {
 				output := under(interposer, device, []string{fmt.Sprint("CUDA_DEVICE_SM_LIMIT=", limit)}, append(scenario, seconds)...)
-				shares = append(shares, 100*figures(output, "rate")[0]/rate)
+				shares = append(shares, shareOf(device, output, rate))
 				met = met && math.Abs(shares[len(shares)-1]-limit) <= 3
 			}
 			show(fmt.Sprintf("%s at 25, 50, 75: %s, kernels of %.0f µs", interposer, kernel[0], 1e6/rate), "%.1f %s", shares, against("within 3 points", met))
@@ -104,8 +104,8 @@ func computeShares(device string) {
 	}
 	for _, clock := range []bool{true, false} {
 		for _, limits := range [][2]int{{20, 40}, {30, 70}} {
-			shares := twoJobs(device, limits, clock)
-			a, b := 100*shares[0]/unlimited["[stream 200]"], 100*shares[1]/unlimited["[stream 200]"]
+			outputs := twoJobs(device, limits, clock)
+			a, b := shareOf(device, outputs[0], unlimited["[stream 200]"]), shareOf(device, outputs[1], unlimited["[stream 200]"])
 			verdict := against("each within 3 points", math.Abs(a-20) <= 3 && math.Abs(b-40) <= 3)
 			if limits[0] == 30 {
 				verdict = against("27 to 33, and at least 60", math.Abs(a-30) <= 3 && b >= 60)
@@ -118,7 +118,15 @@ func computeShares(device string) {
 	}
 }
 
-func twoJobs(device string, limits [2]int, sharedClock bool) (rates [2]float64) {
+// shareOf takes the CPU's kernels by the time that they ran, since they sleep, and a sleep's length varies with the load.
+func shareOf(device string, output kit.Output, unlimitedRate float64) float64 {
+	if device == "cpu" {
+		return figures(output, "share")[0]
+	}
+	return 100 * figures(output, "rate")[0] / unlimitedRate
+}
+
+func twoJobs(device string, limits [2]int, sharedClock bool) (outputs [2]kit.Output) {
 	dir := must(os.MkdirTemp("", "gorun-bench-"))
 	defer os.RemoveAll(dir)
 	var now unix.Timespec
@@ -130,9 +138,9 @@ func twoJobs(device string, limits [2]int, sharedClock bool) (rates [2]float64) 
 			env = append(env, "GORUN_GPU_CLOCK_DIR="+dir)
 		}
 		jobs.Go(func() {
-			rates[i] = figures(under("optimized", device, env, "share", "stream", "200", "3", fmt.Sprint(now.Sec+2)), "rate")[0]
+			outputs[i] = under("optimized", device, env, "share", "stream", "200", "3", fmt.Sprint(now.Sec+2))
 		})
 	}
 	jobs.Wait()
-	return rates
+	return outputs
 }

@@ -1,6 +1,7 @@
 package launcher
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -13,12 +14,13 @@ import (
 
 // World is a node's place in a job, from which each rank's environment follows.
 type World struct {
-	Size, LocalSize int
-	FirstRank       int // of this node
-	Node, Nodes     int
-	MasterAddr      string
-	MasterPort      int
-	RunID           string
+	Size, LocalSize      int
+	FirstRank            int // of this node
+	Node, Nodes          int
+	MasterAddr           string
+	MasterPort           int
+	RunID, Role          string
+	Attempt, MaxRestarts int
 }
 
 // Env returns the variables that torchrun gives the rank, for a process that otherwise inherits base.
@@ -33,12 +35,13 @@ func (w World) Env(localRank int, base []string) []string {
 		"GROUP_WORLD_SIZE=" + strconv.Itoa(w.Nodes),
 		"ROLE_RANK=" + rank,
 		"ROLE_WORLD_SIZE=" + size,
-		"ROLE_NAME=default",
+		"ROLE_NAME=" + cmp.Or(w.Role, "default"),
 		"MASTER_ADDR=" + w.MasterAddr,
 		"MASTER_PORT=" + strconv.Itoa(w.MasterPort),
 		"TORCHELASTIC_RUN_ID=" + w.RunID,
-		"TORCHELASTIC_RESTART_COUNT=0",
-		"TORCHELASTIC_MAX_RESTARTS=0",
+		"TORCHELASTIC_RESTART_COUNT=" + strconv.Itoa(w.Attempt),
+		"TORCHELASTIC_MAX_RESTARTS=" + strconv.Itoa(w.MaxRestarts),
+		"TORCHELASTIC_SIGNALS_TO_HANDLE=SIGTERM,SIGINT,SIGHUP,SIGQUIT,SIGUSR1,SIGUSR2",
 		"TORCHELASTIC_USE_AGENT_STORE=False", // rank 0 hosts torch's own store, whose protocol is private
 	}
 	if _, isSet := LookupEnv(base, "TORCH_NCCL_ASYNC_ERROR_HANDLING"); !isSet {

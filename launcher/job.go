@@ -14,6 +14,7 @@ import (
 	"os"
 	"os/exec"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -30,6 +31,15 @@ type Spec struct {
 	Args []string // with argv[0]
 	Env  []string // KEY=VALUE, over the job's
 	CPUs []int    // where it may run; empty for wherever the caller may
+
+	Stdout, Stderr Route
+}
+
+// Route says where one of a process's streams goes. The zero value is the job's own stream, as it is.
+type Route struct {
+	Tag    string // put before each line on the job's stream
+	File   string // a file that gets all of it, without the tag
+	Hidden bool   // keep it off the job's stream
 }
 
 // Plan is what the supervisor is told.
@@ -38,6 +48,8 @@ type Plan struct {
 	Env   []string
 	// Grace is how long the processes have between the signal that ends the job and SIGKILL.
 	Grace time.Duration
+	// Stall, if not zero, ends the job when a process has written nothing for so long.
+	Stall time.Duration
 	// Scratch is a directory for the supervisor to remove if the caller dies.
 	Scratch string
 }
@@ -58,6 +70,7 @@ type Job struct {
 	control    *os.File
 	ending     chan struct{}
 	done       chan struct{}
+	failed     atomic.Bool
 	outcome    Outcome
 
 	mu       sync.Mutex
@@ -174,6 +187,9 @@ func (j *Job) Stop(signal syscall.Signal) { j.send(command{Signal: signal, Stop:
 // Ending is closed when a process fails, and at the latest when the job is over.
 func (j *Job) Ending() <-chan struct{} { return j.ending }
 
+// Failed reports whether a process has failed or stalled, or the output has.
+func (j *Job) Failed() bool { return j.failed.Load() }
+
 // Done is closed when the job is over.
 func (j *Job) Done() <-chan struct{} { return j.done }
 
@@ -200,6 +216,7 @@ func (j *Job) follow() {
 			close(j.Processes[end.Index].exited)
 		}
 		if e.Failed {
+			j.failed.Store(true)
 			closeOnce(j.ending)
 		}
 		outcome = e.Outcome

@@ -18,11 +18,12 @@ const (
 // sink is a destination that several processes share.
 type sink struct {
 	writer io.Writer
-	failed chan<- error
+	fail   func(error)
 
 	mu     sync.Mutex
 	open   *lineWriter // whose unfinished line was written last
 	broken bool
+	tagged []byte
 }
 
 // write first ends another writer's unfinished line, so that no line mixes two writers.
@@ -32,10 +33,25 @@ func (s *sink) write(from *lineWriter, data []byte) {
 	if s.open != nil && s.open != from {
 		s.emit([]byte{'\n'})
 	}
-	s.emit(data)
+	if from.tag == "" {
+		s.emit(data)
+	} else {
+		s.emitTagged(from.tag, data, s.open == from)
+	}
 	if s.open = nil; data[len(data)-1] != '\n' {
 		s.open = from
 	}
+}
+
+func (s *sink) emitTagged(tag string, data []byte, continues bool) {
+	s.tagged = s.tagged[:0]
+	for line := range bytes.Lines(data) {
+		if !continues {
+			s.tagged = append(s.tagged, tag...)
+		}
+		s.tagged, continues = append(s.tagged, line...), false
+	}
+	s.emit(s.tagged)
 }
 
 func (s *sink) emit(data []byte) {
@@ -44,13 +60,14 @@ func (s *sink) emit(data []byte) {
 	}
 	if _, err := s.writer.Write(data); err != nil {
 		s.broken = true
-		s.failed <- err
+		s.fail(err)
 	}
 }
 
 // lineWriter passes one stream of one process to a sink in whole lines.
 type lineWriter struct {
 	sink      *sink
+	tag       string
 	alone     bool // nobody shares the sink, so nothing need be held
 	held      []byte
 	heldSince time.Time

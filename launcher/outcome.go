@@ -50,6 +50,8 @@ type Failure struct {
 	PID        int
 	Exit       Exit
 	LastStderr []string
+	// OutOfMemory says that SIGKILL came while the kernel was killing for memory in this cgroup.
+	OutOfMemory bool
 }
 
 func (f *Failure) Error() string {
@@ -58,8 +60,10 @@ func (f *Failure) Error() string {
 	if f.PID != 0 {
 		fmt.Fprintf(&text, " (pid %d)", f.PID)
 	}
-	fmt.Fprintf(&text, " %s%s", f.Exit, f.LastWords())
-	return text.String()
+	if fmt.Fprintf(&text, " %s", f.Exit); f.OutOfMemory {
+		text.WriteString(", because the host ran out of memory (OOM kill)")
+	}
+	return text.String() + f.LastWords()
 }
 
 // LastWords quotes the end of the process's standard error, to follow a sentence; or returns "".
@@ -78,6 +82,8 @@ type Outcome struct {
 	Failure *Failure
 	// OutputClosed says that the reader of the job's output went away, which ended the job.
 	OutputClosed bool
+	// Silent lists the ranks whose silence ended the job.
+	Silent []int
 	// Trouble is a fault of the launcher's own, such as output that could not be written.
 	Trouble string
 }
@@ -92,6 +98,8 @@ func (o Outcome) Err() error {
 		return o.Failure
 	case o.OutputClosed:
 		return ErrOutputClosed
+	case len(o.Silent) > 0:
+		return fmt.Errorf("ranks %v were silent for too long", o.Silent)
 	case o.Trouble != "":
 		return errors.New(o.Trouble)
 	}

@@ -2,6 +2,7 @@ package launcher
 
 import (
 	"errors"
+	"math"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -27,6 +28,7 @@ type output struct {
 	failed    chan error
 	finishing atomic.Bool
 	pumps     sync.WaitGroup
+	silence   []atomic.Int32 // by process: the ticks since it last wrote
 
 	mu    sync.Mutex
 	pipes []*os.File
@@ -34,9 +36,9 @@ type output struct {
 }
 
 func newOutput(plan Plan) *output {
-	o := &output{plan: plan, failed: make(chan error, 2), tails: map[int]*tail{}}
-	o.sinks[1] = &sink{writer: os.Stdout, failed: o.failed}
-	o.sinks[2] = &sink{writer: os.Stderr, failed: o.failed}
+	o := &output{plan: plan, failed: make(chan error, 2), tails: map[int]*tail{}, silence: make([]atomic.Int32, len(plan.Specs))}
+	o.sinks[1] = &sink{writer: os.Stdout, fail: o.fail}
+	o.sinks[2] = &sink{writer: os.Stderr, fail: o.fail}
 	stdout, errOut := os.Stdout.Stat()
 	stderr, errErr := os.Stderr.Stat()
 	if errOut == nil && errErr == nil && os.SameFile(stdout, stderr) {
@@ -47,8 +49,17 @@ func newOutput(plan Plan) *output {
 
 // open returns the descriptor for a process's stream 1 or 2, which the caller closes unless it is the stream itself.
 func (o *output) open(index, stream int) (int, error) {
+	route := o.plan.Specs[index].Stdout
+	if stream == 2 {
+		route = o.plan.Specs[index].Stderr
+	}
+	if route.File != "" { // there even if nothing is written
+		if err := appendTo(route.File, nil); err != nil {
+			return 0, err
+		}
+	}
 	// A lone process mixes with nobody. It keeps its terminal, and the order between its two streams.
-	if len(o.plan.Specs) == 1 && (stream == 1 || (o.sinks[1] == o.sinks[2] && isTerminal(stream))) {
+	if len(o.plan.Specs) == 1 && route == (Route{}) && o.plan.Stall == 0 && (stream == 1 || (o.sinks[1] == o.sinks[2] && isTerminal(stream))) {
 		return stream, nil
 	}
 	var fds [2]int
@@ -59,7 +70,7 @@ func (o *output) open(index, stream int) (int, error) {
 		return 0, os.NewSyscallError("fcntl", err)
 	}
 	pipe := os.NewFile(uintptr(fds[0]), "output")
-	lines := &lineWriter{sink: o.sinks[stream], alone: len(o.plan.Specs) == 1}
+	lines := &lineWriter{sink: o.sinks[stream], tag: route.Tag, alone: len(o.plan.Specs) == 1}
 	var last *tail
 	o.mu.Lock()
 	o.pipes = append(o.pipes, pipe)
@@ -70,11 +81,39 @@ func (o *output) open(index, stream int) (int, error) {
 	o.mu.Unlock()
 	o.pumps.Go(func() {
 		o.pump(pipe, lines, func(data []byte) {
-			last.write(data)
-			lines.write(data)
+			// Waiting for a slow reader is not silence.
+			o.silence[index].Store(math.MinInt32)
+			defer o.silence[index].Store(0)
+			if last.write(data); !route.Hidden {
+				lines.write(data)
+			}
+			if route.File != "" {
+				o.fail(appendTo(route.File, data))
+			}
 		})
 	})
 	return fds[1], nil
+}
+
+// appendTo opens the file for each write, since 256 ranks' files and pipes would not fit in 1024 descriptors.
+func appendTo(path string, data []byte) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o666)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	return errors.Join(err, file.Close())
+}
+
+// fail reports an error in writing, unless one is waiting to be heard already.
+func (o *output) fail(err error) {
+	if err == nil {
+		return
+	}
+	select {
+	case o.failed <- err:
+	default:
+	}
 }
 
 func isTerminal(fd int) bool {

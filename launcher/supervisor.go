@@ -16,6 +16,7 @@ const (
 	// supervisorName has no "gorun" in it, so that `pkill -9 gorun` spares the process that cleans up.
 	supervisorName = "rank-supervisor"
 	controlFD      = 3
+	ticksAStall    = 10
 	// killTimeout bounds the wait for processes that were sent SIGKILL. A GPU driver can hold one for seconds.
 	killTimeout = 30 * time.Second
 	// abandonOutputAfter is how long a stopped job waits for a reader that takes none of its output.
@@ -73,8 +74,10 @@ type supervisor struct {
 	failed    int            // index of the failure
 	stopWith  syscall.Signal // non-zero once the job is ending
 	stopped   bool           // by the caller
-	abandoned bool           // the caller died
+	suspended bool
+	abandoned bool // the caller died
 	deadline  *time.Timer
+	oomKills  int // in this cgroup, before the job
 }
 
 func supervise() error {
@@ -115,6 +118,7 @@ func supervise() error {
 		deadline: time.NewTimer(time.Hour),
 	}
 	s.deadline.Stop()
+	s.oomKills = countOOMKills("/proc/self/cgroup", "/sys/fs/cgroup")
 	s.spawner = startSpawning(s.plan, first.HasChannels, s.output)
 	s.run(commands)
 	return nil
@@ -123,8 +127,11 @@ func supervise() error {
 func (s *supervisor) run(commands <-chan command) {
 	children := make(chan os.Signal, 1)
 	signal.Notify(children, unix.SIGCHLD)
+	stallTicks := time.Tick(s.plan.Stall / ticksAStall) // nil without a limit
 	for s.left > 0 {
 		select {
+		case <-stallTicks:
+			s.checkStall()
 		case result := <-s.spawner.results:
 			s.noteStart(result)
 		case <-children:
@@ -165,6 +172,7 @@ func (s *supervisor) obey(c command, ok bool, commands <-chan command) <-chan co
 		s.stopped = true
 		s.stop(c.Signal)
 	default:
+		s.suspended = c.Signal == unix.SIGSTOP || (s.suspended && c.Signal != unix.SIGCONT)
 		// A rank's helpers must stop and continue with it, but SIGUSR1 would kill them.
 		s.signalAll(c.Signal, c.Signal == unix.SIGSTOP || c.Signal == unix.SIGCONT)
 	}
@@ -231,7 +239,22 @@ func (s *supervisor) noteExit(index int, exit Exit) {
 	s.news.Exited = append(s.news.Exited, exited{index, exit})
 	if exit.Status() != 0 && s.stopWith == 0 {
 		s.outcome.Failure = &Failure{Rank: s.plan.Specs[index].Rank, Host: Hostname(), PID: pid, Exit: exit}
+		s.outcome.Failure.OutOfMemory = (exit.Signal == unix.SIGKILL || exit.Code == 128+int(unix.SIGKILL)) &&
+			countOOMKills("/proc/self/cgroup", "/sys/fs/cgroup") > s.oomKills
 		s.failed, s.news.Failed = index, true
+		s.stop(unix.SIGTERM)
+	}
+}
+
+// checkStall counts ticks, not time, so that a job which was suspended is not taken for a stalled one.
+func (s *supervisor) checkStall() {
+	for index, pid := range s.pids {
+		if pid != 0 && s.stopWith == 0 && !s.suspended && s.output.silence[index].Add(1) > ticksAStall {
+			s.outcome.Silent = append(s.outcome.Silent, s.plan.Specs[index].Rank)
+		}
+	}
+	if len(s.outcome.Silent) > 0 && s.stopWith == 0 {
+		s.news.Failed = true
 		s.stop(unix.SIGTERM)
 	}
 }

@@ -19,6 +19,7 @@ type Server struct {
 	listener net.Listener
 	secret   string
 	store    *store
+	nodes    *coordinator
 	stop     context.CancelFunc
 	running  sync.WaitGroup
 }
@@ -33,7 +34,7 @@ func Listen(address, secret string) (*Server, error) {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	s := &Server{listener: listener, secret: secret, store: newStore(), stop: stop}
+	s := &Server{listener: listener, secret: secret, store: newStore(), nodes: &coordinator{}, stop: stop}
 	s.running.Go(func() { s.accept(ctx) })
 	return s, nil
 }
@@ -41,8 +42,9 @@ func Listen(address, secret string) (*Server, error) {
 // Address returns the address that the server listens on.
 func (s *Server) Address() string { return s.listener.Addr().String() }
 
-// Close drops every connection and waits for the server to end.
+// Close lets the nodes hear the job's verdict, drops every connection, and waits for the server to end.
 func (s *Server) Close() error {
+	s.nodes.linger()
 	s.stop()
 	err := s.listener.Close()
 	s.running.Wait()
@@ -71,6 +73,9 @@ func (s *Server) serve(ctx context.Context, conn net.Conn) error {
 		var r request
 		if err := readMessage(reader, maxMessage, &r); err != nil {
 			return err
+		}
+		if r.Op == opJoin && r.Application != nil {
+			return s.nodes.attend(newLink(conn), reader, *r.Application)
 		}
 		waiting, cancel := context.WithTimeout(ctx, time.Duration(r.TimeoutMS)*time.Millisecond)
 		reply := s.store.handle(waiting, r)

@@ -40,6 +40,8 @@ type request struct {
 	Size      int      `json:"size"`
 	Round     int      `json:"round,omitempty"` // how often this rank has met under the key before
 	TimeoutMS int64    `json:"timeout_ms"`
+	// Application makes the connection a node's link to the coordinator.
+	Application *Application `json:"application,omitempty"`
 }
 
 // A reply is a run of responses, each but the last marked More, so that a gather of any size fits.

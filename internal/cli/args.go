@@ -24,7 +24,7 @@ func withHelp(flags []cli.Flag) []cli.Flag {
 
 func findFlag(flags []cli.Flag, name string) cli.Flag {
 	for _, flag := range withHelp(flags) {
-		if slices.Contains(flag.Names(), name) {
+		if slices.Contains(flag.Names(), strings.ReplaceAll(name, "_", "-")) { // torchrun takes both
 			return flag
 		}
 	}
@@ -34,6 +34,9 @@ func findFlag(flags []cli.Flag, name string) cli.Flag {
 // unknownFlag suggests one of the flags or of the other names.
 func unknownFlag(arg string, flags []cli.Flag, names ...string) error {
 	name, _ := flagName(arg)
+	if advice := refusedFlags[strings.ReplaceAll(name, "_", "-")]; advice != "" {
+		return exit.Usagef("gorun cannot honour torchrun's --%s; %s", name, advice)
+	}
 	for _, flag := range withHelp(flags) {
 		names = append(names, flag.Names()[0])
 	}

@@ -41,23 +41,23 @@ func logFlags() []cli.Flag {
 }
 
 func runFlags() []cli.Flag {
-	return append([]cli.Flag{
-		text(jobFlags, "nproc", "1", "`N` ranks on this node: a number, gpu, cpu or auto", "n"),
+	return slices.Concat([]cli.Flag{
+		fromPET(text(jobFlags, "nproc", "1", "`N` ranks on this node: a number, gpu, cpu or auto", "n", "np", "nproc-per-node")),
 		text(jobFlags, "device", hardware.Auto, "`KIND` of device: auto, cuda or cpu"),
 		text(jobFlags, "interposer", interpose.None, "interposer, as `NAME[:KEY=VALUE...]`"),
 		text(jobFlags, "gpu-memory", "", "cap of `SIZE` for the whole job on each GPU"),
 		text(jobFlags, "gpu-compute", "", "share of `PERCENT` for the whole job on each GPU"),
 		toggle(jobFlags, "mps", "run the ranks under a private MPS daemon"),
 		repeated(jobFlags, "env", "add `KEY=VALUE` to each rank's environment"),
-		text(jobFlags, "shutdown-timeout", "30s", "`D` between the signal that ends a job and SIGKILL"),
+		fromPET(text(jobFlags, "shutdown-timeout", "30s", "`D` between the signal that ends a job and SIGKILL")),
 		text(workloadFlags, "duration", "", "measure each case for `D` (default: 10s on a GPU, 2s on the CPU)"),
 		text(workloadFlags, "steps", "", "measure `N` steps of each case instead"),
 		repeated(workloadFlags, "case", "measure only the case `NAME`"),
 		repeated(workloadFlags, "param", "set a workload's parameter, as `KEY=VALUE`"),
-		text(workloadFlags, "stall-timeout", job.DefaultStall.String(), "fail if a rank is silent for `D`"),
+		text(jobFlags, "stall-timeout", "", "fail if a rank is silent for `D` (default: 5m for a workload, never for a program)"),
 		toggle(outputFlags, "json", "print the result as JSON"),
 		text(outputFlags, "out", "", "save the result as JSON to `PATH`"),
-	}, logFlags()...)
+	}, launchFlags(), programOnlyFlags(), logFlags())
 }
 
 // readSpec reads the flags that say what any job is, apart from its rank count.

@@ -66,7 +66,7 @@ func (in *invocation) run(args []string) (err error) {
 func (in *invocation) report(err error) int {
 	in.console.hideProgress()
 	switch {
-	case err == nil:
+	case err == nil || err.Error() == "":
 	case errors.Is(err, launcher.ErrOutputClosed) || errors.Is(err, syscall.EPIPE):
 		return 128 + int(syscall.SIGPIPE) // in silence, like any program in a pipeline
 	case in.logJSON:
@@ -96,7 +96,7 @@ func (in *invocation) printJSON(value any) error { return writeJSON(in.stdout, v
 
 func (in *invocation) needNode() (node *job.Node, err error) {
 	if in.node == nil {
-		if node, err = job.NewNode(in.catalog, in.log, in.console); err != nil {
+		if node, err = job.NewNode(in.catalog, in.log, in.console, func(text string) { in.say("%s", text) }); err != nil {
 			return nil, err
 		}
 		in.node = node
@@ -123,7 +123,7 @@ func (in *invocation) dispatch(ctx context.Context, args []string) error {
 		})
 	}
 	word := rest[0]
-	isWord := !forced && !strings.Contains(word, "/")
+	isWord := !forced && !strings.Contains(word, "/") && !slices.Contains(flags, "--module")
 	if isWord && word == "help" {
 		return in.dispatch(ctx, append(slices.Clone(rest[1:min(2, len(rest))]), "--help"))
 	}

@@ -1,34 +1,50 @@
 package cli
 
 import (
+	"cmp"
+	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/gorun/gorun/internal/exit"
 	"github.com/gorun/gorun/internal/job"
+	"github.com/gorun/gorun/internal/units"
 	"github.com/gorun/gorun/launcher"
 	"github.com/gorun/gorun/plugins/host"
 )
 
+const runProgramFlags = "Running a program"
+
+func programOnlyFlags() []cli.Flag {
+	return []cli.Flag{
+		fromPET(&cli.BoolFlag{Category: runProgramFlags, Name: "module", Aliases: []string{"m"}, Usage: "the program is a Python module", DisableDefaultText: true}),
+		fromPET(toggle(runProgramFlags, "no-python", "run the program itself, even if its name ends in .py")),
+		fromPET(toggle(runProgramFlags, "run-path", "the program is a Python script, whatever its name")),
+		fromPET(text(runProgramFlags, "log-dir", "", "also keep each rank's output in files under `DIR`")),
+		fromPET(text(runProgramFlags, "redirects", "", "`STREAMS` to send only to files: 1 stdout, 2 stderr, 3 both; or by local rank, as 0:1,1:2", "r")),
+		fromPET(text(runProgramFlags, "tee", "", "`STREAMS` to send to files and, tagged as torchrun does, to the console", "t")),
+		fromPET(text(runProgramFlags, "local-ranks-filter", "", "show only these local `RANKS` on the console")),
+		toggle(runProgramFlags, "tag-output", "begin each line with [HOST:RANK]"),
+		toggle(runProgramFlags, "dry-run", "print each rank's command as shell"),
+	}
+}
+
 // runProgram launches argv. mayBeSlip says that its first word could have been meant as a command or a workload.
 func (in *invocation) runProgram(c *cli.Context, argv []string, mayBeSlip bool) error {
-	path, err := in.findProgram(argv[0], mayBeSlip)
+	spec, python, err := in.readProgram(c, argv, mayBeSlip)
 	if err != nil {
 		return err
 	}
-	if c.Bool("json") {
-		return exit.Usagef("--json does not apply to a program, which owns standard output; time it with `gorun sweep`")
-	}
-	if name := firstSet(c, "duration", "steps", "case", "param", "out", "stall-timeout"); name != "" {
-		return exit.Usagef("--%s applies to workloads, and %s is a program; time it with `gorun sweep`", name, argv[0])
-	}
-	spec := job.ProgramSpec{Path: path, Args: argv}
-	if spec.Spec, err = readSpec(c); err != nil {
+	launch, err := in.readLaunch(c)
+	if err != nil {
 		return err
 	}
 	node, err := in.needNode()
@@ -38,8 +54,147 @@ func (in *invocation) runProgram(c *cli.Context, argv []string, mayBeSlip bool) 
 	if spec.Ranks, err = node.CountRanks(c.Context, c.String("nproc"), spec.Device, spec.Env); err != nil {
 		return err
 	}
-	_, err = node.RunProgram(c.Context, spec, launcher.Files{Stdin: in.stdin, Stdout: in.stdout, Stderr: in.stderr})
+	if err := job.CheckMPI(spec.Path, spec.Ranks > 1 || launch.Place.MaxNodes > 1); err != nil {
+		return err
+	}
+	if c.Bool("dry-run") {
+		return in.showProgram(c.Context, spec, launch)
+	}
+	if spec.Output, err = in.readOutput(c); err != nil {
+		return err
+	}
+	agreeOn(launch, spec.Spec)
+	launch.Terms["the program"] = filepath.Base(argv[0]) // arguments often differ by node, on purpose
+	err = node.Attempt(c.Context, launch, spec.Spec, func(ctx context.Context, placement job.Placement) error {
+		spec.Placement = placement
+		_, err := node.RunProgram(ctx, spec, launcher.Files{Stdin: in.stdin, Stdout: in.stdout, Stderr: in.stderr})
+		return err
+	})
+	if err != nil && python != "" && strings.Contains(err.Error(), "exited with status") {
+		return fmt.Errorf("%w\n  Python was %s", err, python)
+	}
 	return err
+}
+
+func (in *invocation) readProgram(c *cli.Context, argv []string, mayBeSlip bool) (spec job.ProgramSpec, python string, err error) {
+	isScript := c.Bool("run-path") || (strings.HasSuffix(argv[0], ".py") && !c.Bool("no-python"))
+	switch {
+	case c.Bool("module") && c.Bool("no-python"):
+		return spec, "", exit.Usagef("-m runs Python, and --no-python forbids it; give one")
+	case c.Bool("module") || isScript:
+		option := []string{"-u", "-m"}
+		if !c.Bool("module") {
+			if _, err := os.Stat(argv[0]); err != nil {
+				return spec, "", exit.Usagef("%w; check the script's path", err)
+			}
+			option = option[:1]
+		}
+		spec.Path, python, err = findPython()
+		spec.Args = slices.Concat([]string{spec.Path}, option, argv)
+	default:
+		spec.Args = argv
+		spec.Path, err = in.findProgram(argv[0], mayBeSlip)
+	}
+	if err != nil {
+		return spec, "", err
+	}
+	if c.Bool("json") {
+		return spec, "", exit.Usagef("--json does not apply to a program, which owns standard output; time it with `gorun sweep`")
+	}
+	if name := firstSet(c, "duration", "steps", "case", "param", "out"); name != "" {
+		return spec, "", exit.Usagef("--%s applies to workloads, and %s is a program; time it with `gorun sweep`", name, argv[0])
+	}
+	spec.Spec, err = readSpec(c)
+	return spec, python, err
+}
+
+// findPython returns the interpreter, and words that say which it is and why.
+func findPython() (path, description string, err error) {
+	candidates, source := []string{"python3", "python"}, "the path"
+	for _, variable := range []string{"CONDA_PREFIX", "VIRTUAL_ENV", "PYTHON_EXEC"} { // the last one set wins
+		if value := os.Getenv(variable); value != "" && variable == "PYTHON_EXEC" {
+			candidates, source = []string{value}, variable
+		} else if value != "" {
+			candidates, source = []string{filepath.Join(value, "bin", "python")}, variable
+		}
+	}
+	for _, candidate := range candidates {
+		if path, err := exec.LookPath(candidate); err == nil {
+			return path, fmt.Sprintf("%s, from %s", path, source), nil
+		}
+	}
+	return "", "", exit.Usagef("no Python at %s (from %s); activate an environment, or set PYTHON_EXEC", candidates[0], source)
+}
+
+// showProgram takes every node to have as many ranks as this one.
+func (in *invocation) showProgram(ctx context.Context, spec job.ProgramSpec, launch job.Launch) error {
+	if nodes, index := launch.Place.MaxNodes, max(0, launch.Place.NodeRank); nodes > 1 {
+		host := launch.Place.Endpoint[:strings.LastIndexByte(launch.Place.Endpoint, ':')]
+		spec.Placement.World = launcher.World{
+			Size: nodes * spec.Ranks, LocalSize: spec.Ranks, FirstRank: index * spec.Ranks, Node: index, Nodes: nodes,
+			MasterAddr: strings.Trim(host, "[]"), MasterPort: cmp.Or(launch.MasterPort, 29500), RunID: launch.RunID, Role: launch.Role,
+		}
+	}
+	spec.MPS = false // a dry run starts no daemon
+	lines, err := in.node.ShowProgram(ctx, spec)
+	if err == nil {
+		_, err = fmt.Fprintln(in.stdout, strings.Join(lines, "\n"))
+	}
+	return err
+}
+
+func (in *invocation) readOutput(c *cli.Context) (output job.Output, err error) {
+	output.Tag, output.LogDir = c.Bool("tag-output"), c.String("log-dir")
+	if output.Redirect, err = read(c, "redirects", parseStreams); err != nil {
+		return output, err
+	}
+	if output.Tee, err = read(c, "tee", parseStreams); err != nil {
+		return output, err
+	}
+	for text := range strings.FieldsFuncSeq(c.String("local-ranks-filter"), func(r rune) bool { return r == ',' }) {
+		rank, err := units.IntBetween(0, launcher.MaxProcesses)(text)
+		if err != nil {
+			return output, exit.Usagef("--local-ranks-filter: %w", err)
+		}
+		output.Console = append(output.Console, rank)
+	}
+	if output.LogDir == "" && (output.Redirect != nil || output.Tee != nil) {
+		if output.LogDir, err = os.MkdirTemp("", "gorun-logs-"); err != nil {
+			return output, exit.Usagef("no place for the logs (%w); pass --log-dir", err)
+		}
+		in.say("logs are in %s", output.LogDir)
+	}
+	if output.LogDir != "" {
+		if output.LogDir, err = filepath.Abs(output.LogDir); err == nil {
+			err = os.MkdirAll(output.LogDir, 0o777)
+		}
+		if err != nil {
+			return output, exit.Usagef("--log-dir: %w; name a writable directory", err)
+		}
+	}
+	return output, nil
+}
+
+// parseStreams reads "3", or "0:1,1:2". It returns nil for "0", which is none.
+func parseStreams(text string) (func(int) job.Streams, error) {
+	if text == "0" || text == "" {
+		return nil, nil
+	}
+	const every = -1
+	byRank := map[int]job.Streams{}
+	for item := range strings.SplitSeq(text, ",") {
+		rankText, streamsText, hasRank := strings.Cut(item, ":")
+		rank, errRank := units.IntBetween(0, launcher.MaxProcesses)(rankText)
+		if !hasRank {
+			rank, streamsText = every, rankText
+		}
+		streams, errStreams := units.IntBetween(0, 3)(streamsText)
+		if errRank != nil || errStreams != nil {
+			return nil, fmt.Errorf("%q is neither 0 to 3 nor a list such as 0:1,1:2", text)
+		}
+		byRank[rank] = job.Streams(streams)
+	}
+	return func(rank int) job.Streams { return byRank[rank] | byRank[every] }, nil
 }
 
 func (in *invocation) findProgram(name string, mayBeSlip bool) (string, error) {

@@ -124,6 +124,15 @@ func (in *invocation) measure(c *cli.Context, name string) error {
 			return exit.Usagef("--out: %w; name a file in a writable directory", err)
 		}
 	}
+	for _, flag := range programOnlyFlags() {
+		if name := flag.Names()[0]; c.IsSet(name) {
+			return exit.Usagef("--%s applies to programs, not to workloads; leave it out", name)
+		}
+	}
+	launch, err := in.readLaunch(c)
+	if err != nil {
+		return err
+	}
 	workload, err := in.planWorkload(c, name)
 	if err != nil {
 		return err
@@ -134,9 +143,19 @@ func (in *invocation) measure(c *cli.Context, name string) error {
 	} else if goal.Steps < harness.MinSteps {
 		goal.Steps, warnings = harness.MinSteps, []string{fmt.Sprintf("--steps was raised to %d, the fewest that are measured", harness.MinSteps)}
 	}
-	result, err := workload.Measure(c.Context, goal, in.console.showProgress)
-	in.console.hideProgress()
-	if result == nil {
+	agreeOn(launch, workload.Spec.Spec)
+	launch.Terms["the workload"], launch.Terms["--device"] = fmt.Sprint(name, workload.Cases, workload.Header().Params), workload.Device.Kind
+	launch.Terms["--steps or --duration"] = fmt.Sprint(goal)
+
+	var result *results.Result
+	err = in.node.Attempt(c.Context, launch, workload.Spec.Spec, func(ctx context.Context, placement job.Placement) error {
+		placed, err := workload.At(ctx, placement)
+		if err == nil {
+			result, err = placed.Measure(ctx, goal, in.console.showProgress)
+		}
+		return err
+	})
+	if in.console.hideProgress(); result == nil {
 		return err
 	}
 	result.Warnings = append(result.Warnings, warnings...)

@@ -18,7 +18,7 @@ import (
 // Describe checks that the executable can be measured as the spec asks, and returns the part of its
 // result that is known beforehand: the device, the interposer, and the warnings about them.
 func (n *Node) Describe(ctx context.Context, spec Spec, device *hardware.Device, executable string) (results.Result, error) {
-	header := results.Result{Schema: results.Schema, Gorun: version.String(), WorldSize: spec.Ranks, Params: map[string]any{}, Cases: []results.Case{}}
+	header := results.Result{Schema: results.Schema, Gorun: version.String(), WorldSize: spec.worldSize(), Params: map[string]any{}, Cases: []results.Case{}}
 	described, ofDevice := n.describeDevice(spec, device)
 	interposer, ofInterposer, err := n.proveInterposer(ctx, spec, device, executable)
 	header.Device, header.Interposer, header.Warnings = described, interposer, append(append([]string{}, ofDevice...), ofInterposer...)

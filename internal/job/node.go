@@ -31,7 +31,9 @@ type Node struct {
 	Catalog host.Catalog
 	Log     hclog.Logger
 	// Stderr takes what plugins print. It must be safe for concurrent use.
-	Stderr  io.Writer
+	Stderr io.Writer
+	// Say tells the user how things are going.
+	Say     func(string)
 	Scratch *launcher.Scratch
 
 	plugins map[string]*host.Client
@@ -41,10 +43,10 @@ type Node struct {
 }
 
 // NewNode makes the private directory. It starts nothing.
-func NewNode(catalog host.Catalog, log hclog.Logger, stderr io.Writer) (*Node, error) {
+func NewNode(catalog host.Catalog, log hclog.Logger, stderr io.Writer, say func(string)) (*Node, error) {
 	scratch, err := launcher.NewScratch()
 	return &Node{
-		Catalog: catalog, Log: log, Stderr: stderr, Scratch: scratch,
+		Catalog: catalog, Log: log, Stderr: stderr, Say: say, Scratch: scratch,
 		plugins: map[string]*host.Client{}, devices: map[string]*hardware.Device{}, proofs: map[string]proof{},
 		nvml: sync.OnceValues(telemetry.Open),
 	}, err

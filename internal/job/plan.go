@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -65,6 +66,16 @@ func (n *Node) PlanWorkload(ctx context.Context, spec WorkloadSpec) (*Workload, 
 	return w, err
 }
 
+// At returns the workload as placed for an attempt. Several nodes make a larger world, which is planned anew.
+func (w *Workload) At(ctx context.Context, placement Placement) (*Workload, error) {
+	placed := *w
+	if placed.Spec.Placement = placement; placement.World.Nodes == 1 {
+		return &placed, nil
+	}
+	replanned, err := w.node.PlanWorkload(ctx, placed.Spec)
+	return replanned, cmp.Or(err, w.node.ClosePlugins(host.Workload))
+}
+
 // Header returns what every result of the workload will say, apart from its cases.
 func (w *Workload) Header() results.Result {
 	header := w.header
@@ -88,7 +99,7 @@ func (w *Workload) plan(ctx context.Context, plugin *host.Client) (host.Values, 
 	if err != nil {
 		return nil, err
 	}
-	w.job = &pluginpb.Job{Params: params.Text(), Device: w.Device.Kind, WorldSize: int32(w.Spec.Ranks), Nodes: 1, Cases: w.Cases}
+	w.job = &pluginpb.Job{Params: params.Text(), Device: w.Device.Kind, WorldSize: int32(w.Spec.worldSize()), Nodes: int32(w.Spec.nodes()), Cases: w.Cases}
 	plan, err := plugin.Plan(ctx, w.job)
 	if err != nil {
 		return nil, err

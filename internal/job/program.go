@@ -3,11 +3,11 @@ package job
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
-	"os/signal"
-	"syscall"
+	"path/filepath"
+	"slices"
+	"strconv"
 	"time"
 
 	"github.com/gorun/gorun/internal/hardware"
@@ -15,30 +15,38 @@ import (
 	"github.com/gorun/gorun/launcher"
 )
 
-// A program's maps are read at these intervals. Two looks in a row must miss the library, because
-// one may fall in the middle of an exec.
-const (
-	loadedCheckInterval = 50 * time.Millisecond
-	loadedChecks        = 8
-)
-
 // ProgramSpec is a job that runs without the harness.
 type ProgramSpec struct {
 	Spec
-	Path string
-	Args []string // with argv[0]
+	Path   string
+	Args   []string // with argv[0]
+	Output Output
 }
 
-// programDevice looks for the device only if the job depends on it, since starting CUDA takes a while.
-func (n *Node) programDevice(ctx context.Context, spec Spec) (*hardware.Device, error) {
-	if spec.Device == hardware.Auto && !spec.MPS {
-		return nil, nil
+// Streams is a set of a rank's streams, as torchrun numbers them: 1 is standard output, and 2 standard error.
+type Streams int
+
+// Output says where the ranks' output goes, besides gorun's own streams.
+type Output struct {
+	Tag    bool   // prefix each line with its host and rank
+	LogDir string // every stream also goes to a file below it
+	// Redirect and Tee give each local rank's streams that go only to a file, or that are tagged as torchrun tags them.
+	Redirect, Tee func(localRank int) Streams
+	Console       []int // if not empty, the only local ranks that are shown
+}
+
+func (o Output) route(world launcher.World, local int, stream Streams, dir string) (route launcher.Route) {
+	if dir != "" {
+		route.File = filepath.Join(dir, map[Streams]string{1: "stdout.log", 2: "stderr.log"}[stream])
 	}
-	device, err := n.Device(ctx, spec.Device, spec.Env)
-	if err != nil {
-		return nil, err
+	teed := o.Tee != nil && o.Tee(local)&stream != 0
+	route.Hidden = (!teed && o.Redirect != nil && o.Redirect(local)&stream != 0) || (len(o.Console) > 0 && !slices.Contains(o.Console, local))
+	if o.Tag {
+		route.Tag = fmt.Sprintf("[%s:%d] ", launcher.Hostname(), world.FirstRank+local)
+	} else if teed {
+		route.Tag = fmt.Sprintf("[%s%d]:", cmp.Or(world.Role, "default"), local)
 	}
-	return device, checkMPS(spec, device)
+	return route
 }
 
 // ProgramRun is a program that has ended.
@@ -47,15 +55,46 @@ type ProgramRun struct {
 	Interposer *interpose.Setup
 }
 
-// RunProgram runs the program's ranks to their end.
-func (n *Node) RunProgram(ctx context.Context, spec ProgramSpec, files launcher.Files) (_ ProgramRun, err error) {
-	device, err := n.programDevice(ctx, spec.Spec)
-	if err != nil {
-		return ProgramRun{}, err
+// stageProgram looks for the device only if the job depends on it, since starting CUDA takes a while.
+func (n *Node) stageProgram(ctx context.Context, spec ProgramSpec) (_ *stage, err error) {
+	var device *hardware.Device
+	if spec.Device != hardware.Auto || spec.MPS {
+		if device, err = n.Device(ctx, spec.Device, spec.Env); err != nil {
+			return nil, err
+		} else if err := checkMPS(spec.Spec, device); err != nil {
+			return nil, err
+		}
 	}
 	gpus := hardware.VisibleGPUs(baseEnv(spec.Spec, nil))
-	sharing := spec.Device != hardware.CPU && gpus > 0 && spec.Ranks > gpus
-	stage, err := n.setStage(ctx, spec.Spec, device, sharing)
+	stage, err := n.setStage(ctx, spec.Spec, device, spec.Device != hardware.CPU && gpus > 0 && spec.Ranks > gpus)
+	if err != nil {
+		return nil, err
+	}
+	for i := range stage.plan.Specs {
+		stage.plan.Specs[i].Path, stage.plan.Specs[i].Args = spec.Path, spec.Args
+	}
+	if !spec.Comparison { // there it is a workload's limit
+		stage.plan.Stall = spec.Stall
+	}
+	return stage, nil
+}
+
+// ShowProgram returns each rank's command as a line of shell. It starts no rank.
+func (n *Node) ShowProgram(ctx context.Context, spec ProgramSpec) ([]string, error) {
+	stage, err := n.stageProgram(ctx, spec)
+	if err != nil {
+		return nil, err
+	}
+	var lines []string
+	for _, rank := range stage.plan.Specs {
+		lines = append(lines, rank.Shell(stage.plan.Env, os.Environ()))
+	}
+	return lines, stage.close()
+}
+
+// RunProgram runs one attempt of the program's ranks to their end.
+func (n *Node) RunProgram(ctx context.Context, spec ProgramSpec, files launcher.Files) (_ ProgramRun, err error) {
+	stage, err := n.stageProgram(ctx, spec)
 	if err != nil {
 		return ProgramRun{}, err
 	}
@@ -71,71 +110,45 @@ func (n *Node) RunProgram(ctx context.Context, spec ProgramSpec, files launcher.
 	if !stage.inherited.IsEmpty() {
 		n.Log.Debug("keeping the inherited interposing", "libraries", stage.inherited.Libraries, "limits", stage.inherited.Variables)
 	}
-	for i := range stage.plan.Specs {
-		stage.plan.Specs[i].Path, stage.plan.Specs[i].Args = spec.Path, spec.Args
-	}
-	n.Log.Debug("starting ranks", "program", spec.Path, "ranks", spec.Ranks, "interposer", spec.Interposer.Label)
-	signals := make(chan os.Signal, 8)
-	signal.Notify(signals, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGINT)
-	defer signal.Stop(signals)
-	began := time.Now()
-	ranks, err := launcher.Start(stage.plan, files)
-	if err != nil {
+	a := &attendant{node: n, stage: stage, spec: spec}
+	if err := a.routeOutput(); err != nil {
 		return ProgramRun{}, err
 	}
-	err = stage.attend(ctx, ranks, signals)
+	if a.mpi, err = openMPIChannels(ctx, stage, spec, &files); err != nil {
+		return ProgramRun{}, err
+	}
+	defer a.mpi.close()
+	n.Log.Debug("starting ranks", "program", spec.Path, "ranks", spec.Ranks, "interposer", spec.Interposer.Label)
+	began := time.Now()
+	err = a.run(ctx, files)
 	return ProgramRun{time.Since(began), stage.interposer}, err
 }
 
-// attend passes signals on and checks that the interposer loaded, until the ranks have ended.
-func (s *stage) attend(ctx context.Context, ranks *launcher.Job, signals <-chan os.Signal) error {
-	var failure error
-	interrupted, interrupts := ctx.Done(), 0
-	checks, missed := 0, map[int]bool{}
-	ticker := time.NewTicker(loadedCheckInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ranks.Done():
-			return cmp.Or(ranks.Wait().Err(), failure)
-		case <-interrupted:
-			interrupted, failure = nil, cmp.Or(failure, context.Cause(ctx))
-			interrupt, isSignal := errors.AsType[Interrupt](context.Cause(ctx))
-			if !isSignal {
-				interrupt.Signal = syscall.SIGTERM
-			}
-			ranks.Stop(interrupt.Signal)
-		case received := <-signals:
-			if received != syscall.SIGINT {
-				ranks.Signal(received.(syscall.Signal))
-			} else if interrupts++; interrupts > 1 { // a second Ctrl-C does not wait
-				ranks.Stop(syscall.SIGKILL)
-			}
-		case <-ticker.C:
-			if checks++; checks == loadedChecks || len(s.interposer.Libraries) == 0 {
-				ticker.Stop()
-			}
-			if err := s.checkLoaded(ranks, missed); err != nil && failure == nil {
-				failure = err
-				ranks.Stop(syscall.SIGKILL)
-			}
-		}
+// routeOutput lays logs out as torchrun does: DIR/RUN_ID/attempt_N/LOCAL_RANK, with the node in the
+// run's name if there are several, since they may share the directory.
+func (a *attendant) routeOutput() error {
+	world, output := a.stage.world, a.spec.Output
+	run := filepath.Base(world.RunID)
+	if world.Nodes > 1 {
+		run += "_node" + strconv.Itoa(world.Node)
 	}
-}
-
-// checkLoaded fails for a rank that lacks the interposer now and lacked it the last time too.
-func (s *stage) checkLoaded(ranks *launcher.Job, missed map[int]bool) error {
-	for i, process := range ranks.Processes {
-		select {
-		case <-process.Exited():
-			continue
-		default:
+	errorDir, err := a.node.Scratch.Subdir()
+	if err != nil {
+		return err
+	}
+	for local := range a.stage.plan.Specs {
+		dir, errorFile := "", filepath.Join(errorDir, strconv.Itoa(local)+".json")
+		if output.LogDir != "" {
+			dir = filepath.Join(output.LogDir, run, "attempt_"+strconv.Itoa(world.Attempt), strconv.Itoa(local))
+			if err := os.MkdirAll(dir, 0o777); err != nil {
+				return fmt.Errorf("--log-dir: %w", err)
+			}
+			errorFile = filepath.Join(dir, "error.json")
+			os.Remove(errorFile) // an earlier job's, under the same --rdzv-id
 		}
-		err := s.interposer.CheckLoaded(process.PID())
-		if err != nil && missed[i] {
-			return fmt.Errorf("rank %d on %s: %w", s.plan.Specs[i].Rank, launcher.Hostname(), err)
-		}
-		missed[i] = err != nil
+		rank := &a.stage.plan.Specs[local]
+		rank.Stdout, rank.Stderr = output.route(world, local, 1, dir), output.route(world, local, 2, dir)
+		rank.Env = append(rank.Env, errorFileVariable+"="+errorFile)
 	}
 	return nil
 }

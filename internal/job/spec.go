@@ -24,13 +24,19 @@ type Spec struct {
 	MPS        bool
 	// CPUs, if not empty, holds the CPUs that each local rank is bound to.
 	CPUs [][]int
+	// Placement is the node's place in an attempt. The zero value is a job of this node alone.
+	Placement Placement
 	// Comparison says that the job is one side of a comparison, which inherited interposing would void.
 	Comparison bool
-	// Stall is how long a workload's rank may stay silent.
+	// Stall is how long a rank may stay silent: zero is DefaultStall for a workload, and no limit for a program.
 	Stall time.Duration
 	// Grace is how long ranks have to end before SIGKILL.
 	Grace time.Duration
 }
+
+func (s Spec) worldSize() int { return cmp.Or(s.Placement.World.Size, s.Ranks) }
+
+func (s Spec) nodes() int { return max(1, s.Placement.World.Nodes) }
 
 // DefaultStall is the stall limit of a workload unless the user sets one.
 const DefaultStall = 5 * time.Minute

@@ -20,6 +20,7 @@ const loopback = "127.0.0.1"
 // the environment that follows from them.
 type stage struct {
 	plan       launcher.Plan // without paths and arguments
+	world      launcher.World
 	interposer *interpose.Setup
 	inherited  interpose.Inherited
 	mps        *hardware.MPS
@@ -93,18 +94,23 @@ func (n *Node) setStage(ctx context.Context, spec Spec, device *hardware.Device,
 		s.cleanups = append(s.cleanups, func() error { s.mps.Close(); return nil })
 		env = launcher.MergeEnv(env, s.mps.Env)
 	}
-	port, reservation, err := launcher.ReservePort()
-	if err != nil {
-		return nil, err
+	world := spec.Placement.World
+	if world.Size == 0 {
+		port, reservation, err := launcher.ReservePort()
+		if err != nil {
+			return nil, err
+		}
+		s.cleanups = append(s.cleanups, reservation.Close)
+		world = launcher.World{Size: spec.Ranks, LocalSize: spec.Ranks, Nodes: 1, MasterAddr: loopback, MasterPort: port, RunID: rand.Text()}
 	}
-	s.cleanups = append(s.cleanups, reservation.Close)
-
-	world := launcher.World{Size: spec.Ranks, LocalSize: spec.Ranks, Nodes: 1, MasterAddr: loopback, MasterPort: port, RunID: rand.Text()}
-	s.plan = launcher.Plan{Env: launcher.MergeEnv(env, s.interposer.Env), Grace: spec.Grace, Scratch: n.Scratch.Dir}
+	s.world, s.plan = world, launcher.Plan{Env: launcher.MergeEnv(env, s.interposer.Env), Grace: spec.Grace, Scratch: n.Scratch.Dir}
 	for local := range spec.Ranks {
 		rank := launcher.Spec{Rank: world.FirstRank + local, Env: world.Env(local, env)}
 		if sharing {
-			rank.Env = slices.Concat(rank.Env, hardware.SharingEnv(rank.Rank), hardware.LoopbackEnv(env))
+			rank.Env = append(rank.Env, hardware.SharingEnv(rank.Rank)...)
+		}
+		if sharing && world.Nodes == 1 {
+			rank.Env = append(rank.Env, hardware.LoopbackEnv(env)...)
 		}
 		if len(spec.CPUs) > 0 {
 			rank.CPUs = spec.CPUs[local]

@@ -58,12 +58,15 @@ func (w *Workload) Start(ctx context.Context, output io.Writer) (*Run, error) {
 
 func (r *Run) start(ctx context.Context) (err error) {
 	w, stage := r.workload, r.stage
-	secret := rendezvous.NewSecret()
-	store, err := rendezvous.Listen(loopback+":0", secret)
-	if err != nil {
-		return err
+	store := w.Spec.Placement.Store
+	if store.Address == "" {
+		store.Secret = rendezvous.NewSecret()
+		server, err := rendezvous.Listen(loopback+":0", store.Secret)
+		if err != nil {
+			return err
+		}
+		store.Address, stage.cleanups = server.Address(), append(stage.cleanups, server.Close)
 	}
-	stage.cleanups = append(stage.cleanups, store.Close)
 	dir, err := w.node.Scratch.Subdir()
 	if err != nil {
 		return err
@@ -71,7 +74,9 @@ func (r *Run) start(ctx context.Context) (err error) {
 	stage.cleanups = append(stage.cleanups, func() error { return os.RemoveAll(dir) })
 
 	plan, options := stage.plan, w.node.PluginOptions()
-	plan.Env = launcher.MergeEnv(plan.Env, hardware.LoopbackEnv(plan.Env))
+	if w.Spec.nodes() == 1 {
+		plan.Env = launcher.MergeEnv(plan.Env, hardware.LoopbackEnv(plan.Env))
+	}
 	options.Stderr, options.StartTimeout = r.watcher, PluginTimeout+time.Duration(len(plan.Specs))*100*time.Millisecond
 	w.node.Log.Debug("starting ranks", "workload", w.plugin.Name, "ranks", len(plan.Specs), "interposer", w.Spec.Interposer.Label)
 	if r.group, err = host.Start(ctx, w.plugin, plan, options); err != nil {
@@ -89,7 +94,7 @@ func (r *Run) start(ctx context.Context) (err error) {
 		rank := harness.Rank{Workload: pluginpb.NewWorkloadClient(r.group.Conns[local]), Setup: &pluginpb.SetupRequest{
 			Job: w.job, Rank: int32(spec.Rank), LocalRank: int32(local), LocalSize: int32(len(plan.Specs)),
 			DeviceOrdinal: int32(w.Device.Ordinal(local)), ScratchDir: dir,
-			StoreAddress: store.Address(), StoreSecret: secret, StoreScope: "workload",
+			StoreAddress: store.Address, StoreSecret: store.Secret, StoreScope: store.Scope + "workload",
 		}}
 		if len(spec.CPUs) > 0 {
 			rank.CPU = new(int32(spec.CPUs[len(spec.CPUs)-1])) // the first CPUs take more interrupts
@@ -162,8 +167,8 @@ func (w *Workload) Measure(ctx context.Context, goal harness.Goal, progress func
 		}
 	}
 	result, errClose := run.Close(ctx)
-	if len(result.Cases) == 0 {
-		return nil, err
+	if len(result.Cases) == 0 || w.Spec.Placement.World.Node != 0 {
+		return nil, cmp.Or(err, errClose)
 	}
 	result.Verified = result.Verified && err == nil
 	return result, cmp.Or(err, errClose)
@@ -182,7 +187,7 @@ func (r *Run) measure(ctx context.Context, name string, goal harness.Goal, progr
 		return err
 	}
 	measured, err := measurement.Finish(ctx, true)
-	if err != nil {
+	if measured == nil { // it failed, or rank 0 is on another node
 		return err
 	}
 	return r.Add(measured)

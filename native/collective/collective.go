@@ -21,13 +21,16 @@ type transport interface {
 	close() error
 }
 
-// Open connects the ranks of the store. On the CPU they share memory through a file in scratchDir.
-func Open(ctx context.Context, device *cuda.Context, store *rendezvous.Client, scratchDir string) (*Communicator, error) {
+// Open connects the ranks of the store. On the CPU they share memory through a file in scratchDir
+// or, if they are on several nodes, exchange their values through the store.
+func Open(ctx context.Context, device *cuda.Context, store *rendezvous.Client, scratchDir string, nodes int) (*Communicator, error) {
 	var t transport
 	var err error
 	switch {
 	case store.Size() == 1:
 		t = solo{device}
+	case device.Device.IsCPU() && nodes > 1:
+		t = storeTransport{device, store}
 	case device.Device.IsCPU():
 		t, err = openShared(ctx, device, store, scratchDir)
 	default:

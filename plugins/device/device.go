@@ -23,7 +23,7 @@ func Open(rank *plugins.Rank) (*cuda.Context, error) {
 
 // Connect joins the ranks for collectives on the device, and counts the calls. Every rank must call it.
 func Connect(ctx context.Context, rank *plugins.Rank, device *cuda.Context) (*collective.Communicator, error) {
-	communicator, err := collective.Open(ctx, device, rank.Store, rank.ScratchDir)
+	communicator, err := collective.Open(ctx, device, rank.Store, rank.ScratchDir, rank.Nodes)
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,136 @@
+package job
+
+import (
+	"context"
+	"debug/elf"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/gorun/gorun/internal/exit"
+	"github.com/gorun/gorun/launcher"
+	"github.com/gorun/gorun/rendezvous"
+)
+
+// A rank's channel closes a moment before the launcher knows how it died, and its death is the better account.
+const exitNewsDelay = 500 * time.Millisecond
+
+// Open MPI's library has had the versions 20, 40 and 80; that of MPICH and its relatives is 12.
+var openMPILibrary = regexp.MustCompile(`^libmpi\w*\.so\.[248]0$`)
+
+// mpiChannels serves PMI to each rank of a program, on its descriptor 3.
+type mpiChannels struct {
+	faults chan error
+
+	ctx      context.Context
+	cancel   context.CancelFunc
+	server   *rendezvous.PMI
+	nodes    *rendezvous.Client
+	channels []*os.File
+	first    int // rank
+	serving  sync.WaitGroup
+}
+
+// CheckMPI refuses an Open MPI program, which would run as so many jobs of one rank, and succeed.
+func CheckMPI(path string, severalRanks bool) error {
+	file, err := elf.Open(path)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	if needed, _ := file.ImportedLibraries(); severalRanks && slices.ContainsFunc(needed, openMPILibrary.MatchString) {
+		return exit.Usagef("%s uses Open MPI, which needs PMIx and would run as separate one-rank jobs; start it with Open MPI's mpirun, or build it with MPICH", path)
+	}
+	return nil
+}
+
+func openMPIChannels(ctx context.Context, stage *stage, spec ProgramSpec, files *launcher.Files) (_ *mpiChannels, err error) {
+	world, round := stage.world, spec.Placement.Round
+	m := &mpiChannels{faults: make(chan error, 1), first: world.FirstRank}
+	m.ctx, m.cancel = context.WithCancel(ctx)
+	if world.Nodes == 1 {
+		round = rendezvous.Round{NodeSizes: []int{world.Size}}
+	} else {
+		store := spec.Placement.Store
+		store.Rank, store.Size = world.Node, world.Nodes
+		m.nodes, err = rendezvous.Dial(ctx, store)
+	}
+	m.server = rendezvous.NewPMI(round, m.nodes)
+	for local := 0; err == nil && local < world.LocalSize; local++ {
+		var ours, theirs *os.File
+		if ours, theirs, err = launcher.SocketPair(); err == nil {
+			m.channels, files.Channels = append(m.channels, ours), append(files.Channels, theirs)
+		}
+		rank := &stage.plan.Specs[local]
+		rank.Env = append(rank.Env, "PMI_FD=3", "PMI_RANK="+strconv.Itoa(rank.Rank), "PMI_SIZE="+strconv.Itoa(world.Size),
+			"MPI_LOCALRANKID="+strconv.Itoa(local), "MPI_LOCALNRANKS="+strconv.Itoa(world.LocalSize))
+		if _, isSet := launcher.LookupEnv(stage.plan.Env, "OMPI_MCA_ess"); !isSet && world.Size > 1 {
+			// Open MPI 4 behind a script or Python then fails in MPI_Init, instead of running alone.
+			rank.Env = append(rank.Env, "OMPI_MCA_ess=^singleton")
+		}
+	}
+	if err != nil {
+		m.channels = append(m.channels, files.Channels...)
+		m.close()
+		return nil, err
+	}
+	return m, nil
+}
+
+func (m *mpiChannels) serve(ranks *launcher.Job) {
+	for local, channel := range m.channels {
+		m.serving.Go(func() {
+			err := m.server.Serve(m.ctx, m.first+local, channel)
+			if err == nil || m.ctx.Err() != nil {
+				return
+			}
+			ending := &rendezvous.Ending{Status: exit.Failed, Message: fmt.Sprintf("rank %d on %s %v", m.first+local, launcher.Hostname(), err)}
+			if abort, is := errors.AsType[*rendezvous.AbortError](err); is && abort.Code&0xff != 0 {
+				ending.Status = abort.Code & 0xff
+			} else if !is {
+				select {
+				case <-ranks.Ending():
+				case <-time.After(exitNewsDelay):
+				}
+			}
+			select {
+			case m.faults <- ending:
+			default:
+			}
+		})
+	}
+}
+
+// lastFault returns what the ranks' last words show, once all have ended.
+func (m *mpiChannels) lastFault() error {
+	for _, channel := range m.channels {
+		_ = channel.SetReadDeadline(time.Now().Add(exitNewsDelay)) // in case a stranger holds the other end
+	}
+	done := make(chan struct{})
+	go func() { m.serving.Wait(); close(done) }()
+	select {
+	case <-done:
+	case <-time.After(2 * exitNewsDelay): // one is waiting for other nodes
+	}
+	select {
+	case fault := <-m.faults:
+		return fault
+	default:
+		return nil
+	}
+}
+
+func (m *mpiChannels) close() {
+	m.cancel()
+	for _, channel := range m.channels {
+		channel.Close()
+	}
+	if m.serving.Wait(); m.nodes != nil {
+		m.nodes.Close()
+	}
+}
