@@ -191,3 +191,16 @@ func TestAnEndlessLineTakesBoundedMemory(t *testing.T) {
 		t.Errorf("wrote %d bytes", written.Len())
 	}
 }
+
+func TestOOMKillsAreCountedInEitherVersionOfCgroups(t *testing.T) {
+	for membership, file := range map[string]string{"0::/job\n": "job/memory.events", "4:memory:/hidden\n": "memory/memory.oom_control"} {
+		root := t.TempDir()
+		if os.MkdirAll(filepath.Dir(filepath.Join(root, file)), 0o755) != nil || os.WriteFile(filepath.Join(root, "self"), []byte(membership), 0o644) != nil ||
+			os.WriteFile(filepath.Join(root, file), []byte("oom_kill_disable 0\noom 9\noom_kill 3\n"), 0o644) != nil {
+			t.Fatal("cannot write the fake cgroup")
+		}
+		if got := countOOMKills(filepath.Join(root, "self"), root); got != 3 {
+			t.Errorf("%q: %d", membership, got)
+		}
+	}
+}

@@ -1,0 +1,170 @@
+package e2e
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/gorun/gorun/launcher"
+	"github.com/gorun/gorun/tests/kit"
+)
+
+func freePort(t *testing.T) string {
+	t.Helper()
+	port, reservation, err := launcher.ReservePort()
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { reservation.Close() })
+	return strconv.Itoa(port)
+}
+
+// runNodes runs one gorun for each list of arguments, after those that are common. Node 0 starts last.
+func runNodes(t *testing.T, common []string, nodes ...[]string) []kit.Output {
+	outputs, env := make([]kit.Output, len(nodes)), []string{"GORUN_TOKEN=", "XDG_CONFIG_HOME=" + t.TempDir()}
+	var running sync.WaitGroup
+	for i, own := range nodes {
+		running.Go(func() {
+			if i == 0 {
+				time.Sleep(300 * time.Millisecond)
+			}
+			outputs[i] = kit.Run(env, slices.Concat([]string{kit.Gorun()}, common, own)...)
+		})
+	}
+	running.Wait()
+	return outputs
+}
+
+func static(t *testing.T, flags ...string) []string {
+	return append([]string{"--nnodes", "2", "--master-addr", "127.0.0.1", "--master-port", freePort(t)}, flags...)
+}
+
+func asNode(rank, ranks int, command ...string) []string {
+	return append([]string{"--node-rank", strconv.Itoa(rank), "-n", strconv.Itoa(ranks)}, command...)
+}
+
+func expectAll(t *testing.T, outputs []kit.Output, status int, onStderr string) {
+	t.Helper()
+	for node, output := range outputs {
+		if output.Status != status || !strings.Contains(output.Stderr, onStderr) {
+			t.Errorf("node %d: want status %d and %q: %+v", node, status, onStderr, output)
+		}
+	}
+}
+
+func sortedLines(outputs []kit.Output) string {
+	return strings.Join(slices.Sorted(strings.Lines(outputs[0].Stdout+outputs[1].Stdout)), "")
+}
+
+// [pytorch#85300, verl#2550]
+func TestNodesMeetInAnyOrderWithDifferentRankCounts(t *testing.T) {
+	t.Parallel()
+	show := []string{"sh", "-c", "echo $RANK/$WORLD_SIZE $GROUP_RANK $MASTER_ADDR"}
+	outputs := runNodes(t, static(t), asNode(0, 1, show...), asNode(1, 2, show...))
+	if expectAll(t, outputs, 0, ""); sortedLines(outputs) != "0/3 0 127.0.0.1\n1/3 1 127.0.0.1\n2/3 1 127.0.0.1\n" {
+		t.Errorf("%+v", outputs)
+	}
+	if listener, err := net.Listen("tcp", "[::1]:0"); err == nil {
+		listener.Close()
+		outputs = runNodes(t, []string{"--nnodes", "2", "--rdzv-endpoint", "[::1]:" + freePort(t)}, show, show)
+		if sortedLines(outputs) != "0/2 0 ::1\n1/2 1 ::1\n" {
+			t.Errorf("%+v", outputs)
+		}
+	}
+}
+
+// [DeepSpeed#1722]
+func TestEveryNodeExitsWithTheFirstFailure(t *testing.T) {
+	t.Parallel()
+	script := []string{"sh", "-c", `trap 'exit 9' TERM; if [ $RANK = 3 ]; then sleep 0.2; echo it broke >&2; exit 7; fi; sleep 600 & wait`}
+	outputs := runNodes(t, static(t), asNode(0, 2, script...), asNode(1, 2, script...))
+	expectAll(t, outputs, 7, "rank 3 on ")
+	expectAll(t, outputs, 7, "| it broke")
+}
+
+// [pytorch#135712, #147064] The nodes take turns to fail, so neither alone uses the limit up.
+func TestRestartsAreJobWide(t *testing.T) {
+	t.Parallel()
+	script := []string{"sh", "-c", `n=$TORCHELASTIC_RESTART_COUNT; echo $n; sleep 0.3; [ $n = 2 -o $((n % 2)) = $RANK ]`}
+	outputs := runNodes(t, static(t, "--max-restarts", "2"), asNode(0, 1, script...), asNode(1, 1, script...))
+	if expectAll(t, outputs, 0, "starting attempt 3"); sortedLines(outputs) != "0\n0\n1\n1\n2\n2\n" {
+		t.Errorf("%+v", outputs)
+	}
+	expectAll(t, runNodes(t, static(t, "--max-restarts", "1"), asNode(0, 1, script...), asNode(1, 1, script...)), 1, "rank 0 on ")
+}
+
+func TestNodesThatDisagreeAreRefused(t *testing.T) {
+	t.Parallel()
+	expectAll(t, runNodes(t, static(t), asNode(0, 1, "true"), asNode(1, 1, "--max-restarts", "3", "true")), 2, `--max-restarts is "3" there and "0"`)
+	token := filepath.Join(t.TempDir(), "token")
+	if err := os.WriteFile(token, []byte("another\r\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	outputs := runNodes(t, static(t), asNode(0, 1, "--rdzv-conf", "join_timeout=2", "true"), asNode(1, 1, "--token-file", token, "true"))
+	expectAll(t, outputs[:1], 124, "waiting for node 1 of 2")
+	expectAll(t, outputs[1:], 2, "give every node the same GORUN_TOKEN")
+}
+
+func TestAWorkloadRunsAcrossNodes(t *testing.T) {
+	t.Parallel()
+	job := []string{"combined", "--device", "cpu", "--interposer", "optimized", "--duration", "100ms", "--json"}
+	outputs := runNodes(t, static(t), asNode(0, 1, job...), asNode(1, 2, job...))
+	if result := resultOf(t, outputs[0]); result.WorldSize != 3 || len(result.Cases[0].Ranks) != 3 || outputs[1] != (kit.Output{}) {
+		t.Errorf("%+v", outputs)
+	}
+}
+
+func TestAnElasticJobFollowsItsNodes(t *testing.T) {
+	t.Setenv("GORUN_TOKEN", "elastic")
+	log := filepath.Join(t.TempDir(), "log")
+	args := []string{"--nnodes", "1:2", "--max-restarts", "1", "--rdzv-endpoint", "127.0.0.1:" + freePort(t), "--rdzv-conf", "last_call_timeout=0", "sh", "-c",
+		fmt.Sprintf(`[ $RANK = 0 ] && printf $WORLD_SIZE >> %q; [ $TORCHELASTIC_RESTART_COUNT = 2 ] || sleep 600`, log)}
+	logged := func(want string) {
+		eventually(t, "world sizes "+want, func() bool { text, _ := os.ReadFile(log); return string(text) == want })
+	}
+	first := startGorun(t, args...)
+	logged("1")
+	second := startGorun(t, args...)
+	logged("12")
+	_ = second.Process.Signal(syscall.SIGSTOP) // to the other node this is a partition
+	logged("121")
+	_ = second.Process.Kill()
+	_ = second.Wait()
+	if err := first.Wait(); err != nil || !strings.Contains(first.stderr.String(), "lost node 1") {
+		t.Errorf("%v: %s", err, &first.stderr)
+	}
+}
+
+// [pytorch#154849, #119856]
+func TestSignalsReachEachRankOnceAndASuspendedJobGoesOn(t *testing.T) {
+	dir := t.TempDir()
+	b := startGorun(t, "-n", "2", "--max-restarts", "3", "sh", "-c", `cd "$0"; trap 'printf u >> log' USR1; trap 'sleep 0.$((RANK * 4)); printf t >> log; exit 1' TERM
+		printf s >> log; while :; do sleep 0.02; done`, dir)
+	logged := func(want string) {
+		eventually(t, want, func() bool { text, _ := os.ReadFile(dir + "/log"); return string(text) == want })
+	}
+	logged("ss")
+	_ = b.Process.Signal(syscall.SIGTSTP)
+	eventually(t, "gorun and its ranks are stopped", func() bool {
+		return !slices.ContainsFunc(b.processes("trap"), func(pid int) bool {
+			stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+			return !strings.Contains(string(stat), ") T ") && !strings.Contains(string(stat), ") D ") // D: in vfork, for a stopped child
+		})
+	})
+	_ = b.Process.Signal(syscall.SIGCONT)
+	_ = b.Process.Signal(syscall.SIGUSR1)
+	logged("ssuu")
+	_ = b.Process.Signal(syscall.SIGTERM)
+	if _ = b.Wait(); b.ProcessState.ExitCode() != 143 {
+		t.Errorf("exit status %d", b.ProcessState.ExitCode())
+	}
+	logged("ssuutt")
+}
