@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [gpu]
+  build-tags: [gpu, peers]
 linters:
   default: standard
   enable: [copyloopvar, durationcheck, errorlint, intrange, misspell, nolintlint, revive, unconvert, unparam, usestdlibvars]

@@ -5,10 +5,11 @@ LINK    := -X $(MODULE)/internal/version.release=$(VERSION) -extldflags=-Wl,-z,l
 export CGO_ENABLED := 1
 export CGO_CFLAGS  ?= -O2 -g -Wno-deprecated-declarations
 
-.PHONY: fixtures build run test test-sanitizers test-gpu gpu-kit bench lint check-headers generate clean
+.PHONY: fixtures build run test test-peers test-sanitizers test-gpu gpu-kit bench lint check-headers generate clean
 
+# The tag leaves out a Markdown renderer, whose start-up every launch would pay twice.
 build: ## bin/gorun, and its C libraries in lib/gorun
-	go build -trimpath -ldflags '$(LINK)' -o bin/gorun ./cmd/gorun
+	go build -trimpath -tags urfave_cli_no_docs -ldflags '$(LINK)' -o bin/gorun ./cmd/gorun
 	bin/gorun __libraries lib/gorun
 
 run: build ## the main job
@@ -17,6 +18,9 @@ run: build ## the main job
 test: build fixtures ## all that needs neither a GPU nor another launcher
 	GORUN_KIT_BUILT=1 go test -trimpath -count=1 ./...
 	go test -trimpath -count=1 -race -short ./launcher ./rendezvous
+
+test-peers: build ## needs PyTorch, MPICH, Open MPI, Slurm, iproute2 and root
+	GORUN_KIT_BUILT=1 go test -trimpath -count=1 -tags peers ./tests/peers
 
 test-sanitizers: build fixtures ## the C libraries under the address, undefined-behaviour and thread sanitizers
 	GORUN_KIT_BUILT=1 GORUN_SANITIZE=1 go test -trimpath -count=1 -run Sanitizers ./tests/interposer
@@ -39,11 +43,12 @@ bench: build fixtures ## DEVICE=cuda for the GPU's; ONLY=NAME for one
 	GORUN_KIT_BUILT=1 go run -trimpath ./bench $(DEVICE) $(ONLY)
 
 C_WARNINGS := -Wall -Wextra -Wshadow -Wno-unused-parameter -Werror
-lint: ## needs golangci-lint, ruff and mypy
-	go vet -trimpath -tags gpu ./...
+lint: ## needs golangci-lint, ruff, mypy and MPICH
+	go vet -trimpath -tags gpu,peers ./...
 	golangci-lint run
 	cd examples/go-workload && golangci-lint run
-	for file in $$(find native tests examples -name '*.c'); do $(CC) -O2 -D_GNU_SOURCE $(C_WARNINGS) -c -o /dev/null $$file || exit; done
+	for file in $$(find native tests/fixtures -name '*.c'); do $(CC) -O2 -D_GNU_SOURCE $(C_WARNINGS) -c -o /dev/null $$file || exit; done
+	mpicc.mpich $(C_WARNINGS) -c -o /dev/null tests/peers/testdata/allreduce.c
 	ruff check && ruff format --check
 	mypy
 

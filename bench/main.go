@@ -15,7 +15,7 @@ import (
 
 var benchmarks = map[string]func(device string){
 	"launches": launches, "statistics": statistics, "model": modelCosts,
-	"calls": interposerCalls, "shares": computeShares,
+	"launcher": launcherSpeed, "rendezvous": rendezvousScale, "calls": interposerCalls, "shares": computeShares,
 }
 
 func main() {

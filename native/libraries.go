@@ -1,4 +1,4 @@
-// Package native finds or builds gorun's C libraries: the CPU driver and the interposers.
+// Package native finds or builds gorun's C libraries: the CPU driver, the interposers and a PMI client.
 //
 // Their sources are embedded, so a binary from `go install` works wherever there is a C compiler.
 // An installation that has them prebuilt, in lib/gorun beside its bin, needs none.
@@ -21,7 +21,7 @@ import (
 
 // Sources holds the C sources and headers.
 //
-//go:embed cuda/*.h cpudriver handlemap hook interposer hamimodel
+//go:embed cuda/*.h cpudriver handlemap hook interposer hamimodel pmiclient
 var Sources embed.FS
 
 // Library is a directory of shared objects that are used together.
@@ -49,8 +49,10 @@ var (
 	HAMiModel = Library{"hami-model", []sharedObject{
 		{"libgorun-hami-model.so", []string{"hamimodel", "hook"}},
 	}}
+	// PMIClient lets Open MPI 4 speak PMI-1.
+	PMIClient = Library{"pmi", []sharedObject{{"libgorun-pmi.so", []string{"pmiclient"}}}}
 	// Libraries lists them all.
-	Libraries = []Library{CPUDriver, Optimized, HAMiModel}
+	Libraries = []Library{CPUDriver, Optimized, HAMiModel, PMIClient}
 )
 
 // stampFile holds the hash of the sources that a directory was built from.

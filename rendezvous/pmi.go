@@ -24,7 +24,10 @@ const (
 // find one another, to the ranks of one node.
 type PMI struct {
 	worldSize, localSize int
-	nodes                *Client // among the nodes; nil if there is only this one
+	// Required makes it an error for a rank never to speak, for a program known to use MPI.
+	Required bool
+
+	nodes *Client // among the nodes; nil if there is only this one
 
 	mu      sync.Mutex
 	values  map[string]string
@@ -75,18 +78,18 @@ func parsePMI(line string) map[string]string {
 	return fields
 }
 
-// Serve answers one rank until its connection ends. A rank that never speaks is no error.
+// Serve answers one rank until its connection ends.
 func (p *PMI) Serve(ctx context.Context, rank int, conn io.ReadWriter) error {
 	lines := bufio.NewScanner(conn)
 	lines.Buffer(make([]byte, 64), maxPMILine)
-	begun := false
+	begun, spoke := false, false
 	defer p.leave(fmt.Errorf("waited in MPI for rank %d, which has ended", rank))
 	for lines.Scan() {
 		fields := parsePMI(lines.Text())
 		if !begun && fields["cmd"] != "init" {
 			continue // not MPI: a script's own use of the descriptor
 		}
-		begun = fields["cmd"] != "finalize"
+		begun, spoke = fields["cmd"] != "finalize", true
 		reply, err := p.answer(ctx, fields)
 		if err != nil {
 			return err
@@ -97,6 +100,8 @@ func (p *PMI) Serve(ctx context.Context, rank int, conn io.ReadWriter) error {
 	}
 	if begun {
 		return ErrNotFinalized
+	} else if p.Required && !spoke {
+		return errors.New("never joined the MPI job, so each rank ran alone; this Open MPI needs PMIx: start it with its own mpirun")
 	}
 	return nil
 }

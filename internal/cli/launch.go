@@ -13,8 +13,10 @@ import (
 
 	"github.com/gorun/gorun/internal/cluster"
 	"github.com/gorun/gorun/internal/exit"
+	"github.com/gorun/gorun/internal/hardware"
 	"github.com/gorun/gorun/internal/job"
 	"github.com/gorun/gorun/internal/units"
+	"github.com/gorun/gorun/launcher"
 )
 
 const (
@@ -41,7 +43,6 @@ func fromPET(flag cli.Flag) cli.Flag {
 
 // refusedFlags are torchrun's that gorun cannot honour, each with what to do instead.
 var refusedFlags = map[string]string{
-	"numa-binding":             "bind the ranks with numactl in the program's command",
 	"virtual-local-rank":       "set CUDA_VISIBLE_DEVICES from LOCAL_RANK in the program",
 	"logs-specs":               "use --log-dir, --tee and --redirects",
 	"event-log-handler":        "use --log-json",
@@ -62,6 +63,7 @@ func launchFlags() (flags []cli.Flag) {
 		toggle(nodeFlags, "standalone", "run on this node alone, whatever the environment says"),
 		text(nodeFlags, "local-addr", "", "`HOST` to give this node's ranks as MASTER_ADDR, on node 0"),
 		text(nodeFlags, "max-restarts", "0", "restart the whole job up to `N` times"),
+		text(jobFlags, "numa-binding", "", "bind ranks near their GPUs, by `MODE`: node, or exclusive to share no CPU"),
 		text(nodeFlags, "role", "", "the ranks' ROLE_NAME, as `NAME`"),
 		text(nodeFlags, "monitor-interval", "", "accepted, as `SECONDS`; gorun sees an exit at once"),
 		text(nodeFlags, "start-method", "", "accepted, as `METHOD`; it has no effect on scripts in torchrun either"),
@@ -214,6 +216,21 @@ func readEndpoint(c *cli.Context, slurm *cluster.Slurm, launch *job.Launch) (err
 	}
 	place.Endpoint = net.JoinHostPort(strings.Trim(host, "[]"), strconv.Itoa(cmp.Or(port, cluster.StaticPort)))
 	return nil
+}
+
+// placeRanks counts this node's ranks and, if asked, chooses their CPUs.
+func (in *invocation) placeRanks(c *cli.Context, spec *job.Spec) (err error) {
+	mode := c.String("numa-binding")
+	if spec.Ranks, err = in.node.CountRanks(c.Context, c.String("nproc"), spec.Device, spec.Env); err != nil || mode == "" {
+		return err
+	} else if mode != hardware.BindNode && mode != hardware.BindExclusive {
+		return exit.Usagef("--numa-binding %s: gorun cannot honour it; use node or exclusive", mode)
+	}
+	device, err := in.node.Device(c.Context, spec.Device, spec.Env)
+	if err == nil {
+		spec.CPUs, err = device.NearCPUs(mode, spec.Ranks, launcher.AllowedCPUs(), "/sys")
+	}
+	return err
 }
 
 // agreeOn adds what every job's nodes must agree on to the launch's terms.

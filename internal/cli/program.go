@@ -51,10 +51,7 @@ func (in *invocation) runProgram(c *cli.Context, argv []string, mayBeSlip bool) 
 	if err != nil {
 		return err
 	}
-	if spec.Ranks, err = node.CountRanks(c.Context, c.String("nproc"), spec.Device, spec.Env); err != nil {
-		return err
-	}
-	if err := job.CheckMPI(spec.Path, spec.Ranks > 1 || launch.Place.MaxNodes > 1); err != nil {
+	if err := in.placeRanks(c, &spec.Spec); err != nil {
 		return err
 	}
 	if c.Bool("dry-run") {

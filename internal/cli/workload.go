@@ -104,7 +104,7 @@ func (in *invocation) planWorkload(c *cli.Context, name string) (*job.Workload, 
 	if spec.Params, err = readPairs("--param", c.StringSlice("param")); err != nil {
 		return nil, err
 	}
-	if spec.Ranks, err = in.node.CountRanks(c.Context, c.String("nproc"), spec.Device, spec.Env); err != nil {
+	if err := in.placeRanks(c, &spec.Spec); err != nil {
 		return nil, err
 	}
 	workload, err := in.node.PlanWorkload(c.Context, spec)

@@ -1,6 +1,10 @@
 package hardware
 
 import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/gorun/gorun/internal/probe"
@@ -32,5 +36,25 @@ func TestTheCPUStandsInOnlyWhereThereIsNoGPUToSee(t *testing.T) {
 		if got != c.want {
 			t.Errorf("%+v: %s", c, got)
 		}
+	}
+}
+
+// [pytorch#115305] The devices come in CUDA's order, so CUDA_VISIBLE_DEVICES has been applied already.
+func TestRanksAreBoundNearTheirGPUs(t *testing.T) {
+	sysfs := t.TempDir()
+	for id, cpus := range map[string]string{"0000:1b:00.0": "0-3,8\n", "0000:9a:00.0": "4-7\n"} {
+		dir := filepath.Join(sysfs, "bus/pci/devices", id)
+		if err := errors.Join(os.MkdirAll(dir, 0o755), os.WriteFile(dir+"/local_cpulist", []byte(cpus), 0o644)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	device := &Device{Kind: CUDA, GPUs: []cuda.Device{{PCIBusID: "0000:9A:00.0"}, {PCIBusID: "0000:1B:00.0"}}}
+	for mode, want := range map[string]string{BindNode: "[[4 5 6 7] [2 3 8] [4 5 6 7]]", BindExclusive: "[[4 5] [2 3 8] [6 7]]"} {
+		if got, err := device.NearCPUs(mode, 3, []int{2, 3, 4, 5, 6, 7, 8}, sysfs); err != nil || fmt.Sprint(got) != want {
+			t.Errorf("%s: %v, %v", mode, got, err)
+		}
+	}
+	if got, err := device.NearCPUs(BindNode, 2, []int{4}, sysfs); err == nil {
+		t.Errorf("with no allowed CPU near the second GPU: %v", got)
 	}
 }

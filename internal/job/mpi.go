@@ -5,6 +5,7 @@ import (
 	"debug/elf"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"os"
 	"regexp"
 	"slices"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/gorun/gorun/internal/exit"
 	"github.com/gorun/gorun/launcher"
+	"github.com/gorun/gorun/native"
 	"github.com/gorun/gorun/rendezvous"
 )
 
@@ -36,21 +38,30 @@ type mpiChannels struct {
 	serving  sync.WaitGroup
 }
 
-// CheckMPI refuses an Open MPI program, which would run as so many jobs of one rank, and succeed.
-func CheckMPI(path string, severalRanks bool) error {
+// openMPIEnv returns what makes an Open MPI program speak PMI-1, or nil for any other program.
+// Left alone it wants PMIx, runs as so many jobs of one rank, and succeeds.
+func openMPIEnv(path string, world launcher.World) ([]string, error) {
 	file, err := elf.Open(path)
 	if err != nil {
-		return nil
+		return nil, nil
 	}
 	defer file.Close()
-	if needed, _ := file.ImportedLibraries(); severalRanks && slices.ContainsFunc(needed, openMPILibrary.MatchString) {
-		return exit.Usagef("%s uses Open MPI, which needs PMIx and would run as separate one-rank jobs; start it with Open MPI's mpirun, or build it with MPICH", path)
+	if needed, _ := file.ImportedLibraries(); world.Size == 1 || !slices.ContainsFunc(needed, openMPILibrary.MatchString) {
+		return nil, nil
 	}
-	return nil
+	client, err := native.PMIClient.Path()
+	// Open MPI names its shared memory by the job's id, and takes its 16th bit for a mark of its own.
+	id := 1 + crc32.ChecksumIEEE(fmt.Append(nil, world.RunID, world.Attempt, world.MasterPort))&0x7fff7ffe
+	return []string{fmt.Sprint("FLUX_JOB_ID=", id), "FLUX_PMI_LIBRARY_PATH=" + client}, err
 }
 
-func openMPIChannels(ctx context.Context, stage *stage, spec ProgramSpec, files *launcher.Files) (_ *mpiChannels, err error) {
+func newMPIChannels(ctx context.Context, stage *stage, spec ProgramSpec, files *launcher.Files) (_ *mpiChannels, err error) {
 	world, round := stage.world, spec.Placement.Round
+	forOpenMPI, err := openMPIEnv(spec.Path, world)
+	if err != nil {
+		return nil, err
+	}
+	stage.plan.Env = launcher.MergeEnv(stage.plan.Env, forOpenMPI)
 	m := &mpiChannels{faults: make(chan error, 1), first: world.FirstRank}
 	m.ctx, m.cancel = context.WithCancel(ctx)
 	if world.Nodes == 1 {
@@ -61,6 +72,7 @@ func openMPIChannels(ctx context.Context, stage *stage, spec ProgramSpec, files 
 		m.nodes, err = rendezvous.Dial(ctx, store)
 	}
 	m.server = rendezvous.NewPMI(round, m.nodes)
+	m.server.Required = forOpenMPI != nil
 	for local := 0; err == nil && local < world.LocalSize; local++ {
 		var ours, theirs *os.File
 		if ours, theirs, err = launcher.SocketPair(); err == nil {
@@ -71,7 +83,7 @@ func openMPIChannels(ctx context.Context, stage *stage, spec ProgramSpec, files 
 			"MPI_LOCALRANKID="+strconv.Itoa(local), "MPI_LOCALNRANKS="+strconv.Itoa(world.LocalSize))
 		if _, isSet := launcher.LookupEnv(stage.plan.Env, "OMPI_MCA_ess"); !isSet && world.Size > 1 {
 			// Open MPI 4 behind a script or Python then fails in MPI_Init, instead of running alone.
-			rank.Env = append(rank.Env, "OMPI_MCA_ess=^singleton")
+			rank.Env = append(rank.Env, "OMPI_MCA_ess=^singleton", "OMPI_MCA_schizo=^orte")
 		}
 	}
 	if err != nil {

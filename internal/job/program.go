@@ -114,7 +114,7 @@ func (n *Node) RunProgram(ctx context.Context, spec ProgramSpec, files launcher.
 	if err := a.routeOutput(); err != nil {
 		return ProgramRun{}, err
 	}
-	if a.mpi, err = openMPIChannels(ctx, stage, spec, &files); err != nil {
+	if a.mpi, err = newMPIChannels(ctx, stage, spec, &files); err != nil {
 		return ProgramRun{}, err
 	}
 	defer a.mpi.close()

@@ -28,6 +28,7 @@ CUresult gorun_replay(const struct gorun_launch *launches, size_t count, CUstrea
   X(cuDeviceGet, (CUdevice *a, int b), (a, b))                                                      \
   X(cuDeviceGetName, (char *a, int b, CUdevice c), (a, b, c))                                       \
   X(cuDeviceGetUuid_v2, (CUuuid *a, CUdevice b), (a, b))                                            \
+  X(cuDeviceGetPCIBusId, (char *a, int b, CUdevice c), (a, b, c))                                   \
   X(cuDeviceTotalMem_v2, (size_t *a, CUdevice b), (a, b))                                           \
   X(cuDevicePrimaryCtxRetain, (CUcontext *a, CUdevice b), (a, b))                                   \
   X(cuDevicePrimaryCtxRelease_v2, (CUdevice a), (a))                                                \

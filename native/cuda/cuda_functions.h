@@ -27,6 +27,7 @@
   F(cuDeviceGet, cuDeviceGet, 2000, (CUdevice *device, int ordinal))                                \
   F(cuDeviceGetName, cuDeviceGetName, 2000, (char *name, int size, CUdevice device))                \
   F(cuDeviceGetUuid_v2, cuDeviceGetUuid, 11040, (CUuuid *uuid, CUdevice device))                    \
+  F(cuDeviceGetPCIBusId, cuDeviceGetPCIBusId, 4010, (char *id, int size, CUdevice device))          \
   F(cuDeviceGetAttribute, cuDeviceGetAttribute, 2000,                                               \
     (int *value, CUdevice_attribute attribute, CUdevice device))                                    \
   F(cuDeviceTotalMem_v2, cuDeviceTotalMem, 3020, (size_t *bytes, CUdevice device))                  \

@@ -92,6 +92,8 @@ type Device struct {
 	Name   string `json:"name"`
 	UUID   string `json:"uuid"` // as NVML spells it: GPU-xxxxxxxx-...
 	Memory int64  `json:"memory_bytes"`
+	// PCIBusID is empty for a device that is on no bus.
+	PCIBusID string `json:"pci_bus_id"`
 }
 
 // IsCPU reports whether the device is the CPU driver's.
@@ -130,10 +132,13 @@ func describe(ordinal int) (C.CUdevice, Device, error) {
 		check("cuDeviceGetName", C.gorun_cuDeviceGetName(&name[0], C.int(len(name)), handle)),
 		check("cuDeviceGetUuid", C.gorun_cuDeviceGetUuid_v2(&uuid, handle)),
 		check("cuDeviceTotalMem", C.gorun_cuDeviceTotalMem_v2(&memory, handle)))
+	var bus [32]C.char
+	C.gorun_cuDeviceGetPCIBusId(&bus[0], C.int(len(bus)), handle)
 	id := C.GoBytes(unsafe.Pointer(&uuid), 16)
 	return handle, Device{
-		Name:   C.GoString(&name[0]),
-		UUID:   fmt.Sprintf("GPU-%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:]),
-		Memory: int64(memory),
+		Name:     C.GoString(&name[0]),
+		UUID:     fmt.Sprintf("GPU-%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:]),
+		Memory:   int64(memory),
+		PCIBusID: C.GoString(&bus[0]),
 	}, err
 }

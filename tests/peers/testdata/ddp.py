@@ -1,0 +1,25 @@
+"""An ordinary DDP script. Its last rank fails in each attempt before the one that its argument names."""
+
+import os
+import sys
+
+import torch
+import torch.distributed as dist
+from torch.distributed.elastic.multiprocessing.errors import record
+
+
+@record
+def main():
+    dist.init_process_group("gloo")
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1, bias=False))
+    if dist.get_rank() == dist.get_world_size() - 1 and int(os.environ["TORCHELASTIC_RESTART_COUNT"]) < int(
+        sys.argv[1]
+    ):
+        raise ValueError("planted")
+    model(torch.tensor([[2.0 * dist.get_rank()]])).sum().backward()
+    if dist.get_rank() == 0:
+        print(f"gradient={model.module.weight.grad.item()}")
+    dist.destroy_process_group()
+
+
+main()
