@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"regexp"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -76,13 +74,13 @@ func launcherSpeed(string) {
 	ms = race(3, wallClock(kit.Gorun(), "-n", "4", "--tag-output", "sh", "-c", writer), wallClock(hydra, "-n", "4", "-prepend-rank", "sh", "-c", writer))
 	show("output with prefixes, lines of 100 bytes", "%.0f MB/s; hydra %.0f %s", megabytes*1e3/ms[0], megabytes*1e3/ms[1], against("at least 3×", ms[1] >= 3*ms[0]))
 
-	// The last rank reads the peak memory of its supervisor and of gorun.
-	output := kit.Run(nil, kit.Gorun(), "-n", "256", "sh", "-c", `sleep 1; [ $RANK != 255 ] || grep -h VmHWM /proc/$PPID/status /proc/$(cut -d' ' -f4 /proc/$PPID/stat)/status`)
-	mebibytes := 0.0
-	for _, kilobytes := range regexp.MustCompile(`\d+`).FindAllString(output.Stdout, -1) {
-		mebibytes += must(strconv.ParseFloat(kilobytes, 64)) / 1024
-	}
-	show("peak memory of gorun and its supervisor, 256 ranks", "%.1f MiB %s", mebibytes, against("under 50", mebibytes > 0 && mebibytes < 50))
+	// The last rank reads the memory of its supervisor and of gorun. They are one binary, whose pages
+	// RSS would count twice and PSS counts once; but PSS gives a part to any other gorun that is running.
+	output := kit.Run(nil, kit.Gorun(), "-n", "256", "sh", "-c", `sleep 1; [ $RANK != 255 ] ||
+		sed -En 's/^(Rss|Pss): +/\1=/p' /proc/$PPID/smaps_rollup /proc/$(cut -d' ' -f4 /proc/$PPID/stat)/smaps_rollup`)
+	rss, pss := figures(output, "Rss"), figures(output, "Pss")
+	together := (pss[0] + pss[1]) / 1024
+	show("memory of gorun and its supervisor, 256 ranks", "%.1f MiB of PSS %s; RSS %.1f and %.1f", together, against("under 50", together < 50), rss[1]/1024, rss[0]/1024)
 }
 
 // rendezvousScale has simulated nodes of 8 ranks join, and their ranks meet at a barrier and a gather, on loopback.
