@@ -1,15 +1,17 @@
 MODULE  := github.com/gorun/gorun
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 # go-nvml leaves NVML's symbols undefined until the library is loaded, so they must bind lazily.
-LINK    := -X $(MODULE)/internal/version.release=$(VERSION) -extldflags=-Wl,-z,lazy
+LINK    := -X $(MODULE)/internal/version.release=$(VERSION) \
+           -X $(MODULE)/launcher.companion=../lib/gorun/rank-supervisor -extldflags=-Wl,-z,lazy
 export CGO_ENABLED := 1
 export CGO_CFLAGS  ?= -O2 -g -Wno-deprecated-declarations
 
 .PHONY: fixtures build run test test-peers test-sanitizers test-gpu gpu-kit bench lint check-headers generate clean
 
-# The tag leaves out a Markdown renderer, whose start-up every launch would pay twice.
-build: ## bin/gorun, and its C libraries in lib/gorun
+# The tag leaves out a Markdown renderer, whose start-up every launch would pay.
+build: ## bin/gorun, with its supervisor and C libraries in lib/gorun
 	go build -trimpath -tags urfave_cli_no_docs -ldflags '$(LINK)' -o bin/gorun ./cmd/gorun
+	go build -trimpath -o lib/gorun/rank-supervisor ./cmd/rank-supervisor
 	bin/gorun __libraries lib/gorun
 
 run: build ## the main job

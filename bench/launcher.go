@@ -70,17 +70,18 @@ func launcherSpeed(string) {
 	show("a rank's crash to the job's exit", "%.1f ms; hydra %.1f %s", ms[0], ms[1], against("at most 2×", ms[0] <= 2*ms[1]))
 
 	const megabytes = 4 * 25
-	writer := "yes " + strings.Repeat("x", 99) + " | head -c 25000000"
-	ms = race(3, wallClock(kit.Gorun(), "-n", "4", "--tag-output", "sh", "-c", writer), wallClock(hydra, "-n", "4", "-prepend-rank", "sh", "-c", writer))
+	lines := must(os.CreateTemp("", "gorun-bench-"))
+	defer os.Remove(lines.Name())
+	must(lines.WriteString(strings.Repeat(strings.Repeat("x", 99)+"\n", 250_000)))
+	must(0, lines.Close())
+	ms = race(5, wallClock(kit.Gorun(), "-n", "4", "--tag-output", "cat", lines.Name()), wallClock(hydra, "-n", "4", "-prepend-rank", "cat", lines.Name()))
 	show("output with prefixes, lines of 100 bytes", "%.0f MB/s; hydra %.0f %s", megabytes*1e3/ms[0], megabytes*1e3/ms[1], against("at least 3×", ms[1] >= 3*ms[0]))
 
-	// The last rank reads the memory of its supervisor and of gorun. They are one binary, whose pages
-	// RSS would count twice and PSS counts once; but PSS gives a part to any other gorun that is running.
-	output := kit.Run(nil, kit.Gorun(), "-n", "256", "sh", "-c", `sleep 1; [ $RANK != 255 ] ||
-		sed -En 's/^(Rss|Pss): +/\1=/p' /proc/$PPID/smaps_rollup /proc/$(cut -d' ' -f4 /proc/$PPID/stat)/smaps_rollup`)
-	rss, pss := figures(output, "Rss"), figures(output, "Pss")
-	together := (pss[0] + pss[1]) / 1024
-	show("memory of gorun and its supervisor, 256 ranks", "%.1f MiB of PSS %s; RSS %.1f and %.1f", together, against("under 50", together < 50), rss[1]/1024, rss[0]/1024)
+	// The last rank reads the peak memory of its supervisor and of gorun.
+	peaks := figures(kit.Run(nil, kit.Gorun(), "-n", "256", "sh", "-c", `sleep 1; [ $RANK != 255 ] ||
+		sed -En 's/^VmHWM:\s+/peak=/p' /proc/$PPID/status /proc/$(cut -d' ' -f4 /proc/$PPID/stat)/status`), "peak")
+	together := (peaks[0] + peaks[1]) / 1024
+	show("peak RSS of gorun and its supervisor, 256 ranks", "%.1f MiB %s", together, against("under 50", together < 50))
 }
 
 // rendezvousScale has simulated nodes of 8 ranks join, and their ranks meet at a barrier and a gather, on loopback.

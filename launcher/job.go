@@ -1,7 +1,7 @@
 // Package launcher runs a set of processes as one job: specs go in, and an outcome comes out.
 //
-// The processes are children of a supervisor, which is the calling program run again; so main must
-// begin with [SuperviseIfAsked]. The supervisor is a subreaper in a session of its own. It kills its
+// The processes are children of a supervisor, which may be the calling program run again; so main
+// must begin with [SuperviseIfAsked]. The supervisor is a subreaper in a session of its own. It kills its
 // whole tree when the job ends or the caller dies, and the caller does the same if the supervisor
 // dies. That is how nothing outlives a SIGKILL, without root.
 package launcher
@@ -13,6 +13,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -118,7 +119,7 @@ func Start(plan Plan, files Files) (*Job, error) {
 	}
 	defer theirs.Close()
 	supervisor := &exec.Cmd{
-		Path:        "/proc/self/exe",
+		Path:        supervisorPath(),
 		Args:        []string{supervisorName},
 		Stdout:      files.Stdout,
 		Stderr:      files.Stderr,
@@ -143,6 +144,19 @@ func Start(plan Plan, files Files) (*Job, error) {
 	go j.follow()
 	j.send(command{Plan: &plan, HasChannels: len(files.Channels) > 0})
 	return j, nil
+}
+
+// companion is the path, from the executable's directory, of a program that is only the supervisor.
+// The Makefile sets it through the linker, so that it is used only where both were built together.
+var companion string
+
+func supervisorPath() string {
+	if executable, err := os.Executable(); err == nil && companion != "" {
+		if path, err := exec.LookPath(filepath.Join(filepath.Dir(executable), companion)); err == nil {
+			return path
+		}
+	}
+	return "/proc/self/exe"
 }
 
 // SocketPair returns two connected sockets: one that the caller can give deadlines and close during
