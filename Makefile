@@ -18,7 +18,7 @@ run: build ## the main job
 	bin/gorun --nproc 8 combined --interposer optimized
 
 test: build fixtures ## all that needs neither a GPU nor another launcher
-	GORUN_KIT_BUILT=1 go test -trimpath -count=1 ./...
+	GORUN_KIT_BUILT=1 go test -trimpath -count=1 -p 1 ./...
 	go test -trimpath -count=1 -race -short ./launcher ./rendezvous
 
 test-peers: build ## needs PyTorch, MPICH, Open MPI, Slurm, iproute2 and root

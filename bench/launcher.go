@@ -63,10 +63,10 @@ func launcherSpeed(string) {
 		show("start and reap "+c.ranks+" ranks", "%.1f ms; hydra %.1f; %.2f× %s", ms[0], ms[1], ms[0]/ms[1], against(fmt.Sprintf("at most %g×", c.limit), ms[0] <= c.limit*ms[1]))
 	}
 	if _, err := exec.LookPath("torchrun"); err == nil {
-		ms := race(3, wallClock(kit.Gorun(), "-n", "8", "/bin/true"), wallClock("torchrun", "--master-addr", "127.0.0.1", "--nproc-per-node", "8", "--no-python", "/bin/true"))
+		ms := race(5, wallClock(kit.Gorun(), "-n", "8", "/bin/true"), wallClock("torchrun", "--master-addr", "127.0.0.1", "--nproc-per-node", "8", "--no-python", "/bin/true"))
 		show("the same 8 beside torchrun", "%.1f ms; torchrun %.0f; %.0f× faster %s", ms[0], ms[1], ms[1]/ms[0], against("at least 80×", ms[1] >= 80*ms[0]))
 	}
-	ms := race(11, afterCrash(kit.Gorun()), afterCrash(hydra))
+	ms := race(21, afterCrash(kit.Gorun()), afterCrash(hydra))
 	show("a rank's crash to the job's exit", "%.1f ms; hydra %.1f %s", ms[0], ms[1], against("at most 2×", ms[0] <= 2*ms[1]))
 
 	const megabytes = 4 * 25

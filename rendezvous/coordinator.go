@@ -41,9 +41,10 @@ type coordinator struct {
 
 type member struct {
 	Application
-	link  *link
-	port  *int // set while it is ready
-	place int  // in the running attempt, or -1
+	link    *link
+	port    *int    // set while it is ready
+	place   int     // in the running attempt, or -1
+	leaving *Ending // its own verdict, if a signal is taking it out of a job that can go on
 }
 
 // attend serves one node until its link ends.
@@ -125,8 +126,20 @@ func (c *coordinator) hear(m *member, n notice) {
 	if n.Ready != nil {
 		m.port = n.Ready
 	}
-	if n.Ending != nil && slices.Contains(c.members, m) {
+	if !slices.Contains(c.members, m) {
+		return
+	}
+	// A scheduler takes a node from an elastic job by signalling it, which must not end the others.
+	if n.Ending != nil && n.Ending.Signal != 0 && !m.Hosting && c.host.MinNodes < c.host.MaxNodes {
+		m.leaving = n.Ending
+		n.Ending = &Ending{Status: m.leaving.Status, Message: fmt.Sprintf("the node on %s was %s", m.Host, m.leaving.Message)}
+	}
+	if n.Ending != nil && (m.place >= 0 || n.Ending.Final) {
 		c.end(m, *n.Ending)
+	}
+	if m.leaving != nil && m.port != nil {
+		m.link.send(notice{Verdict: m.leaving})
+		c.members = slices.DeleteFunc(c.members, func(other *member) bool { return other == m })
 	}
 }
 

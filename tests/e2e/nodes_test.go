@@ -124,22 +124,27 @@ func TestAWorkloadRunsAcrossNodes(t *testing.T) {
 
 func TestAnElasticJobFollowsItsNodes(t *testing.T) {
 	t.Setenv("GORUN_TOKEN", "elastic")
-	log := filepath.Join(t.TempDir(), "log")
-	args := []string{"--nnodes", "1:2", "--max-restarts", "1", "--rdzv-endpoint", "127.0.0.1:" + freePort(t), "--rdzv-conf", "last_call_timeout=0", "sh", "-c",
-		fmt.Sprintf(`[ $RANK = 0 ] && printf $WORLD_SIZE >> %q; [ $TORCHELASTIC_RESTART_COUNT = 2 ] || sleep 600`, log)}
-	logged := func(want string) {
-		eventually(t, "world sizes "+want, func() bool { text, _ := os.ReadFile(log); return string(text) == want })
-	}
-	first := startGorun(t, args...)
-	logged("1")
-	second := startGorun(t, args...)
-	logged("12")
-	_ = second.Process.Signal(syscall.SIGSTOP) // to the other node this is a partition
-	logged("121")
-	_ = second.Process.Kill()
-	_ = second.Wait()
-	if err := first.Wait(); err != nil || !strings.Contains(first.stderr.String(), "lost node 1") {
-		t.Errorf("%v: %s", err, &first.stderr)
+	// To the other node a stopped one looks like a partition.
+	for signal, cause := range map[syscall.Signal]string{syscall.SIGSTOP: "lost node 1", syscall.SIGTERM: "was stopped by SIGTERM"} {
+		log := filepath.Join(t.TempDir(), "log")
+		args := []string{"--nnodes", "1:2", "--max-restarts", "1", "--rdzv-endpoint", "127.0.0.1:" + freePort(t), "--rdzv-conf", "last_call_timeout=0", "sh", "-c",
+			fmt.Sprintf(`[ $RANK = 0 ] && printf $WORLD_SIZE >> %q; [ $TORCHELASTIC_RESTART_COUNT = 2 ] || sleep 600`, log)}
+		logged := func(want string) {
+			eventually(t, "world sizes "+want, func() bool { text, _ := os.ReadFile(log); return string(text) == want })
+		}
+		first := startGorun(t, args...)
+		logged("1")
+		second := startGorun(t, args...)
+		logged("12")
+		_ = second.Process.Signal(signal)
+		logged("121")
+		if err := first.Wait(); err != nil || !strings.Contains(first.stderr.String(), cause) {
+			t.Errorf("%v: %s", err, &first.stderr)
+		}
+		_ = second.Process.Signal(syscall.SIGCONT)
+		if err := second.Wait(); err == nil {
+			t.Errorf("the node that left after %v succeeded", signal)
+		}
 	}
 }
 
