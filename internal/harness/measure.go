@@ -29,6 +29,7 @@ const (
 type Goal struct {
 	Steps    int
 	Duration time.Duration
+	WarmUp   time.Duration // the least warm-up
 }
 
 // Measurement is one case being measured.
@@ -51,7 +52,7 @@ func (s *Session) Begin(ctx context.Context, name string, goal Goal) (*Measureme
 		gpus = append(gpus, d.GPU)
 	}
 	m := &Measurement{session: s, name: name, goal: goal, records: make([]record, len(s.drivers)), recorder: s.config.NVML.Recorder(gpus)}
-	warmUp := cmp.Or(min(goal.Duration/10, longestWarmUp), usualWarmUp)
+	warmUp := max(cmp.Or(min(goal.Duration/10, longestWarmUp), usualWarmUp), goal.WarmUp)
 	for steps, spent := 1, time.Duration(0); spent < warmUp && steps <= MaxSteps; steps = min(4*steps, m.stepsIn(warmUp-spent)) {
 		took, err := m.run(ctx, steps, false)
 		if err != nil {
@@ -79,6 +80,9 @@ func (m *Measurement) Progress() float64 {
 	}
 	return min(done, 1)
 }
+
+// MeanStep returns the mean time of all the steps measured so far.
+func (m *Measurement) MeanStep() time.Duration { return m.elapsed / time.Duration(max(1, m.steps)) }
 
 // Batch measures about span's worth of steps, but at least one and no more than the goal needs.
 // It returns their mean time.

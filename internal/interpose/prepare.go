@@ -105,7 +105,10 @@ func (s *Setup) Probe(ctx context.Context, env []string, deviceMemory int64, scr
 		question = probe.LookupsAndCap
 	}
 	report, err := probe.Ask(ctx, question, launcher.MergeEnv(env, s.Env), scratch)
-	if err == nil && report.Error != "" {
+	if report.OutOfMemory {
+		return false, nil, exit.Usagef("under %s not even a CUDA context can fit in %s (%s); raise --gpu-memory, or free the GPU",
+			s.plugin.Plugin, units.FormatSize(s.limits.MemoryBytes), report.Error)
+	} else if err == nil && report.Error != "" {
 		err = errors.New(report.Error)
 	}
 	if err != nil {

@@ -41,6 +41,8 @@ type Report struct {
 	Error       string
 	// NoDevice says that the error was a missing driver or a driver without a device.
 	NoDevice bool
+	// OutOfMemory says that it was a refusal of memory.
+	OutOfMemory bool
 }
 
 // Ask runs the probe in the environment.
@@ -82,7 +84,7 @@ func Answer(question Question) error {
 	var report Report
 	if err := report.fill(question); err != nil {
 		failed, isCall := errors.AsType[*cuda.Error](err)
-		report.Error = err.Error()
+		report.Error, report.OutOfMemory = err.Error(), isCall && failed.Code == cuda.OutOfMemory
 		report.NoDevice = errors.Is(err, cuda.ErrNoDriver) || (isCall && (failed.Code == cuda.NoDevice || failed.Code == cuda.StubLibrary))
 	}
 	return json.NewEncoder(os.NewFile(3, "answer")).Encode(report)

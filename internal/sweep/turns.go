@@ -16,6 +16,8 @@ const (
 	// A turn is long enough that the caches which another variant left cold matter little.
 	shortestTurn = 5 * time.Millisecond
 	longestTurn  = 100 * time.Millisecond
+	// throttledWarmUp uses up the burst that a compute limit allows a job which has been idle.
+	throttledWarmUp = 300 * time.Millisecond
 	// contextBytes is a generous figure for what a GPU context and NCCL take, for each rank.
 	contextBytes = 1 << 30
 )
@@ -68,8 +70,12 @@ func (r *runner) measureCase(ctx context.Context, name string, contenders []*con
 	failed := func(c *contender) bool { return c.Error != "" }
 	contenders = slices.DeleteFunc(contenders, func(c *contender) bool { return failed(c) || c.run.Skip(name) })
 	for _, c := range contenders {
+		goal := r.goal
+		if c.spec.Limits.ComputePercent != 0 {
+			goal.WarmUp = throttledWarmUp
+		}
 		var err error
-		c.measurement, err = c.run.Begin(ctx, name, r.goal)
+		c.measurement, err = c.run.Begin(ctx, name, goal)
 		c.fail(err)
 	}
 	for playing := slices.Clone(contenders); len(playing) > 0; {
@@ -83,6 +89,9 @@ func (r *runner) measureCase(ctx context.Context, name string, contenders []*con
 		}
 	}
 	for _, c := range slices.DeleteFunc(contenders, failed) {
+		if r.Manifest.Cells[c.Cell].ComputePercent != 0 { // holds are the point, so no turn may be left out
+			c.Values[name] = []float64{float64(c.measurement.MeanStep()) / float64(time.Millisecond)}
+		}
 		measured, err := c.measurement.Finish(ctx, true)
 		if err == nil {
 			err = c.run.Add(measured)
