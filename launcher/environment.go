@@ -12,6 +12,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// ForwardedSignals lists the signals that reach the ranks, as torchrun writes such a list.
+const ForwardedSignals = "SIGTERM,SIGINT,SIGHUP,SIGQUIT,SIGUSR1,SIGUSR2"
+
 // World is a node's place in a job, from which each rank's environment follows.
 type World struct {
 	Size, LocalSize      int
@@ -41,7 +44,7 @@ func (w World) Env(localRank int, base []string) []string {
 		"TORCHELASTIC_RUN_ID=" + w.RunID,
 		"TORCHELASTIC_RESTART_COUNT=" + strconv.Itoa(w.Attempt),
 		"TORCHELASTIC_MAX_RESTARTS=" + strconv.Itoa(w.MaxRestarts),
-		"TORCHELASTIC_SIGNALS_TO_HANDLE=SIGTERM,SIGINT,SIGHUP,SIGQUIT,SIGUSR1,SIGUSR2",
+		"TORCHELASTIC_SIGNALS_TO_HANDLE=" + ForwardedSignals,
 		"TORCHELASTIC_USE_AGENT_STORE=False", // rank 0 hosts torch's own store, whose protocol is private
 	}
 	if _, isSet := LookupEnv(base, "TORCH_NCCL_ASYNC_ERROR_HANDLING"); !isSet {

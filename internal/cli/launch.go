@@ -24,14 +24,17 @@ const (
 	maxNodes  = 1 << 16
 )
 
+func petVariable(flag string) string {
+	return "PET_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
+
 // fromPET lets a flag of torchrun's be given as torchrun's variable too. The command line wins.
 func fromPET(flag cli.Flag) cli.Flag {
-	names := flag.Names()
-	name := names[0]
+	name := flag.Names()[0]
 	if name == "nproc" {
 		name = "nproc-per-node"
 	}
-	variables := []string{"PET_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))}
+	variables := []string{petVariable(name)}
 	switch f := flag.(type) {
 	case *cli.StringFlag:
 		f.EnvVars = variables
@@ -78,12 +81,13 @@ func launchFlags() (flags []cli.Flag) {
 
 func checkTorchrunOnly(c *cli.Context) error {
 	for name, advice := range refusedFlags {
-		if variable := "PET_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_")); os.Getenv(variable) != "" && os.Getenv(variable) != "0" {
+		if variable := petVariable(name); os.Getenv(variable) != "" && os.Getenv(variable) != "0" {
 			return exit.Usagef("gorun cannot honour %s; unset it, and %s", variable, advice)
 		}
 	}
+	forwarded := strings.Split(launcher.ForwardedSignals, ",")
 	for _, name := range readList([]string{cmp.Or(c.String("signals-to-handle"), "SIGTERM")}) {
-		if forwarded := []string{"SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2"}; !slices.Contains(forwarded, name) {
+		if !slices.Contains(forwarded, name) {
 			return exit.Usagef("--signals-to-handle: gorun does not forward %q; it always forwards %s", name, strings.Join(forwarded, ", "))
 		}
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/gorun/gorun/internal/cluster"
 	"github.com/gorun/gorun/internal/exit"
 	"github.com/gorun/gorun/internal/job"
 	"github.com/gorun/gorun/internal/units"
@@ -129,7 +130,7 @@ func (in *invocation) showProgram(ctx context.Context, spec job.ProgramSpec, lau
 		host := launch.Place.Endpoint[:strings.LastIndexByte(launch.Place.Endpoint, ':')]
 		spec.Placement.World = launcher.World{
 			Size: nodes * spec.Ranks, LocalSize: spec.Ranks, FirstRank: index * spec.Ranks, Node: index, Nodes: nodes,
-			MasterAddr: strings.Trim(host, "[]"), MasterPort: cmp.Or(launch.MasterPort, 29500), RunID: launch.RunID, Role: launch.Role,
+			MasterAddr: strings.Trim(host, "[]"), MasterPort: cmp.Or(launch.MasterPort, cluster.StaticPort), RunID: launch.RunID, Role: launch.Role,
 		}
 	}
 	spec.MPS = false // a dry run starts no daemon

@@ -130,9 +130,9 @@ func conclude(ctx context.Context, members membership, verdict error, grace time
 		return verdict
 	}
 	own := endingOf(verdict)
-	last, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), grace+5*time.Second, own)
-	defer cancel()
 	if _, alone := members.(*solo); !alone {
+		last, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), grace+5*time.Second, own)
+		defer cancel()
 		members.Fail(*own)
 		_, verdict = members.Next(last, 0, nil)
 	}
