@@ -56,8 +56,8 @@ lint: ## needs golangci-lint, ruff, mypy and MPICH
 
 generate: ## needs buf and clang. PTX 6.4 for sm_75 runs on a T4 and all that came after.
 	cd plugins/pluginpb && buf generate
-	clang -x cuda --cuda-device-only -nocudainc -nocudalib --cuda-gpu-arch=sm_75 \
-		-Xclang -target-feature -Xclang +ptx64 -O3 -S -o native/kernels/rvq.ptx native/kernels/rvq.c
+	for source in native/kernels/*.c; do clang -x cuda --cuda-device-only -nocudainc -nocudalib --cuda-gpu-arch=sm_75 \
+		-Xclang -target-feature -Xclang +ptx64 -O3 -S -o $${source%.c}.ptx $$source || exit; done
 
 # C programs and libraries for the tests and benchmarks.
 FIXTURE_FLAGS := -std=gnu11 -O3 -g -D_GNU_SOURCE -pthread

@@ -2,7 +2,7 @@ package plugins
 
 import (
 	"context"
-	"time"
+	"fmt"
 
 	"github.com/gorun/gorun/rendezvous"
 )
@@ -37,6 +37,10 @@ type Plan struct {
 	Skipped map[string]string
 	// DeviceBytes is what one rank will allocate, so that a job that cannot fit is refused at once.
 	DeviceBytes int64
+	// Cases, if not empty, replaces the job's cases: with one for each of a range of sizes, say.
+	Cases []string
+	// Steps, if not zero, is how many to measure when the user gives neither --steps nor --duration.
+	Steps int
 }
 
 // Rank is one process's place in the job.
@@ -51,8 +55,10 @@ type Rank struct {
 	// Store reaches the other ranks. Do not use it inside a step.
 	Store *rendezvous.Client
 
-	cleanups []func() error
-	counters map[string]func() uint64
+	cleanups   []func() error
+	counters   map[string]func() uint64
+	peakMemory func() int64
+	profiler   Profiler
 }
 
 // Defer adds a clean-up. They run in reverse order at teardown, after a failed Setup too.
@@ -66,6 +72,13 @@ func (r *Rank) Counter(name string, total func() uint64) {
 	r.counters[name] = total
 }
 
+// TrackMemory has results give each phase's peak of device memory. The function returns the most
+// bytes that the rank has held since its last call, and must be quick. Package device sets it.
+func (r *Rank) TrackMemory(peak func() int64) { r.peakMemory = peak }
+
+// ProfileWith makes the rank traceable. Package device sets it.
+func (r *Rank) ProfileWith(profiler Profiler) { r.profiler = profiler }
+
 // Case is one thing that a workload measures.
 type Case struct {
 	// Step does one step, and returns once the device has finished it. All of the call is timed.
@@ -75,28 +88,23 @@ type Case struct {
 	Align func() error
 	// Verify is optional. It checks the last step's answer, untimed; an error fails the run.
 	Verify func(context.Context) error
+	// Work is optional. With it, results give the share of the GPU's peak that the step reaches.
+	Work Work
 }
 
-// Names of phases that gorun interprets. Stragglers are found by the time spent computing, since a
-// collective makes every rank's whole step equally long.
-const (
-	Compute       = "compute"
-	Communication = "communication"
-)
-
-// Step is the step being timed.
-type Step struct {
-	index, count int
-	mark         time.Time
-	phases       map[string][]int64
+// Work is the arithmetic of one rank's step.
+type Work struct {
+	FLOPs float64 // what the model needs
+	// RecomputedFLOPs is what is done again besides, as in activation checkpointing.
+	RecomputedFLOPs float64
+	// Precision is fp64, fp32, tf32, fp16, bf16 or fp8. Empty is fp32.
+	Precision string
 }
 
-// EndPhase adds the time since the step began, or since the last phase ended, to the named phase.
-func (s *Step) EndPhase(name string) {
-	now := time.Now()
-	if s.phases[name] == nil {
-		s.phases[name] = make([]int64, s.count)
-	}
-	s.phases[name][s.index] += int64(now.Sub(s.mark))
-	s.mark = now
+// WrongValues is an error for Verify that also tells results how many values were wrong.
+type WrongValues struct {
+	Count int64
+	First string // describes one of them
 }
+
+func (w *WrongValues) Error() string { return fmt.Sprintf("%s (%d wrong in all)", w.First, w.Count) }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -47,7 +46,7 @@ func (s *workloadServer) Plan(_ context.Context, job *pluginpb.Job) (*pluginpb.W
 	if err != nil {
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
-	return &pluginpb.WorkloadPlan{Params: plan.Params, Skipped: plan.Skipped, DeviceBytes: plan.DeviceBytes}, nil
+	return &pluginpb.WorkloadPlan{Params: plan.Params, Skipped: plan.Skipped, DeviceBytes: plan.DeviceBytes, Cases: plan.Cases, Steps: int64(plan.Steps)}, nil
 }
 
 func (s *workloadServer) Setup(ctx context.Context, request *pluginpb.SetupRequest) (*pluginpb.SetupResponse, error) {
@@ -73,12 +72,16 @@ func (s *workloadServer) Setup(ctx context.Context, request *pluginpb.SetupReque
 	if s.cases, err = s.workload.Setup(ctx, s.rank); err != nil {
 		return nil, err
 	}
+	response := &pluginpb.SetupResponse{Work: map[string]*pluginpb.Work{}}
 	for _, name := range job.Cases {
-		if _, err := s.find(name); err != nil {
+		c, err := s.find(name)
+		if err != nil {
 			return nil, err
+		} else if c.Work != (Work{}) {
+			response.Work[name] = &pluginpb.Work{Flops: c.Work.FLOPs, RecomputedFlops: c.Work.RecomputedFLOPs, Precision: c.Work.Precision}
 		}
 	}
-	return &pluginpb.SetupResponse{}, nil
+	return response, nil
 }
 
 func (s *workloadServer) find(name string) (Case, error) {
@@ -89,41 +92,45 @@ func (s *workloadServer) find(name string) (Case, error) {
 }
 
 func (s *workloadServer) Run(ctx context.Context, request *pluginpb.RunRequest) (*pluginpb.RunResponse, error) {
-	c, err := s.find(request.GetCase())
-	if err != nil {
-		return nil, err
-	}
-	step := Step{count: int(request.GetSteps()), phases: map[string][]int64{}}
-	response := &pluginpb.RunResponse{StepNs: make([]int64, step.count), Counters: map[string]int64{}}
 	if request.Cpu != nil {
 		defer stayOn(int(request.GetCpu()))()
 	}
-	if c.Align != nil {
-		if err := c.Align(); err != nil {
+	b, err := s.beginBatch(request.GetCase(), request.GetSteps(), request.GetDelayNs())
+	if err != nil {
+		return nil, err
+	}
+	for range request.GetSteps() {
+		if err := b.next(ctx); err != nil {
 			return nil, err
 		}
 	}
-	for name, total := range s.rank.counters {
-		response.Counters[name] = -int64(total())
+	return b.response(), nil
+}
+
+func (s *workloadServer) beginBatch(name string, steps, delayNS int64) (*batch, error) {
+	c, err := s.find(name)
+	if err == nil && c.Align != nil {
+		err = c.Align()
 	}
-	for ; step.index < step.count; step.index++ {
-		if err := ctx.Err(); err != nil {
-			return nil, err
-		}
-		start := time.Now()
-		step.mark = start
-		if err := c.Step(&step); err != nil {
-			return nil, err
-		}
-		response.StepNs[step.index] = int64(time.Since(start))
+	if err != nil {
+		return nil, err
 	}
-	for name, total := range s.rank.counters {
-		response.Counters[name] += int64(total())
+	return newBatch(s.rank, name, c, int(steps), time.Duration(delayNS)), nil
+}
+
+func (s *workloadServer) Trace(ctx context.Context, request *pluginpb.TraceRequest) (*pluginpb.TraceResponse, error) {
+	if s.rank == nil || s.rank.profiler == nil {
+		return nil, status.Error(codes.Unimplemented, "it opens no device through gorun's SDK")
 	}
-	for _, name := range slices.Sorted(maps.Keys(step.phases)) {
-		response.Phases = append(response.Phases, &pluginpb.Phase{Name: name, StepNs: step.phases[name]})
+	b, err := s.beginBatch(request.GetCase(), request.GetSteps()+1, request.GetDelayNs())
+	if err != nil {
+		return nil, err
 	}
-	return response, nil
+	warnings, err := s.rank.profiler.Trace(ctx, Trace{
+		Path: request.GetPath(), Steps: int(request.GetSteps()), MaxEvents: int(request.GetMaxEvents()),
+		ClockOffset: time.Duration(request.GetClockOffsetNs()),
+	}, func() error { return b.next(ctx) })
+	return &pluginpb.TraceResponse{Warnings: warnings}, err
 }
 
 // stayOn binds the calling thread alone, so that NCCL's threads and Verify keep the other CPUs.
@@ -141,7 +148,11 @@ func (s *workloadServer) Verify(ctx context.Context, request *pluginpb.VerifyReq
 	if err != nil || c.Verify == nil {
 		return &pluginpb.VerifyResponse{}, err
 	}
-	return &pluginpb.VerifyResponse{Checked: true}, c.Verify(ctx)
+	err = c.Verify(ctx)
+	if wrong, isCounted := errors.AsType[*WrongValues](err); isCounted {
+		return &pluginpb.VerifyResponse{Checked: true, Wrong: err.Error(), WrongValues: wrong.Count}, nil
+	}
+	return &pluginpb.VerifyResponse{Checked: true}, err
 }
 
 func (s *workloadServer) Teardown(context.Context, *pluginpb.TeardownRequest) (*pluginpb.TeardownResponse, error) {

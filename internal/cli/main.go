@@ -105,7 +105,7 @@ func (in *invocation) needNode() (node *job.Node, err error) {
 }
 
 func (in *invocation) commands() []*cli.Command {
-	return []*cli.Command{in.listCommand(), in.doctorCommand(), in.sweepCommand(), in.reportCommand(), in.compareCommand()}
+	return slices.Concat([]*cli.Command{in.listCommand(), in.doctorCommand()}, in.measuringCommands(), in.readingCommands())
 }
 
 // dispatch decides what the first word is. urfave/cli cannot: it has no flags that go on either side

@@ -21,6 +21,11 @@ import (
 
 var formatByExtension = map[string]string{".md": "markdown", ".csv": "csv", ".json": "json", ".html": "html"}
 
+// readingCommands are those that only read what was measured before.
+func (in *invocation) readingCommands() []*cli.Command {
+	return []*cli.Command{in.reportCommand(), in.compareCommand()}
+}
+
 func (in *invocation) reportCommand() *cli.Command {
 	return &cli.Command{
 		Name: "report", Usage: "show a saved sweep", UsageText: "gorun report DIR [flags]", Action: in.reportSweep,

@@ -31,6 +31,11 @@ func budgetFlag() cli.Flag {
 	return text(outputFlags, "max-overhead", "", "gate: exit 1 if an interval is over `PERCENT`, and 3 if the data cannot decide")
 }
 
+// measuringCommands are those that run many jobs and compare them.
+func (in *invocation) measuringCommands() []*cli.Command {
+	return []*cli.Command{in.sweepCommand()}
+}
+
 func (in *invocation) sweepCommand() *cli.Command {
 	return &cli.Command{
 		Name: "sweep", Usage: "compare interposers, and say which differences are real", Action: in.sweep,

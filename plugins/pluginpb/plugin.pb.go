@@ -386,6 +386,8 @@ type WorkloadPlan struct {
 	Params        map[string]string      `protobuf:"bytes,1,rep,name=params,proto3" json:"params,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`   // values that replace the job's
 	Skipped       map[string]string      `protobuf:"bytes,2,rep,name=skipped,proto3" json:"skipped,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"` // cases with nothing to measure, and why
 	DeviceBytes   int64                  `protobuf:"varint,3,opt,name=device_bytes,json=deviceBytes,proto3" json:"device_bytes,omitempty"`                                               // what one rank will allocate
+	Cases         []string               `protobuf:"bytes,4,rep,name=cases,proto3" json:"cases,omitempty"`                                                                               // if any, they replace the job's: one for each of a range of sizes, say
+	Steps         int64                  `protobuf:"varint,5,opt,name=steps,proto3" json:"steps,omitempty"`                                                                              // how many to measure if the user gives neither steps nor a duration; 0 leaves it to gorun
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -437,6 +439,20 @@ func (x *WorkloadPlan) GetSkipped() map[string]string {
 func (x *WorkloadPlan) GetDeviceBytes() int64 {
 	if x != nil {
 		return x.DeviceBytes
+	}
+	return 0
+}
+
+func (x *WorkloadPlan) GetCases() []string {
+	if x != nil {
+		return x.Cases
+	}
+	return nil
+}
+
+func (x *WorkloadPlan) GetSteps() int64 {
+	if x != nil {
+		return x.Steps
 	}
 	return 0
 }
@@ -551,6 +567,7 @@ func (x *SetupRequest) GetStoreScope() string {
 
 type SetupResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	Work          map[string]*Work       `protobuf:"bytes,1,rep,name=work,proto3" json:"work,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"` // for the cases that declare it
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -585,18 +602,87 @@ func (*SetupResponse) Descriptor() ([]byte, []int) {
 	return file_plugin_proto_rawDescGZIP(), []int{6}
 }
 
+func (x *SetupResponse) GetWork() map[string]*Work {
+	if x != nil {
+		return x.Work
+	}
+	return nil
+}
+
+// The arithmetic of one rank's step.
+type Work struct {
+	state           protoimpl.MessageState `protogen:"open.v1"`
+	Flops           float64                `protobuf:"fixed64,1,opt,name=flops,proto3" json:"flops,omitempty"`                                            // what the model needs
+	RecomputedFlops float64                `protobuf:"fixed64,2,opt,name=recomputed_flops,json=recomputedFlops,proto3" json:"recomputed_flops,omitempty"` // what is done again besides, as in activation checkpointing
+	Precision       string                 `protobuf:"bytes,3,opt,name=precision,proto3" json:"precision,omitempty"`                                      // fp64, fp32, tf32, fp16, bf16 or fp8; empty is fp32
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *Work) Reset() {
+	*x = Work{}
+	mi := &file_plugin_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Work) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Work) ProtoMessage() {}
+
+func (x *Work) ProtoReflect() protoreflect.Message {
+	mi := &file_plugin_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Work.ProtoReflect.Descriptor instead.
+func (*Work) Descriptor() ([]byte, []int) {
+	return file_plugin_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Work) GetFlops() float64 {
+	if x != nil {
+		return x.Flops
+	}
+	return 0
+}
+
+func (x *Work) GetRecomputedFlops() float64 {
+	if x != nil {
+		return x.RecomputedFlops
+	}
+	return 0
+}
+
+func (x *Work) GetPrecision() string {
+	if x != nil {
+		return x.Precision
+	}
+	return ""
+}
+
 type RunRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Case          string                 `protobuf:"bytes,1,opt,name=case,proto3" json:"case,omitempty"`
 	Steps         int64                  `protobuf:"varint,2,opt,name=steps,proto3" json:"steps,omitempty"`
-	Cpu           *int32                 `protobuf:"varint,3,opt,name=cpu,proto3,oneof" json:"cpu,omitempty"` // a CPU to keep the stepping thread on, for these steps
+	Cpu           *int32                 `protobuf:"varint,3,opt,name=cpu,proto3,oneof" json:"cpu,omitempty"`                  // a CPU to keep the stepping thread on, for these steps
+	DelayNs       int64                  `protobuf:"varint,4,opt,name=delay_ns,json=delayNs,proto3" json:"delay_ns,omitempty"` // a planted wait at the start of each step, timed, and added to the phase "compute"
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RunRequest) Reset() {
 	*x = RunRequest{}
-	mi := &file_plugin_proto_msgTypes[7]
+	mi := &file_plugin_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -608,7 +694,7 @@ func (x *RunRequest) String() string {
 func (*RunRequest) ProtoMessage() {}
 
 func (x *RunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[7]
+	mi := &file_plugin_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -621,7 +707,7 @@ func (x *RunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunRequest.ProtoReflect.Descriptor instead.
 func (*RunRequest) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{7}
+	return file_plugin_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *RunRequest) GetCase() string {
@@ -645,18 +731,26 @@ func (x *RunRequest) GetCpu() int32 {
 	return 0
 }
 
+func (x *RunRequest) GetDelayNs() int64 {
+	if x != nil {
+		return x.DelayNs
+	}
+	return 0
+}
+
 type RunResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	StepNs        []int64                `protobuf:"varint,1,rep,packed,name=step_ns,json=stepNs,proto3" json:"step_ns,omitempty"` // host monotonic time, up to and including stream synchronisation
 	Phases        []*Phase               `protobuf:"bytes,2,rep,name=phases,proto3" json:"phases,omitempty"`
 	Counters      map[string]int64       `protobuf:"bytes,3,rep,name=counters,proto3" json:"counters,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"` // totals over these steps
+	Metrics       []*Metric              `protobuf:"bytes,4,rep,name=metrics,proto3" json:"metrics,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RunResponse) Reset() {
 	*x = RunResponse{}
-	mi := &file_plugin_proto_msgTypes[8]
+	mi := &file_plugin_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -668,7 +762,7 @@ func (x *RunResponse) String() string {
 func (*RunResponse) ProtoMessage() {}
 
 func (x *RunResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[8]
+	mi := &file_plugin_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -681,7 +775,7 @@ func (x *RunResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunResponse.ProtoReflect.Descriptor instead.
 func (*RunResponse) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{8}
+	return file_plugin_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RunResponse) GetStepNs() []int64 {
@@ -705,18 +799,26 @@ func (x *RunResponse) GetCounters() map[string]int64 {
 	return nil
 }
 
+func (x *RunResponse) GetMetrics() []*Metric {
+	if x != nil {
+		return x.Metrics
+	}
+	return nil
+}
+
 // A named part of each step.
 type Phase struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	StepNs        []int64                `protobuf:"varint,2,rep,packed,name=step_ns,json=stepNs,proto3" json:"step_ns,omitempty"`
+	PeakBytes     *int64                 `protobuf:"varint,3,opt,name=peak_bytes,json=peakBytes,proto3,oneof" json:"peak_bytes,omitempty"` // the most device memory that the rank held in it
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Phase) Reset() {
 	*x = Phase{}
-	mi := &file_plugin_proto_msgTypes[9]
+	mi := &file_plugin_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -728,7 +830,7 @@ func (x *Phase) String() string {
 func (*Phase) ProtoMessage() {}
 
 func (x *Phase) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[9]
+	mi := &file_plugin_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -741,7 +843,7 @@ func (x *Phase) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Phase.ProtoReflect.Descriptor instead.
 func (*Phase) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{9}
+	return file_plugin_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Phase) GetName() string {
@@ -758,6 +860,74 @@ func (x *Phase) GetStepNs() []int64 {
 	return nil
 }
 
+func (x *Phase) GetPeakBytes() int64 {
+	if x != nil && x.PeakBytes != nil {
+		return *x.PeakBytes
+	}
+	return 0
+}
+
+// A figure of the workload's own.
+type Metric struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Unit          string                 `protobuf:"bytes,2,opt,name=unit,proto3" json:"unit,omitempty"`
+	Values        []float64              `protobuf:"fixed64,3,rep,packed,name=values,proto3" json:"values,omitempty"` // finite, and at most one a step
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Metric) Reset() {
+	*x = Metric{}
+	mi := &file_plugin_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Metric) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Metric) ProtoMessage() {}
+
+func (x *Metric) ProtoReflect() protoreflect.Message {
+	mi := &file_plugin_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Metric.ProtoReflect.Descriptor instead.
+func (*Metric) Descriptor() ([]byte, []int) {
+	return file_plugin_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Metric) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Metric) GetUnit() string {
+	if x != nil {
+		return x.Unit
+	}
+	return ""
+}
+
+func (x *Metric) GetValues() []float64 {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
 type VerifyRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Case          string                 `protobuf:"bytes,1,opt,name=case,proto3" json:"case,omitempty"`
@@ -767,7 +937,7 @@ type VerifyRequest struct {
 
 func (x *VerifyRequest) Reset() {
 	*x = VerifyRequest{}
-	mi := &file_plugin_proto_msgTypes[10]
+	mi := &file_plugin_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -779,7 +949,7 @@ func (x *VerifyRequest) String() string {
 func (*VerifyRequest) ProtoMessage() {}
 
 func (x *VerifyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[10]
+	mi := &file_plugin_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -792,7 +962,7 @@ func (x *VerifyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyRequest.ProtoReflect.Descriptor instead.
 func (*VerifyRequest) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{10}
+	return file_plugin_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *VerifyRequest) GetCase() string {
@@ -804,14 +974,16 @@ func (x *VerifyRequest) GetCase() string {
 
 type VerifyResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Checked       bool                   `protobuf:"varint,1,opt,name=checked,proto3" json:"checked,omitempty"` // false if the workload has no way to check this case
+	Checked       bool                   `protobuf:"varint,1,opt,name=checked,proto3" json:"checked,omitempty"`                            // false if the workload has no way to check this case
+	Wrong         string                 `protobuf:"bytes,2,opt,name=wrong,proto3" json:"wrong,omitempty"`                                 // in place of an error, for a workload that also counts ...
+	WrongValues   int64                  `protobuf:"varint,3,opt,name=wrong_values,json=wrongValues,proto3" json:"wrong_values,omitempty"` // ... how many values were wrong
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *VerifyResponse) Reset() {
 	*x = VerifyResponse{}
-	mi := &file_plugin_proto_msgTypes[11]
+	mi := &file_plugin_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -823,7 +995,7 @@ func (x *VerifyResponse) String() string {
 func (*VerifyResponse) ProtoMessage() {}
 
 func (x *VerifyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[11]
+	mi := &file_plugin_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -836,7 +1008,7 @@ func (x *VerifyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyResponse.ProtoReflect.Descriptor instead.
 func (*VerifyResponse) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{11}
+	return file_plugin_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *VerifyResponse) GetChecked() bool {
@@ -844,6 +1016,148 @@ func (x *VerifyResponse) GetChecked() bool {
 		return x.Checked
 	}
 	return false
+}
+
+func (x *VerifyResponse) GetWrong() string {
+	if x != nil {
+		return x.Wrong
+	}
+	return ""
+}
+
+func (x *VerifyResponse) GetWrongValues() int64 {
+	if x != nil {
+		return x.WrongValues
+	}
+	return 0
+}
+
+type TraceRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Case          string                 `protobuf:"bytes,1,opt,name=case,proto3" json:"case,omitempty"`
+	Steps         int64                  `protobuf:"varint,2,opt,name=steps,proto3" json:"steps,omitempty"`
+	Path          string                 `protobuf:"bytes,3,opt,name=path,proto3" json:"path,omitempty"` // the file to write, in the JSON format of PyTorch's profiler
+	MaxEvents     int64                  `protobuf:"varint,4,opt,name=max_events,json=maxEvents,proto3" json:"max_events,omitempty"`
+	ClockOffsetNs int64                  `protobuf:"varint,5,opt,name=clock_offset_ns,json=clockOffsetNs,proto3" json:"clock_offset_ns,omitempty"` // add it to this node's wall clock to get rank 0's
+	DelayNs       int64                  `protobuf:"varint,6,opt,name=delay_ns,json=delayNs,proto3" json:"delay_ns,omitempty"`                     // as in RunRequest
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TraceRequest) Reset() {
+	*x = TraceRequest{}
+	mi := &file_plugin_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TraceRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TraceRequest) ProtoMessage() {}
+
+func (x *TraceRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_plugin_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TraceRequest.ProtoReflect.Descriptor instead.
+func (*TraceRequest) Descriptor() ([]byte, []int) {
+	return file_plugin_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *TraceRequest) GetCase() string {
+	if x != nil {
+		return x.Case
+	}
+	return ""
+}
+
+func (x *TraceRequest) GetSteps() int64 {
+	if x != nil {
+		return x.Steps
+	}
+	return 0
+}
+
+func (x *TraceRequest) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *TraceRequest) GetMaxEvents() int64 {
+	if x != nil {
+		return x.MaxEvents
+	}
+	return 0
+}
+
+func (x *TraceRequest) GetClockOffsetNs() int64 {
+	if x != nil {
+		return x.ClockOffsetNs
+	}
+	return 0
+}
+
+func (x *TraceRequest) GetDelayNs() int64 {
+	if x != nil {
+		return x.DelayNs
+	}
+	return 0
+}
+
+type TraceResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Warnings      []string               `protobuf:"bytes,1,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TraceResponse) Reset() {
+	*x = TraceResponse{}
+	mi := &file_plugin_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TraceResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TraceResponse) ProtoMessage() {}
+
+func (x *TraceResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_plugin_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TraceResponse.ProtoReflect.Descriptor instead.
+func (*TraceResponse) Descriptor() ([]byte, []int) {
+	return file_plugin_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *TraceResponse) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
 }
 
 type TeardownRequest struct {
@@ -854,7 +1168,7 @@ type TeardownRequest struct {
 
 func (x *TeardownRequest) Reset() {
 	*x = TeardownRequest{}
-	mi := &file_plugin_proto_msgTypes[12]
+	mi := &file_plugin_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -866,7 +1180,7 @@ func (x *TeardownRequest) String() string {
 func (*TeardownRequest) ProtoMessage() {}
 
 func (x *TeardownRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[12]
+	mi := &file_plugin_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -879,7 +1193,7 @@ func (x *TeardownRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TeardownRequest.ProtoReflect.Descriptor instead.
 func (*TeardownRequest) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{12}
+	return file_plugin_proto_rawDescGZIP(), []int{16}
 }
 
 type TeardownResponse struct {
@@ -890,7 +1204,7 @@ type TeardownResponse struct {
 
 func (x *TeardownResponse) Reset() {
 	*x = TeardownResponse{}
-	mi := &file_plugin_proto_msgTypes[13]
+	mi := &file_plugin_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -902,7 +1216,7 @@ func (x *TeardownResponse) String() string {
 func (*TeardownResponse) ProtoMessage() {}
 
 func (x *TeardownResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[13]
+	mi := &file_plugin_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -915,7 +1229,7 @@ func (x *TeardownResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TeardownResponse.ProtoReflect.Descriptor instead.
 func (*TeardownResponse) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{13}
+	return file_plugin_proto_rawDescGZIP(), []int{17}
 }
 
 type PrepareRequest struct {
@@ -930,7 +1244,7 @@ type PrepareRequest struct {
 
 func (x *PrepareRequest) Reset() {
 	*x = PrepareRequest{}
-	mi := &file_plugin_proto_msgTypes[14]
+	mi := &file_plugin_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -942,7 +1256,7 @@ func (x *PrepareRequest) String() string {
 func (*PrepareRequest) ProtoMessage() {}
 
 func (x *PrepareRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[14]
+	mi := &file_plugin_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -955,7 +1269,7 @@ func (x *PrepareRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PrepareRequest.ProtoReflect.Descriptor instead.
 func (*PrepareRequest) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{14}
+	return file_plugin_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *PrepareRequest) GetOptions() map[string]string {
@@ -999,7 +1313,7 @@ type Preparation struct {
 
 func (x *Preparation) Reset() {
 	*x = Preparation{}
-	mi := &file_plugin_proto_msgTypes[15]
+	mi := &file_plugin_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1011,7 +1325,7 @@ func (x *Preparation) String() string {
 func (*Preparation) ProtoMessage() {}
 
 func (x *Preparation) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[15]
+	mi := &file_plugin_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1024,7 +1338,7 @@ func (x *Preparation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Preparation.ProtoReflect.Descriptor instead.
 func (*Preparation) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{15}
+	return file_plugin_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Preparation) GetPreload() []string {
@@ -1064,7 +1378,7 @@ type ReleaseRequest struct {
 
 func (x *ReleaseRequest) Reset() {
 	*x = ReleaseRequest{}
-	mi := &file_plugin_proto_msgTypes[16]
+	mi := &file_plugin_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1076,7 +1390,7 @@ func (x *ReleaseRequest) String() string {
 func (*ReleaseRequest) ProtoMessage() {}
 
 func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[16]
+	mi := &file_plugin_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1089,7 +1403,7 @@ func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseRequest) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{16}
+	return file_plugin_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ReleaseRequest) GetScratchDir() string {
@@ -1107,7 +1421,7 @@ type ReleaseResponse struct {
 
 func (x *ReleaseResponse) Reset() {
 	*x = ReleaseResponse{}
-	mi := &file_plugin_proto_msgTypes[17]
+	mi := &file_plugin_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1119,7 +1433,7 @@ func (x *ReleaseResponse) String() string {
 func (*ReleaseResponse) ProtoMessage() {}
 
 func (x *ReleaseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[17]
+	mi := &file_plugin_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1132,7 +1446,7 @@ func (x *ReleaseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseResponse) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{17}
+	return file_plugin_proto_rawDescGZIP(), []int{21}
 }
 
 var File_plugin_proto protoreflect.FileDescriptor
@@ -1170,11 +1484,13 @@ const file_plugin_proto_rawDesc = "" +
 	"\x05nodes\x18\x05 \x01(\x05R\x05nodes\x1a9\n" +
 	"\vParamsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb1\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xdd\x02\n" +
 	"\fWorkloadPlan\x12A\n" +
 	"\x06params\x18\x01 \x03(\v2).gorun.plugin.v1.WorkloadPlan.ParamsEntryR\x06params\x12D\n" +
 	"\askipped\x18\x02 \x03(\v2*.gorun.plugin.v1.WorkloadPlan.SkippedEntryR\askipped\x12!\n" +
-	"\fdevice_bytes\x18\x03 \x01(\x03R\vdeviceBytes\x1a9\n" +
+	"\fdevice_bytes\x18\x03 \x01(\x03R\vdeviceBytes\x12\x14\n" +
+	"\x05cases\x18\x04 \x03(\tR\x05cases\x12\x14\n" +
+	"\x05steps\x18\x05 \x01(\x03R\x05steps\x1a9\n" +
 	"\vParamsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a:\n" +
@@ -1194,28 +1510,57 @@ const file_plugin_proto_rawDesc = "" +
 	"\rstore_address\x18\a \x01(\tR\fstoreAddress\x12!\n" +
 	"\fstore_secret\x18\b \x01(\tR\vstoreSecret\x12\x1f\n" +
 	"\vstore_scope\x18\t \x01(\tR\n" +
-	"storeScope\"\x0f\n" +
-	"\rSetupResponse\"U\n" +
+	"storeScope\"\x9d\x01\n" +
+	"\rSetupResponse\x12<\n" +
+	"\x04work\x18\x01 \x03(\v2(.gorun.plugin.v1.SetupResponse.WorkEntryR\x04work\x1aN\n" +
+	"\tWorkEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12+\n" +
+	"\x05value\x18\x02 \x01(\v2\x15.gorun.plugin.v1.WorkR\x05value:\x028\x01\"e\n" +
+	"\x04Work\x12\x14\n" +
+	"\x05flops\x18\x01 \x01(\x01R\x05flops\x12)\n" +
+	"\x10recomputed_flops\x18\x02 \x01(\x01R\x0frecomputedFlops\x12\x1c\n" +
+	"\tprecision\x18\x03 \x01(\tR\tprecision\"p\n" +
 	"\n" +
 	"RunRequest\x12\x12\n" +
 	"\x04case\x18\x01 \x01(\tR\x04case\x12\x14\n" +
 	"\x05steps\x18\x02 \x01(\x03R\x05steps\x12\x15\n" +
-	"\x03cpu\x18\x03 \x01(\x05H\x00R\x03cpu\x88\x01\x01B\x06\n" +
-	"\x04_cpu\"\xdb\x01\n" +
+	"\x03cpu\x18\x03 \x01(\x05H\x00R\x03cpu\x88\x01\x01\x12\x19\n" +
+	"\bdelay_ns\x18\x04 \x01(\x03R\adelayNsB\x06\n" +
+	"\x04_cpu\"\x8e\x02\n" +
 	"\vRunResponse\x12\x17\n" +
 	"\astep_ns\x18\x01 \x03(\x03R\x06stepNs\x12.\n" +
 	"\x06phases\x18\x02 \x03(\v2\x16.gorun.plugin.v1.PhaseR\x06phases\x12F\n" +
-	"\bcounters\x18\x03 \x03(\v2*.gorun.plugin.v1.RunResponse.CountersEntryR\bcounters\x1a;\n" +
+	"\bcounters\x18\x03 \x03(\v2*.gorun.plugin.v1.RunResponse.CountersEntryR\bcounters\x121\n" +
+	"\ametrics\x18\x04 \x03(\v2\x17.gorun.plugin.v1.MetricR\ametrics\x1a;\n" +
 	"\rCountersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"4\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"g\n" +
 	"\x05Phase\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x17\n" +
-	"\astep_ns\x18\x02 \x03(\x03R\x06stepNs\"#\n" +
+	"\astep_ns\x18\x02 \x03(\x03R\x06stepNs\x12\"\n" +
+	"\n" +
+	"peak_bytes\x18\x03 \x01(\x03H\x00R\tpeakBytes\x88\x01\x01B\r\n" +
+	"\v_peak_bytes\"H\n" +
+	"\x06Metric\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04unit\x18\x02 \x01(\tR\x04unit\x12\x16\n" +
+	"\x06values\x18\x03 \x03(\x01R\x06values\"#\n" +
 	"\rVerifyRequest\x12\x12\n" +
-	"\x04case\x18\x01 \x01(\tR\x04case\"*\n" +
+	"\x04case\x18\x01 \x01(\tR\x04case\"c\n" +
 	"\x0eVerifyResponse\x12\x18\n" +
-	"\achecked\x18\x01 \x01(\bR\achecked\"\x11\n" +
+	"\achecked\x18\x01 \x01(\bR\achecked\x12\x14\n" +
+	"\x05wrong\x18\x02 \x01(\tR\x05wrong\x12!\n" +
+	"\fwrong_values\x18\x03 \x01(\x03R\vwrongValues\"\xae\x01\n" +
+	"\fTraceRequest\x12\x12\n" +
+	"\x04case\x18\x01 \x01(\tR\x04case\x12\x14\n" +
+	"\x05steps\x18\x02 \x01(\x03R\x05steps\x12\x12\n" +
+	"\x04path\x18\x03 \x01(\tR\x04path\x12\x1d\n" +
+	"\n" +
+	"max_events\x18\x04 \x01(\x03R\tmaxEvents\x12&\n" +
+	"\x0fclock_offset_ns\x18\x05 \x01(\x03R\rclockOffsetNs\x12\x19\n" +
+	"\bdelay_ns\x18\x06 \x01(\x03R\adelayNs\"+\n" +
+	"\rTraceResponse\x12\x1a\n" +
+	"\bwarnings\x18\x01 \x03(\tR\bwarnings\"\x11\n" +
 	"\x0fTeardownRequest\"\x12\n" +
 	"\x10TeardownResponse\"\x81\x02\n" +
 	"\x0ePrepareRequest\x12F\n" +
@@ -1248,14 +1593,15 @@ const file_plugin_proto_rawDesc = "" +
 	"\x10PARAM_TYPE_FLOAT\x10\x02\x12\x13\n" +
 	"\x0fPARAM_TYPE_BOOL\x10\x03\x12\x15\n" +
 	"\x11PARAM_TYPE_STRING\x10\x04\x12\x13\n" +
-	"\x0fPARAM_TYPE_SIZE\x10\x052\xb9\x03\n" +
+	"\x0fPARAM_TYPE_SIZE\x10\x052\x81\x04\n" +
 	"\bWorkload\x12J\n" +
 	"\bDescribe\x12 .gorun.plugin.v1.DescribeRequest\x1a\x1c.gorun.plugin.v1.Description\x12;\n" +
 	"\x04Plan\x12\x14.gorun.plugin.v1.Job\x1a\x1d.gorun.plugin.v1.WorkloadPlan\x12F\n" +
 	"\x05Setup\x12\x1d.gorun.plugin.v1.SetupRequest\x1a\x1e.gorun.plugin.v1.SetupResponse\x12@\n" +
 	"\x03Run\x12\x1b.gorun.plugin.v1.RunRequest\x1a\x1c.gorun.plugin.v1.RunResponse\x12I\n" +
 	"\x06Verify\x12\x1e.gorun.plugin.v1.VerifyRequest\x1a\x1f.gorun.plugin.v1.VerifyResponse\x12O\n" +
-	"\bTeardown\x12 .gorun.plugin.v1.TeardownRequest\x1a!.gorun.plugin.v1.TeardownResponse2\xf0\x01\n" +
+	"\bTeardown\x12 .gorun.plugin.v1.TeardownRequest\x1a!.gorun.plugin.v1.TeardownResponse\x12F\n" +
+	"\x05Trace\x12\x1d.gorun.plugin.v1.TraceRequest\x1a\x1e.gorun.plugin.v1.TraceResponse2\xf0\x01\n" +
 	"\n" +
 	"Interposer\x12J\n" +
 	"\bDescribe\x12 .gorun.plugin.v1.DescribeRequest\x1a\x1c.gorun.plugin.v1.Description\x12H\n" +
@@ -1275,7 +1621,7 @@ func file_plugin_proto_rawDescGZIP() []byte {
 }
 
 var file_plugin_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_plugin_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_plugin_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_plugin_proto_goTypes = []any{
 	(ParamType)(0),           // 0: gorun.plugin.v1.ParamType
 	(*DescribeRequest)(nil),  // 1: gorun.plugin.v1.DescribeRequest
@@ -1285,60 +1631,70 @@ var file_plugin_proto_goTypes = []any{
 	(*WorkloadPlan)(nil),     // 5: gorun.plugin.v1.WorkloadPlan
 	(*SetupRequest)(nil),     // 6: gorun.plugin.v1.SetupRequest
 	(*SetupResponse)(nil),    // 7: gorun.plugin.v1.SetupResponse
-	(*RunRequest)(nil),       // 8: gorun.plugin.v1.RunRequest
-	(*RunResponse)(nil),      // 9: gorun.plugin.v1.RunResponse
-	(*Phase)(nil),            // 10: gorun.plugin.v1.Phase
-	(*VerifyRequest)(nil),    // 11: gorun.plugin.v1.VerifyRequest
-	(*VerifyResponse)(nil),   // 12: gorun.plugin.v1.VerifyResponse
-	(*TeardownRequest)(nil),  // 13: gorun.plugin.v1.TeardownRequest
-	(*TeardownResponse)(nil), // 14: gorun.plugin.v1.TeardownResponse
-	(*PrepareRequest)(nil),   // 15: gorun.plugin.v1.PrepareRequest
-	(*Preparation)(nil),      // 16: gorun.plugin.v1.Preparation
-	(*ReleaseRequest)(nil),   // 17: gorun.plugin.v1.ReleaseRequest
-	(*ReleaseResponse)(nil),  // 18: gorun.plugin.v1.ReleaseResponse
-	nil,                      // 19: gorun.plugin.v1.Job.ParamsEntry
-	nil,                      // 20: gorun.plugin.v1.WorkloadPlan.ParamsEntry
-	nil,                      // 21: gorun.plugin.v1.WorkloadPlan.SkippedEntry
-	nil,                      // 22: gorun.plugin.v1.RunResponse.CountersEntry
-	nil,                      // 23: gorun.plugin.v1.PrepareRequest.OptionsEntry
-	nil,                      // 24: gorun.plugin.v1.Preparation.EnvEntry
-	nil,                      // 25: gorun.plugin.v1.Preparation.SymptomsEntry
+	(*Work)(nil),             // 8: gorun.plugin.v1.Work
+	(*RunRequest)(nil),       // 9: gorun.plugin.v1.RunRequest
+	(*RunResponse)(nil),      // 10: gorun.plugin.v1.RunResponse
+	(*Phase)(nil),            // 11: gorun.plugin.v1.Phase
+	(*Metric)(nil),           // 12: gorun.plugin.v1.Metric
+	(*VerifyRequest)(nil),    // 13: gorun.plugin.v1.VerifyRequest
+	(*VerifyResponse)(nil),   // 14: gorun.plugin.v1.VerifyResponse
+	(*TraceRequest)(nil),     // 15: gorun.plugin.v1.TraceRequest
+	(*TraceResponse)(nil),    // 16: gorun.plugin.v1.TraceResponse
+	(*TeardownRequest)(nil),  // 17: gorun.plugin.v1.TeardownRequest
+	(*TeardownResponse)(nil), // 18: gorun.plugin.v1.TeardownResponse
+	(*PrepareRequest)(nil),   // 19: gorun.plugin.v1.PrepareRequest
+	(*Preparation)(nil),      // 20: gorun.plugin.v1.Preparation
+	(*ReleaseRequest)(nil),   // 21: gorun.plugin.v1.ReleaseRequest
+	(*ReleaseResponse)(nil),  // 22: gorun.plugin.v1.ReleaseResponse
+	nil,                      // 23: gorun.plugin.v1.Job.ParamsEntry
+	nil,                      // 24: gorun.plugin.v1.WorkloadPlan.ParamsEntry
+	nil,                      // 25: gorun.plugin.v1.WorkloadPlan.SkippedEntry
+	nil,                      // 26: gorun.plugin.v1.SetupResponse.WorkEntry
+	nil,                      // 27: gorun.plugin.v1.RunResponse.CountersEntry
+	nil,                      // 28: gorun.plugin.v1.PrepareRequest.OptionsEntry
+	nil,                      // 29: gorun.plugin.v1.Preparation.EnvEntry
+	nil,                      // 30: gorun.plugin.v1.Preparation.SymptomsEntry
 }
 var file_plugin_proto_depIdxs = []int32{
 	3,  // 0: gorun.plugin.v1.Description.params:type_name -> gorun.plugin.v1.Param
 	0,  // 1: gorun.plugin.v1.Param.type:type_name -> gorun.plugin.v1.ParamType
-	19, // 2: gorun.plugin.v1.Job.params:type_name -> gorun.plugin.v1.Job.ParamsEntry
-	20, // 3: gorun.plugin.v1.WorkloadPlan.params:type_name -> gorun.plugin.v1.WorkloadPlan.ParamsEntry
-	21, // 4: gorun.plugin.v1.WorkloadPlan.skipped:type_name -> gorun.plugin.v1.WorkloadPlan.SkippedEntry
+	23, // 2: gorun.plugin.v1.Job.params:type_name -> gorun.plugin.v1.Job.ParamsEntry
+	24, // 3: gorun.plugin.v1.WorkloadPlan.params:type_name -> gorun.plugin.v1.WorkloadPlan.ParamsEntry
+	25, // 4: gorun.plugin.v1.WorkloadPlan.skipped:type_name -> gorun.plugin.v1.WorkloadPlan.SkippedEntry
 	4,  // 5: gorun.plugin.v1.SetupRequest.job:type_name -> gorun.plugin.v1.Job
-	10, // 6: gorun.plugin.v1.RunResponse.phases:type_name -> gorun.plugin.v1.Phase
-	22, // 7: gorun.plugin.v1.RunResponse.counters:type_name -> gorun.plugin.v1.RunResponse.CountersEntry
-	23, // 8: gorun.plugin.v1.PrepareRequest.options:type_name -> gorun.plugin.v1.PrepareRequest.OptionsEntry
-	24, // 9: gorun.plugin.v1.Preparation.env:type_name -> gorun.plugin.v1.Preparation.EnvEntry
-	25, // 10: gorun.plugin.v1.Preparation.symptoms:type_name -> gorun.plugin.v1.Preparation.SymptomsEntry
-	1,  // 11: gorun.plugin.v1.Workload.Describe:input_type -> gorun.plugin.v1.DescribeRequest
-	4,  // 12: gorun.plugin.v1.Workload.Plan:input_type -> gorun.plugin.v1.Job
-	6,  // 13: gorun.plugin.v1.Workload.Setup:input_type -> gorun.plugin.v1.SetupRequest
-	8,  // 14: gorun.plugin.v1.Workload.Run:input_type -> gorun.plugin.v1.RunRequest
-	11, // 15: gorun.plugin.v1.Workload.Verify:input_type -> gorun.plugin.v1.VerifyRequest
-	13, // 16: gorun.plugin.v1.Workload.Teardown:input_type -> gorun.plugin.v1.TeardownRequest
-	1,  // 17: gorun.plugin.v1.Interposer.Describe:input_type -> gorun.plugin.v1.DescribeRequest
-	15, // 18: gorun.plugin.v1.Interposer.Prepare:input_type -> gorun.plugin.v1.PrepareRequest
-	17, // 19: gorun.plugin.v1.Interposer.Release:input_type -> gorun.plugin.v1.ReleaseRequest
-	2,  // 20: gorun.plugin.v1.Workload.Describe:output_type -> gorun.plugin.v1.Description
-	5,  // 21: gorun.plugin.v1.Workload.Plan:output_type -> gorun.plugin.v1.WorkloadPlan
-	7,  // 22: gorun.plugin.v1.Workload.Setup:output_type -> gorun.plugin.v1.SetupResponse
-	9,  // 23: gorun.plugin.v1.Workload.Run:output_type -> gorun.plugin.v1.RunResponse
-	12, // 24: gorun.plugin.v1.Workload.Verify:output_type -> gorun.plugin.v1.VerifyResponse
-	14, // 25: gorun.plugin.v1.Workload.Teardown:output_type -> gorun.plugin.v1.TeardownResponse
-	2,  // 26: gorun.plugin.v1.Interposer.Describe:output_type -> gorun.plugin.v1.Description
-	16, // 27: gorun.plugin.v1.Interposer.Prepare:output_type -> gorun.plugin.v1.Preparation
-	18, // 28: gorun.plugin.v1.Interposer.Release:output_type -> gorun.plugin.v1.ReleaseResponse
-	20, // [20:29] is the sub-list for method output_type
-	11, // [11:20] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	26, // 6: gorun.plugin.v1.SetupResponse.work:type_name -> gorun.plugin.v1.SetupResponse.WorkEntry
+	11, // 7: gorun.plugin.v1.RunResponse.phases:type_name -> gorun.plugin.v1.Phase
+	27, // 8: gorun.plugin.v1.RunResponse.counters:type_name -> gorun.plugin.v1.RunResponse.CountersEntry
+	12, // 9: gorun.plugin.v1.RunResponse.metrics:type_name -> gorun.plugin.v1.Metric
+	28, // 10: gorun.plugin.v1.PrepareRequest.options:type_name -> gorun.plugin.v1.PrepareRequest.OptionsEntry
+	29, // 11: gorun.plugin.v1.Preparation.env:type_name -> gorun.plugin.v1.Preparation.EnvEntry
+	30, // 12: gorun.plugin.v1.Preparation.symptoms:type_name -> gorun.plugin.v1.Preparation.SymptomsEntry
+	8,  // 13: gorun.plugin.v1.SetupResponse.WorkEntry.value:type_name -> gorun.plugin.v1.Work
+	1,  // 14: gorun.plugin.v1.Workload.Describe:input_type -> gorun.plugin.v1.DescribeRequest
+	4,  // 15: gorun.plugin.v1.Workload.Plan:input_type -> gorun.plugin.v1.Job
+	6,  // 16: gorun.plugin.v1.Workload.Setup:input_type -> gorun.plugin.v1.SetupRequest
+	9,  // 17: gorun.plugin.v1.Workload.Run:input_type -> gorun.plugin.v1.RunRequest
+	13, // 18: gorun.plugin.v1.Workload.Verify:input_type -> gorun.plugin.v1.VerifyRequest
+	17, // 19: gorun.plugin.v1.Workload.Teardown:input_type -> gorun.plugin.v1.TeardownRequest
+	15, // 20: gorun.plugin.v1.Workload.Trace:input_type -> gorun.plugin.v1.TraceRequest
+	1,  // 21: gorun.plugin.v1.Interposer.Describe:input_type -> gorun.plugin.v1.DescribeRequest
+	19, // 22: gorun.plugin.v1.Interposer.Prepare:input_type -> gorun.plugin.v1.PrepareRequest
+	21, // 23: gorun.plugin.v1.Interposer.Release:input_type -> gorun.plugin.v1.ReleaseRequest
+	2,  // 24: gorun.plugin.v1.Workload.Describe:output_type -> gorun.plugin.v1.Description
+	5,  // 25: gorun.plugin.v1.Workload.Plan:output_type -> gorun.plugin.v1.WorkloadPlan
+	7,  // 26: gorun.plugin.v1.Workload.Setup:output_type -> gorun.plugin.v1.SetupResponse
+	10, // 27: gorun.plugin.v1.Workload.Run:output_type -> gorun.plugin.v1.RunResponse
+	14, // 28: gorun.plugin.v1.Workload.Verify:output_type -> gorun.plugin.v1.VerifyResponse
+	18, // 29: gorun.plugin.v1.Workload.Teardown:output_type -> gorun.plugin.v1.TeardownResponse
+	16, // 30: gorun.plugin.v1.Workload.Trace:output_type -> gorun.plugin.v1.TraceResponse
+	2,  // 31: gorun.plugin.v1.Interposer.Describe:output_type -> gorun.plugin.v1.Description
+	20, // 32: gorun.plugin.v1.Interposer.Prepare:output_type -> gorun.plugin.v1.Preparation
+	22, // 33: gorun.plugin.v1.Interposer.Release:output_type -> gorun.plugin.v1.ReleaseResponse
+	24, // [24:34] is the sub-list for method output_type
+	14, // [14:24] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_plugin_proto_init() }
@@ -1347,14 +1703,15 @@ func file_plugin_proto_init() {
 		return
 	}
 	file_plugin_proto_msgTypes[2].OneofWrappers = []any{}
-	file_plugin_proto_msgTypes[7].OneofWrappers = []any{}
+	file_plugin_proto_msgTypes[8].OneofWrappers = []any{}
+	file_plugin_proto_msgTypes[10].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_plugin_proto_rawDesc), len(file_plugin_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   25,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

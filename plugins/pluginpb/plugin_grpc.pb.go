@@ -31,6 +31,7 @@ const (
 	Workload_Run_FullMethodName      = "/gorun.plugin.v1.Workload/Run"
 	Workload_Verify_FullMethodName   = "/gorun.plugin.v1.Workload/Verify"
 	Workload_Teardown_FullMethodName = "/gorun.plugin.v1.Workload/Teardown"
+	Workload_Trace_FullMethodName    = "/gorun.plugin.v1.Workload/Trace"
 )
 
 // WorkloadClient is the client API for Workload service.
@@ -46,6 +47,8 @@ type WorkloadClient interface {
 	// Checks the answer of the case's last step.
 	Verify(ctx context.Context, in *VerifyRequest, opts ...grpc.CallOption) (*VerifyResponse, error)
 	Teardown(ctx context.Context, in *TeardownRequest, opts ...grpc.CallOption) (*TeardownResponse, error)
+	// Runs steps apart from the measured ones, and writes their trace. It may be UNIMPLEMENTED.
+	Trace(ctx context.Context, in *TraceRequest, opts ...grpc.CallOption) (*TraceResponse, error)
 }
 
 type workloadClient struct {
@@ -116,6 +119,16 @@ func (c *workloadClient) Teardown(ctx context.Context, in *TeardownRequest, opts
 	return out, nil
 }
 
+func (c *workloadClient) Trace(ctx context.Context, in *TraceRequest, opts ...grpc.CallOption) (*TraceResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(TraceResponse)
+	err := c.cc.Invoke(ctx, Workload_Trace_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // WorkloadServer is the server API for Workload service.
 // All implementations must embed UnimplementedWorkloadServer
 // for forward compatibility.
@@ -129,6 +142,8 @@ type WorkloadServer interface {
 	// Checks the answer of the case's last step.
 	Verify(context.Context, *VerifyRequest) (*VerifyResponse, error)
 	Teardown(context.Context, *TeardownRequest) (*TeardownResponse, error)
+	// Runs steps apart from the measured ones, and writes their trace. It may be UNIMPLEMENTED.
+	Trace(context.Context, *TraceRequest) (*TraceResponse, error)
 	mustEmbedUnimplementedWorkloadServer()
 }
 
@@ -156,6 +171,9 @@ func (UnimplementedWorkloadServer) Verify(context.Context, *VerifyRequest) (*Ver
 }
 func (UnimplementedWorkloadServer) Teardown(context.Context, *TeardownRequest) (*TeardownResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Teardown not implemented")
+}
+func (UnimplementedWorkloadServer) Trace(context.Context, *TraceRequest) (*TraceResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Trace not implemented")
 }
 func (UnimplementedWorkloadServer) mustEmbedUnimplementedWorkloadServer() {}
 func (UnimplementedWorkloadServer) testEmbeddedByValue()                  {}
@@ -286,6 +304,24 @@ func _Workload_Teardown_Handler(srv interface{}, ctx context.Context, dec func(i
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Workload_Trace_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(TraceRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(WorkloadServer).Trace(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Workload_Trace_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(WorkloadServer).Trace(ctx, req.(*TraceRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Workload_ServiceDesc is the grpc.ServiceDesc for Workload service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -316,6 +352,10 @@ var Workload_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Teardown",
 			Handler:    _Workload_Teardown_Handler,
+		},
+		{
+			MethodName: "Trace",
+			Handler:    _Workload_Trace_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},
