@@ -14,6 +14,8 @@ import (
 	"github.com/gorun/gorun/tests/kit"
 )
 
+const tenantKernel = "300" // µs
+
 // under runs a scenario as a job of its own, under "none", "optimized" or "hami".
 func under(interposer, device string, env []string, scenario ...string) kit.Output {
 	dir := must(os.MkdirTemp("", "gorun-bench-"))
@@ -81,16 +83,17 @@ func ifHAMi(format string, value float64) string {
 
 // computeShares measures throughput under compute limits, as a percentage of an unlimited run's.
 func computeShares(device string) {
-	const seconds = "2"
-	kernels := [][]string{{"stream", "10"}, {"stream", "200"}, {"stream", "20000"}, {"graph", "200"}}
-	unlimited := map[string]float64{}
+	kernels := [][]string{{"stream", "9"}, {"stream", "200"}, {"stream", "20000"}, {"graph", "200"}}
 	for _, kernel := range kernels {
 		scenario := slices.Concat([]string{"share"}, kernel)
 		rate := figures(under("none", device, nil, append(scenario, "0.7")...), "rate")[0]
-		unlimited[fmt.Sprint(kernel)] = rate
 		for _, interposer := range interposers()[1:] {
 			if interposer == "hami" && (device == "cpu" || kernel[1] != "200") { // its limiter needs a GPU's utilisation
 				continue
+			}
+			seconds := "1.5"
+			if interposer == "hami" && kernel[0] == "stream" {
+				seconds = "5" // its limiter settles slowly
 			}
 			var shares []float64
 			met := true
@@ -102,10 +105,15 @@ func computeShares(device string) {
 			show(fmt.Sprintf("%s at 25, 50, 75: %s, kernels of %.0f µs", interposer, kernel[0], 1e6/rate), "%.1f %s", shares, against("within 3 points", met))
 		}
 	}
+}
+
+// tenantShares measures two jobs with compute limits on one device.
+func tenantShares(device string) {
+	unlimited := figures(under("none", device, nil, "share", "stream", tenantKernel, "0.7"), "rate")[0]
 	for _, clock := range []bool{true, false} {
 		for _, limits := range [][2]int{{20, 40}, {30, 70}} {
 			outputs := twoJobs(device, limits, clock)
-			a, b := shareOf(device, outputs[0], unlimited["[stream 200]"]), shareOf(device, outputs[1], unlimited["[stream 200]"])
+			a, b := shareOf(device, outputs[0], unlimited), shareOf(device, outputs[1], unlimited)
 			verdict := against("each within 3 points", math.Abs(a-20) <= 3 && math.Abs(b-40) <= 3)
 			if limits[0] == 30 {
 				verdict = against("27 to 33, and at least 60", math.Abs(a-30) <= 3 && b >= 60)
@@ -138,7 +146,7 @@ func twoJobs(device string, limits [2]int, sharedClock bool) (outputs [2]kit.Out
 			env = append(env, "GORUN_GPU_CLOCK_DIR="+dir)
 		}
 		jobs.Go(func() {
-			outputs[i] = under("optimized", device, env, "share", "stream", "200", "3", fmt.Sprint(now.Sec+2))
+			outputs[i] = under("optimized", device, env, "share", "stream", tenantKernel, "3", fmt.Sprint(now.Sec+2))
 		})
 	}
 	jobs.Wait()

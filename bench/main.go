@@ -16,6 +16,7 @@ import (
 var benchmarks = map[string]func(device string){
 	"launches": launches, "statistics": statistics, "model": modelCosts,
 	"launcher": launcherSpeed, "rendezvous": rendezvousScale, "calls": interposerCalls, "shares": computeShares,
+	"tenants": tenantShares,
 }
 
 func main() {
