@@ -3,6 +3,7 @@ package cli
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"io"
 	"path/filepath"
 	"slices"
@@ -23,18 +24,13 @@ var formatByExtension = map[string]string{".md": "markdown", ".csv": "csv", ".js
 
 // readingCommands are those that only read what was measured before.
 func (in *invocation) readingCommands() []*cli.Command {
-	return []*cli.Command{in.reportCommand(), in.compareCommand()}
+	return []*cli.Command{in.reportCommand(), in.compareCommand(), in.traceCommand()}
 }
 
 func (in *invocation) reportCommand() *cli.Command {
 	return &cli.Command{
 		Name: "report", Usage: "show a saved sweep", UsageText: "gorun report DIR [flags]", Action: in.reportSweep,
-		Flags: []cli.Flag{
-			text(outputFlags, "format", "", "`FORMAT`: text, markdown, csv, json, benchstat or html (default: by --out's ending, else text)"),
-			toggle(outputFlags, "json", "the same as --format json"),
-			text(outputFlags, "out", "", "write to `PATH` instead of standard output", "o"),
-			budgetFlag(),
-		},
+		Flags: append(formatFlags("text, markdown, csv, json, benchstat or html"), budgetFlag()),
 	}
 }
 
@@ -51,6 +47,80 @@ func formatOf(c *cli.Context) string {
 	}
 	format := strings.ToLower(c.String("format"))
 	return cmp.Or(formatByExtension["."+format], format)
+}
+
+func formatFlags(formats string) []cli.Flag {
+	return []cli.Flag{
+		text(outputFlags, "format", "", "`FORMAT`: "+formats+" (default: by --out's ending, else text)"),
+		toggle(outputFlags, "json", "the same as --format json"),
+		text(outputFlags, "out", "", "write to `PATH` instead of standard output", "o"),
+	}
+}
+
+// chooseFormat reads the flags of formatFlags.
+func chooseFormat(c *cli.Context, known ...string) (string, error) {
+	format := cmp.Or(formatOf(c), formatByExtension[filepath.Ext(c.String("out"))], "text")
+	if !slices.Contains(known, format) {
+		return "", exit.Unknown("format", format, known)
+	}
+	return format, nil
+}
+
+// renderer writes a value as JSON, or has render write it in another format.
+func renderer[T any](format string, value T, render func(io.Writer, string, T) error) func(io.Writer) error {
+	return func(w io.Writer) error {
+		if format == "json" {
+			return writeJSON(w, value)
+		}
+		return render(w, format, value)
+	}
+}
+
+// publish sends a whole report, or nothing, to --out or standard output.
+func (in *invocation) publish(c *cli.Context, render func(io.Writer) error) error {
+	var rendered bytes.Buffer
+	if err := render(&rendered); err != nil {
+		return err
+	} else if !c.IsSet("out") {
+		_, err = rendered.WriteTo(in.stdout)
+		return err
+	} else if err := atomicfile.Check(c.String("out")); err != nil {
+		return err
+	}
+	return atomicfile.Write(c.String("out"), rendered.Bytes())
+}
+
+func wordsOf(c *cli.Context) []string {
+	return slices.DeleteFunc(c.Args().Slice(), func(word string) bool { return word == "--" })
+}
+
+// readEach parses the items of a flag that takes a list.
+func readEach[T any](c *cli.Context, name string, parse func(string) (T, error)) (values []T, err error) {
+	for _, item := range readList(c.StringSlice(name)) {
+		value, err := parse(item)
+		if err != nil {
+			return nil, exit.Usagef("--%s: %w", name, err)
+		}
+		values = append(values, value)
+	}
+	return values, nil
+}
+
+// untilInterrupted gives up on work that only reads when a signal comes, even if it is blocked on a pipe.
+func untilInterrupted[T any](c *cli.Context, work func() (T, error)) (T, error) {
+	var value, none T
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		value, err = work()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return value, err
+	case <-c.Done():
+		return none, context.Cause(c.Context)
+	}
 }
 
 func (in *invocation) writeSummary(w io.Writer, format string, saved *archive.Sweep, summary *results.Summary) error {
@@ -70,7 +140,7 @@ func loadSweeps(c *cli.Context, names ...string) (sweeps []*archive.Sweep, budge
 	if budget, err = read(c, "max-overhead", sweep.ParseBudget); err != nil {
 		return nil, nil, err
 	}
-	paths := slices.DeleteFunc(c.Args().Slice(), func(word string) bool { return word == "--" })
+	paths := wordsOf(c)
 	if len(paths) != len(names) {
 		return nil, nil, exit.Usagef("usage: %s %s, where each is a directory that `gorun sweep --out` wrote", c.App.Name, strings.Join(names, " "))
 	}
@@ -85,25 +155,16 @@ func loadSweeps(c *cli.Context, names ...string) (sweeps []*archive.Sweep, budge
 }
 
 func (in *invocation) reportSweep(c *cli.Context) error {
-	format, known := cmp.Or(formatOf(c), formatByExtension[filepath.Ext(c.String("out"))], "text"), append([]string{"json"}, report.SweepFormats...)
-	if !slices.Contains(known, format) {
-		return exit.Unknown("format", format, known)
+	format, err := chooseFormat(c, append([]string{"json"}, report.SweepFormats...)...)
+	if err != nil {
+		return err
 	}
 	sweeps, budget, err := loadSweeps(c, "DIR")
 	if err != nil {
 		return err
 	}
 	summary := analysis.Summarise(sweeps[0])
-	var rendered bytes.Buffer
-	if err := in.writeSummary(&rendered, format, sweeps[0], summary); err != nil {
-		return err
-	}
-	if !c.IsSet("out") {
-		_, err = rendered.WriteTo(in.stdout)
-	} else if err = atomicfile.Check(c.String("out")); err == nil {
-		err = atomicfile.Write(c.String("out"), rendered.Bytes())
-	}
-	if err != nil {
+	if err := in.publish(c, func(w io.Writer) error { return in.writeSummary(w, format, sweeps[0], summary) }); err != nil {
 		return err
 	}
 	return in.gate(summary.Comparisons, analysis.Missing(summary), budget)

@@ -18,6 +18,46 @@ type document struct {
 	Warnings []string
 }
 
+// section is a heading with a table, a list (the table's Facts) or plots, or with the reason why it has none.
+type section struct {
+	Heading, Text string
+	Table         document
+	Figures       []figure
+}
+
+// writeSections writes a report of several sections, as HTML or else as text, which has no plots.
+func writeSections(w io.Writer, format string, head document, sections []section) error {
+	if format == "html" {
+		return page{Document: head, Sections: sections}.write(w)
+	}
+	var out strings.Builder
+	for _, line := range slices.Concat(head.Facts, head.Notes) {
+		out.WriteString(plain(line) + "\n")
+	}
+	for _, warning := range head.Warnings {
+		out.WriteString("warning: " + plain(warning) + "\n")
+	}
+	for _, s := range sections {
+		if len(s.Figures) > 0 {
+			continue
+		}
+		out.WriteString("\n" + plain(s.Heading) + "\n")
+		if s.Text != "" {
+			out.WriteString("  " + plain(s.Text) + "\n")
+		}
+		if len(s.Table.Rows) > 0 {
+			for line := range strings.Lines(s.Table.textTable()) {
+				out.WriteString("  " + line)
+			}
+		}
+		for _, fact := range s.Table.Facts {
+			out.WriteString("  - " + plain(fact) + "\n")
+		}
+	}
+	_, err := io.WriteString(w, out.String())
+	return err
+}
+
 // dropEmptyColumns removes the columns that no row fills.
 func (d *document) dropEmptyColumns() {
 	for column := len(d.Header) - 1; column >= 0; column-- {
@@ -39,18 +79,22 @@ func joinEscaped(cells []string, escape func(string) string, separator string) s
 	return strings.Join(escaped, separator)
 }
 
-func (d document) writeText(w io.Writer) error {
+func (d document) textTable() string {
 	var table, out strings.Builder
 	columns := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
 	for _, row := range append([][]string{d.Header}, d.Rows...) {
 		fmt.Fprintln(columns, joinEscaped(row, plain, "\t"))
 	}
 	columns.Flush()
-	fmt.Fprintf(&out, "%s\n\n", joinEscaped(d.Facts, plain, "\n"))
 	for line := range strings.Lines(table.String()) {
 		out.WriteString(strings.TrimRight(line, " \n") + "\n")
 	}
-	out.WriteString("\n")
+	return out.String()
+}
+
+func (d document) writeText(w io.Writer) error {
+	var out strings.Builder
+	fmt.Fprintf(&out, "%s\n\n%s\n", joinEscaped(d.Facts, plain, "\n"), d.textTable())
 	for _, note := range d.Notes {
 		out.WriteString(plain(note) + "\n")
 	}
