@@ -6,7 +6,7 @@ LINK    := -X $(MODULE)/internal/version.release=$(VERSION) \
 export CGO_ENABLED := 1
 export CGO_CFLAGS  ?= -O2 -g -Wno-deprecated-declarations
 
-.PHONY: fixtures build run test test-peers test-sanitizers test-gpu gpu-kit bench lint check-headers generate clean
+.PHONY: examples fixtures build run test test-peers test-sanitizers test-gpu gpu-kit bench lint check-headers generate clean
 
 # The tag leaves out a Markdown renderer, whose start-up every launch would pay.
 build: ## bin/gorun, with its supervisor and C libraries in lib/gorun
@@ -63,7 +63,7 @@ generate: ## needs buf and clang. PTX 6.4 for sm_75 runs on a T4 and all that ca
 FIXTURE_FLAGS := -std=gnu11 -O3 -g -D_GNU_SOURCE -pthread
 SHARED_FLAGS  := -fPIC -shared -fvisibility=hidden -Wl,-Bsymbolic
 HEADERS       := $(wildcard native/*/*.h tests/fixtures/*.h)
-FIXTURES      := $(addprefix build/fixtures/,saboteur.so inert.so broken_driver.so bare_loop limits)
+FIXTURES      := $(addprefix build/fixtures/,saboteur.so inert.so broken_driver.so bare_loop misfit limits)
 
 fixtures: $(FIXTURES)
 
@@ -76,10 +76,19 @@ build/fixtures/limits: $(wildcard tests/fixtures/limits/*) $(HEADERS)
 	@mkdir -p $(@D)
 	$(CC) $(FIXTURE_FLAGS) -rdynamic -o $@ $(filter %.c,$^) -ldl
 
+.PHONY: build/fixtures/misfit
+build/fixtures/misfit:
+	go build -trimpath -o $@ ./tests/fixtures/misfit
+
 build/fixtures/bare_loop: native/kernels/rvq.c
 build/fixtures/%: tests/fixtures/%.c $(HEADERS)
 	@mkdir -p $(@D)
 	$(CC) $(FIXTURE_FLAGS) -o $@ $< -ldl -lm
+
+examples: ## the example plugins that need building, in build/plugins
+	go build -C examples/go-workload -trimpath -o ../../build/plugins/gorun-workload-primes
+	go build -trimpath -o build/plugins/gorun-interposer-count-calls ./examples/count-calls
+	$(CC) $(FIXTURE_FLAGS) $(SHARED_FLAGS) -Inative -o build/plugins/libcount-calls.so examples/count-calls/library/count.c native/hook/hook.c -ldl
 
 gpu-kit: build fixtures ## build/gpu-kit: the GPU tests and benchmarks, for a machine without Go
 	rm -rf build/gpu-kit && mkdir -p build/gpu-kit

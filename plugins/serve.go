@@ -2,6 +2,7 @@ package plugins
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"runtime"
 	"strings"
@@ -35,14 +36,16 @@ func ServeInterposer(interposer Interposer) {
 }
 
 func serve(register func(*grpc.Server)) {
+	if os.Getenv(pluginpb.Handshake.MagicCookieKey) != pluginpb.Handshake.MagicCookieValue {
+		fmt.Fprintf(os.Stderr, "%s is a gorun plugin, which gorun starts; try: gorun plugin check %[1]s\n", os.Args[0])
+		os.Exit(1)
+	}
 	// go-plugin prints its handshake to os.Stdout, and then takes over both streams. Point it at the
 	// handshake's descriptor, and give the streams back before the plugin's own code runs.
 	stdout, stderr := os.Stdout, os.Stderr
-	if os.Getenv(pluginpb.Handshake.MagicCookieKey) == pluginpb.Handshake.MagicCookieValue {
-		syscall.CloseOnExec(pluginpb.HandshakeFD)
-		os.Stdout = os.NewFile(pluginpb.HandshakeFD, "handshake")
-	}
-	handshake := os.Stdout
+	syscall.CloseOnExec(pluginpb.HandshakeFD)
+	handshake := os.NewFile(pluginpb.HandshakeFD, "handshake")
+	os.Stdout = handshake
 	restoreStreams := sync.OnceFunc(func() { os.Stdout, os.Stderr = stdout, stderr })
 
 	calls := make(chan func())

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"syscall"
@@ -105,13 +106,28 @@ func (in *invocation) needNode() (node *job.Node, err error) {
 }
 
 func (in *invocation) commands() []*cli.Command {
-	return slices.Concat([]*cli.Command{in.listCommand(), in.doctorCommand()}, in.measuringCommands(), in.readingCommands())
+	return slices.Concat([]*cli.Command{in.listCommand(), in.doctorCommand()}, in.measuringCommands(), in.readingCommands(), []*cli.Command{in.pluginCommand()})
+}
+
+func findCommand(commands []*cli.Command, name string) *cli.Command {
+	if at := slices.IndexFunc(commands, func(c *cli.Command) bool { return c.Name == name }); at >= 0 {
+		return commands[at]
+	}
+	return nil
+}
+
+// isOwnWord reports whether the word is a command or a workload.
+func (in *invocation) isOwnWord(word string) bool {
+	_, isWorkload := in.catalog.Find(host.Workload, word)
+	return isWorkload || findCommand(in.commands(), word) != nil
 }
 
 // dispatch decides what the first word is. urfave/cli cannot: it has no flags that go on either side
 // of a command, and it would read a program's arguments as its own.
 func (in *invocation) dispatch(ctx context.Context, args []string) error {
-	commands := in.commands()
+	if len(args) > 0 && args[0] == completeCommand {
+		return in.complete(ctx, args[1:])
+	}
 	flags, rest, forced, err := splitAtWord(args, runFlags())
 	if err != nil {
 		return err
@@ -124,30 +140,44 @@ func (in *invocation) dispatch(ctx context.Context, args []string) error {
 	}
 	word := rest[0]
 	isWord := !forced && !strings.Contains(word, "/") && !slices.Contains(flags, "--module")
-	if isWord && word == "help" {
-		return in.dispatch(ctx, append(slices.Clone(rest[1:min(2, len(rest))]), "--help"))
+	if isWord && word == helpCommand {
+		return in.help(ctx, rest[1:])
 	}
-	if at := slices.IndexFunc(commands, func(c *cli.Command) bool { return c.Name == word }); isWord && at >= 0 {
-		return in.runCommand(ctx, commands[at], slices.Concat(flags, rest[1:]))
+	if command := findCommand(in.commands(), word); isWord && command != nil {
+		return in.runCommand(ctx, command, slices.Concat(flags, rest[1:]))
 	}
 	if _, isWorkload := in.catalog.Find(host.Workload, word); isWord && isWorkload {
 		return in.runWorkload(ctx, word, flags, rest[1:])
 	}
+	if isWord {
+		if err := in.catalog.PassedOver(host.Workload, word); err != nil && !isProgram(word) {
+			return err
+		}
+	}
 	return in.parse(ctx, flags, func(c *cli.Context) error { return in.runProgram(c, rest, isWord) })
+}
+
+func isProgram(word string) bool {
+	_, errPath := exec.LookPath(word)
+	info, err := os.Stat(word)
+	return errPath == nil || (err == nil && !info.IsDir())
 }
 
 // parse reads the flags of a run, and calls action unless they ask for help or the version.
 func (in *invocation) parse(ctx context.Context, flags []string, action cli.ActionFunc) error {
 	app := in.newApp(runFlags(), action)
-	app.Usage = "start the ranks of a GPU job, and measure what an interposer costs"
-	app.UsageText = "gorun [flags] WORKLOAD [flags] [--PARAM VALUE ...]\ngorun [flags] [--] PROGRAM [ARG ...]\ngorun COMMAND [flags]"
-	app.Description = "Example: gorun --nproc 8 combined --interposer optimized\n`gorun list` shows the workloads and interposers."
+	app.Usage, app.UsageText, app.Description = summary, synopsis, overview
 	app.Version, app.HideVersion, app.Commands = version.String(), false, in.commands()
 	return app.RunContext(ctx, append([]string{"gorun"}, flags...))
 }
 
 // runCommand lets a command's flags stand anywhere before a "--".
-func (in *invocation) runCommand(ctx context.Context, command *cli.Command, args []string) error {
+func (in *invocation) runCommand(ctx context.Context, command *cli.Command, args []string) (err error) {
+	if len(command.Subcommands) > 0 {
+		if command, args, err = in.chooseSubcommand(command, args); command == nil {
+			return err
+		}
+	}
 	flags := slices.Concat(command.Flags, logFlags())
 	ordered, err := flagsFirst(args, flags)
 	if err != nil {

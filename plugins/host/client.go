@@ -2,7 +2,6 @@ package host
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"time"
@@ -30,18 +29,21 @@ func Open(ctx context.Context, p Plugin, options Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{Group: group, timeout: options.StartTimeout}
+	return group.Describe(ctx, options.StartTimeout)
+}
+
+// Describe has the group's first process describe itself, and kills the group if it cannot.
+func (g *Group) Describe(ctx context.Context, timeout time.Duration) (_ *Client, err error) {
+	c := &Client{Group: g, timeout: timeout}
 	describe := c.workload().Describe
-	if p.Kind == Interposer {
+	if g.Plugin.Kind == Interposer {
 		describe = c.interposer().Describe
 	}
-	if c.Description, err = call(ctx, c, describe, &pluginpb.DescribeRequest{}); err == nil {
-		if err = checkDescription(p.Kind, c.Description); err != nil {
-			err = fmt.Errorf("%s: %w", p, err)
-		}
-	}
+	c.Description, err = call(ctx, c, describe, &pluginpb.DescribeRequest{}, func(d *pluginpb.Description) error {
+		return checkDescription(g.Plugin.Kind, d)
+	})
 	if err != nil {
-		group.Kill()
+		g.Kill()
 		return nil, err
 	}
 	return c, nil
@@ -55,27 +57,31 @@ func (c *Client) interposer() pluginpb.InterposerClient {
 
 // Plan asks a workload what it makes of a job.
 func (c *Client) Plan(ctx context.Context, job *pluginpb.Job) (*pluginpb.WorkloadPlan, error) {
-	return call(ctx, c, c.workload().Plan, job)
+	return call(ctx, c, c.workload().Plan, job, checkPlan)
 }
 
 // Prepare asks an interposer how to run a job under it.
 func (c *Client) Prepare(ctx context.Context, request *pluginpb.PrepareRequest) (*pluginpb.Preparation, error) {
-	return call(ctx, c, c.interposer().Prepare, request)
+	return call(ctx, c, c.interposer().Prepare, request, checkPreparation)
 }
 
 // Release tells an interposer that the job it prepared in scratchDir has ended.
 func (c *Client) Release(ctx context.Context, scratchDir string) error {
-	_, err := call(ctx, c, c.interposer().Release, &pluginpb.ReleaseRequest{ScratchDir: scratchDir})
+	_, err := call(ctx, c, c.interposer().Release, &pluginpb.ReleaseRequest{ScratchDir: scratchDir}, nil)
 	return err
 }
 
 func call[Request, Response any](ctx context.Context, c *Client,
-	method func(context.Context, Request, ...grpc.CallOption) (Response, error), request Request,
+	method func(context.Context, Request, ...grpc.CallOption) (Response, error), request Request, check func(Response) error,
 ) (Response, error) {
 	bounded, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
 	response, err := method(bounded, request)
 	switch {
+	case err == nil && check != nil:
+		if err = check(response); err != nil {
+			err = fmt.Errorf("%s: %w", c.Plugin, err)
+		}
 	case err == nil:
 	case ctx.Err() != nil:
 		err = context.Cause(ctx)
@@ -89,11 +95,4 @@ func call[Request, Response any](ctx context.Context, c *Client,
 		err = c.Cause(err)
 	}
 	return response, err
-}
-
-func checkDescription(kind Kind, description *pluginpb.Description) error {
-	if kind == Workload && len(description.GetCases()) == 0 {
-		return errors.New("it describes no case")
-	}
-	return checkParams(description.GetParams())
 }

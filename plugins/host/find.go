@@ -3,11 +3,14 @@ package host
 
 import (
 	"cmp"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/gorun/gorun/internal/exit"
 )
 
 // Kind is a kind of plugin.
@@ -18,6 +21,9 @@ const (
 	Workload   Kind = "workload"
 	Interposer Kind = "interposer"
 )
+
+// FileName returns the name of a plugin's executable.
+func (k Kind) FileName(name string) string { return k.prefix() + name }
 
 func (k Kind) prefix() string { return "gorun-" + string(k) + "-" }
 
@@ -35,6 +41,28 @@ func (p Plugin) String() string {
 		return string(p.Kind) + " " + p.Name
 	}
 	return string(p.Kind) + " " + p.Name + " (" + p.Path + ")"
+}
+
+// At returns the plugin whose executable is at path.
+func At(path string) (Plugin, error) {
+	absolute, err := filepath.Abs(path)
+	if err != nil {
+		return Plugin{}, err
+	}
+	if info, err := os.Stat(path); err != nil {
+		return Plugin{}, exit.Usagef("there is no plugin at %s (%w); build it first", path, errors.Unwrap(err))
+	} else if info.IsDir() {
+		return Plugin{}, exit.Usagef("%s is a directory; name the plugin's executable", path)
+	}
+	for _, kind := range []Kind{Workload, Interposer} {
+		if name, matches := strings.CutPrefix(filepath.Base(path), kind.prefix()); matches && name != "" {
+			if _, err := exec.LookPath(absolute); err != nil {
+				return Plugin{}, exit.Usagef("%s is not executable; run chmod +x on it", path)
+			}
+			return Plugin{Kind: kind, Name: name, Path: absolute}, nil
+		}
+	}
+	return Plugin{}, exit.Usagef("gorun would not find %s; name it %s or %s", path, Workload.FileName("NAME"), Interposer.FileName("NAME"))
 }
 
 // Catalog is where plugins come from. Built-ins cannot be shadowed; then the first directory wins.
@@ -72,11 +100,29 @@ func (c Catalog) Find(kind Kind, name string) (Plugin, bool) {
 		return Plugin{}, false
 	}
 	for _, dir := range c.Dirs {
-		if path, err := exec.LookPath(filepath.Join(dir, kind.prefix()+name)); err == nil {
+		if path, err := exec.LookPath(filepath.Join(dir, kind.FileName(name))); err == nil {
 			return Plugin{Kind: kind, Name: name, Path: path}, true
 		}
 	}
 	return Plugin{}, false
+}
+
+// PassedOver says why Find did not take a file that has the plugin's name, or returns nil if there is none.
+func (c Catalog) PassedOver(kind Kind, name string) error {
+	if strings.ContainsRune(name, '/') {
+		return nil
+	}
+	for _, dir := range c.Dirs {
+		path := filepath.Join(dir, kind.FileName(name))
+		if _, err := os.Lstat(path); err == nil {
+			_, err = At(path)
+			return err
+		}
+	}
+	if _, err := At(kind.FileName(name)); err == nil {
+		return exit.Usagef("%s is in the current directory, where gorun does not look for plugins; set GORUN_PLUGIN_PATH=. to use it", kind.FileName(name))
+	}
+	return nil
 }
 
 // Names lists the plugins of a kind, built-ins first.

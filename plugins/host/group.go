@@ -49,6 +49,7 @@ type Group struct {
 	clients    []*plugin.Client
 	handshakes []*os.File
 	stop       func() error
+	overstayed bool
 }
 
 // Start runs the plugin once for each spec of the plan, and connects to each process.
@@ -77,8 +78,10 @@ func Start(ctx context.Context, p Plugin, plan launcher.Plan, options Options) (
 		return nil, err
 	}
 	if err := g.connect(ctx, plan, options); err != nil {
-		if ctx.Err() == nil {
+		if ctx.Err() == nil && status.Code(err) == codes.Unavailable {
 			err = g.Cause(err)
+		} else if ctx.Err() == nil {
+			err = fmt.Errorf("%s: %w", p, err)
 		}
 		g.Kill()
 		return nil, err
@@ -100,6 +103,7 @@ func (g *Group) connect(ctx context.Context, plan launcher.Plan, options Options
 	}
 	connected := make(chan error, len(plan.Specs))
 	for i, spec := range plan.Specs {
+		process := &launched{name: g.Plugin.Name, process: g.Job.Processes[i], handshake: g.handshakes[i]}
 		client := plugin.NewClient(&plugin.ClientConfig{
 			HandshakeConfig:  pluginpb.Handshake,
 			Plugins:          pluginpb.Set(nil),
@@ -109,16 +113,18 @@ func (g *Group) connect(ctx context.Context, plan launcher.Plan, options Options
 			StartTimeout:     options.StartTimeout,
 			UnixSocketConfig: &plugin.UnixSocketConfig{TempDir: options.Scratch.Path},
 			RunnerFunc: func(hclog.Logger, *exec.Cmd, string) (runner.Runner, error) {
-				return &launched{g.Plugin.Name, g.Job.Processes[i], g.handshakes[i]}, nil
+				return process, nil
 			},
 		})
 		g.clients = append(g.clients, client)
 		go func() {
-			err := g.dial(i, client)
-			if err != nil {
-				// go-plugin's advice, after the first line, is for its own way of starting plugins.
-				reason, _, _ := strings.Cut(err.Error(), "\n")
-				err = status.Errorf(codes.Unavailable, "rank %d gave no gorun plugin handshake: %.200s", spec.Rank, reason)
+			var err error
+			if process.line, err = readHandshake(process.handshake, options.StartTimeout); errors.Is(err, errSilent) {
+				err = status.Errorf(codes.Unavailable, "rank %d gave no gorun plugin handshake: %v", spec.Rank, err)
+			} else if err != nil {
+				err = fmt.Errorf("rank %d gave no gorun plugin handshake: %w", spec.Rank, err)
+			} else if err = g.dial(i, client); err != nil {
+				err = status.Errorf(codes.Unavailable, "rank %d took no connection: %.200s", spec.Rank, oneLine(err.Error()))
 			}
 			connected <- err
 		}()
@@ -191,6 +197,9 @@ func (g *Group) Kill() {
 // Close asks the processes to exit, kills those that do not, and returns how they ended.
 func (g *Group) Close() error { return g.stop() }
 
+// WasKilled reports, after Close, whether a process did not exit when asked.
+func (g *Group) WasKilled() bool { return g.overstayed }
+
 func (g *Group) shutDown() error {
 	var clients sync.WaitGroup
 	for _, client := range g.clients {
@@ -199,6 +208,7 @@ func (g *Group) shutDown() error {
 	select {
 	case <-g.Job.Done():
 	case <-time.After(exitTimeout + time.Duration(len(g.clients))*10*time.Millisecond):
+		g.overstayed = true
 		g.Job.Stop(syscall.SIGKILL)
 	}
 	outcome := g.Job.Wait()
@@ -212,11 +222,15 @@ type launched struct {
 	name      string
 	process   *launcher.Process
 	handshake *os.File
+	line      string // what has been read of the handshake
+}
+
+func (l *launched) Stdout() io.ReadCloser {
+	return io.NopCloser(io.MultiReader(strings.NewReader(l.line), l.handshake))
 }
 
 func (l *launched) Name() string                  { return l.name }
 func (l *launched) ID() string                    { return l.name }
-func (l *launched) Stdout() io.ReadCloser         { return l.handshake }
 func (*launched) Stderr() io.ReadCloser           { return io.NopCloser(strings.NewReader("")) }
 func (*launched) Start(context.Context) error     { return nil }
 func (*launched) Kill(context.Context) error      { return nil } // the group ends its processes together
