@@ -14,7 +14,7 @@ import (
 )
 
 var benchmarks = map[string]func(device string){
-	"launches": launches, "statistics": statistics, "model": modelCosts,
+	"launches": launches, "statistics": statistics, "model": modelCosts, "trace": traceReading,
 	"launcher": launcherSpeed, "rendezvous": rendezvousScale, "calls": interposerCalls, "shares": computeShares,
 	"tenants": tenantShares,
 }

@@ -24,7 +24,7 @@ var formatByExtension = map[string]string{".md": "markdown", ".csv": "csv", ".js
 
 // readingCommands are those that only read what was measured before.
 func (in *invocation) readingCommands() []*cli.Command {
-	return []*cli.Command{in.reportCommand(), in.compareCommand(), in.traceCommand()}
+	return []*cli.Command{in.reportCommand(), in.compareCommand(), in.traceCommand(), in.fitCommand()}
 }
 
 func (in *invocation) reportCommand() *cli.Command {

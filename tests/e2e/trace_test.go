@@ -1,0 +1,70 @@
+package e2e
+
+import (
+	"fmt"
+	"html"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/gorun/gorun/tests/kit"
+)
+
+const hostileName = `</title></svg><script>document.title="hacked"</script><img src=x>`
+
+func saveAs(t *testing.T, dir, name, text string) (path string) {
+	t.Helper()
+	path = filepath.Join(dir, name)
+	if err := os.WriteFile(path, []byte(text), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+// evaluateIn returns the DOM of a frame that holds "FOUND" and the expression's value, where d is the page as Chromium laid it out.
+func evaluateIn(t *testing.T, page, expression string) string {
+	t.Helper()
+	browser, err := exec.LookPath("chromium")
+	if err != nil && os.Getenv("CI") == "" {
+		t.Skip("needs chromium")
+	}
+	frame := saveAs(t, filepath.Dir(page), "frame.html", fmt.Sprintf(`<iframe id=f src=%q width=1200 onload="%s"></iframe>`,
+		filepath.Base(page), html.EscapeString(`const d = f.contentDocument; document.body.append('FOUND ' + `+expression+`)`)))
+	argv := []string{
+		browser, "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update",
+		"--disable-sync", "--user-data-dir=" + t.TempDir(), "--allow-file-access-from-files", "--dump-dom", "file://" + frame,
+	}
+	if os.Geteuid() == 0 {
+		argv = append(argv, "--no-sandbox")
+	}
+	return succeed(t, nil, argv...).Stdout
+}
+
+func TestTraceAndFitPagesInABrowser(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	traceOf := func(name string, duration int) string {
+		return saveAs(t, dir, name, fmt.Sprintf(`{"traceEvents": [
+			{"cat": "cuda_runtime", "name": "cudaLaunchKernel", "ts": 12, "dur": 5, "args": {"correlation": 1}},
+			{"cat": "kernel", "name": %q, "ts": 10, "dur": %d, "args": {"stream": 7, "correlation": 1}}]}`, hostileName, duration))
+	}
+	a, b := traceOf("a.json", 50), traceOf("b.json", 90)
+	log := saveAs(t, dir, "<img src=x>.log", "1000 250 float none 0 6.00 0.17 0.17 0\n100000 25000 float none 0 105.0 0.95 0.95 0\n")
+	for want, args := range map[string][]string{
+		"Where the time goes;2;2":             {"trace", "summary", a},
+		"What changed between two traces;0;0": {"trace", "diff", a, b},
+		"Latency and bandwidth;2;0":           {"fit", log},
+	} {
+		page := filepath.Join(dir, "page.html")
+		succeed(t, nil, append(append([]string{kit.Gorun()}, args...), "--out", page)...)
+		dom := evaluateIn(t, page, `[d.title,
+			[...d.querySelectorAll('svg')].filter(s => s.getBoundingClientRect().height > 50 && s.querySelector('path')).length,
+			[...d.querySelectorAll('rect')].filter(r => r.getBoundingClientRect().width > 900 && r.textContent.includes('<img src=x>')).length,
+			d.querySelectorAll('script, img, [src], [href]').length, d.documentElement.scrollWidth <= 1200, d.body.innerText.includes('<img src=x>')].join(';')`)
+		if !strings.Contains(dom, "FOUND gorun: "+want+";0;true;true") {
+			t.Errorf("want %s: %s", want, dom)
+		}
+	}
+}
