@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -101,6 +102,29 @@ func (c *Client) Gather(ctx context.Context, name string, value []byte) ([][]byt
 // AllGather waits for every rank, and returns their values in order.
 func (c *Client) AllGather(ctx context.Context, name string, value []byte) ([][]byte, error) {
 	return c.call(ctx, opAllGather, value, name)
+}
+
+// ClockOffset returns what to add to this machine's wall clock to get the server's. It takes the
+// quickest of several round trips, and is right to within half of that.
+func (c *Client) ClockOffset(ctx context.Context) (offset time.Duration, err error) {
+	const trips = 16
+	var quickest time.Duration
+	for trip := range trips {
+		sent := time.Now()
+		values, err := c.call(ctx, opClock, nil, "now")
+		if err != nil {
+			return 0, err
+		}
+		took := time.Since(sent)
+		theirs, err := strconv.ParseInt(string(values[0]), 10, 64)
+		if err != nil {
+			return 0, err
+		}
+		if trip == 0 || took < quickest {
+			quickest, offset = took, time.Duration(theirs-sent.UnixNano())-took/2
+		}
+	}
+	return offset, nil
 }
 
 func (c *Client) call(ctx context.Context, op string, value []byte, keys ...string) ([][]byte, error) {

@@ -3,8 +3,10 @@ package rendezvous
 import (
 	"context"
 	"fmt"
+	"strconv"
 	"strings"
 	"sync"
+	"time"
 )
 
 // store holds the keys and the meetings under way.
@@ -12,6 +14,7 @@ type store struct {
 	mu       sync.Mutex
 	entries  map[string]*entry
 	meetings map[meetingID]*meeting
+	now      func() time.Time
 }
 
 type entry struct {
@@ -34,7 +37,7 @@ type meeting struct {
 }
 
 func newStore() *store {
-	return &store{entries: map[string]*entry{}, meetings: map[meetingID]*meeting{}}
+	return &store{entries: map[string]*entry{}, meetings: map[meetingID]*meeting{}, now: time.Now}
 }
 
 // handle carries out a request, waiting until ctx ends if it must.
@@ -52,6 +55,8 @@ func (s *store) handle(ctx context.Context, r request) response {
 	case opSet:
 		s.set(r.Keys[0], r.Value)
 		return response{}
+	case opClock:
+		return response{Values: [][]byte{strconv.AppendInt(nil, s.now().UnixNano(), 10)}}
 	case opGet:
 		return s.await(ctx, r)
 	case opBarrier, opGather, opAllGather:

@@ -30,6 +30,7 @@ const (
 	opBarrier   = "barrier"
 	opGather    = "gather"
 	opAllGather = "allgather"
+	opClock     = "clock"
 )
 
 type request struct {

@@ -99,7 +99,7 @@ func (in *invocation) readProgram(c *cli.Context, argv []string, mayBeSlip bool)
 	if c.Bool("json") {
 		return spec, "", exit.Usagef("--json does not apply to a program, which owns standard output; time it with `gorun sweep`")
 	}
-	if name := firstSet(c, "duration", "steps", "case", "param", "out"); name != "" {
+	if name := firstSet(c, "duration", "steps", "case", "param", "out", "trace", "trace-steps", "trace-events", "straggle", "peak-tflops"); name != "" {
 		return spec, "", exit.Usagef("--%s applies to workloads, and %s is a program; time it with `gorun sweep`", name, argv[0])
 	}
 	spec.Spec, err = readSpec(c)

@@ -5,12 +5,15 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/gorun/gorun/internal/archive"
 	"github.com/gorun/gorun/internal/atomicfile"
 	"github.com/gorun/gorun/internal/exit"
 	"github.com/gorun/gorun/internal/hardware"
@@ -21,6 +24,7 @@ import (
 	"github.com/gorun/gorun/internal/units"
 	"github.com/gorun/gorun/plugins/host"
 	"github.com/gorun/gorun/plugins/pluginpb"
+	"github.com/gorun/gorun/rendezvous"
 )
 
 var defaultDuration = map[string]time.Duration{hardware.CUDA: 10 * time.Second, hardware.CPU: 2 * time.Second}
@@ -95,6 +99,47 @@ func readGoal(c *cli.Context) (goal harness.Goal, err error) {
 	return goal, err
 }
 
+// readAnalysis reads the flags that help to say where a step's time goes.
+func readAnalysis(c *cli.Context, spec *job.WorkloadSpec) (err error) {
+	spec.Straggle = map[int]time.Duration{}
+	for _, item := range readList(c.StringSlice("straggle")) {
+		rankText, delayText, _ := strings.Cut(item, ":")
+		rank, errRank := units.IntBetween(0, rendezvous.MaxGroup)(rankText)
+		delay, errDelay := units.ParseSpan(delayText)
+		if errRank != nil || errDelay != nil || delay > time.Minute {
+			return exit.Usagef("--straggle %.40q: give RANK:DELAY, such as 1:5ms, with a delay of at most a minute", item)
+		}
+		spec.Straggle[rank] = delay
+	}
+	if spec.PeakTFLOPS, err = read(c, "peak-tflops", units.ParseFloat); err != nil {
+		return err
+	} else if c.IsSet("peak-tflops") && spec.PeakTFLOPS < 1e-6 {
+		return exit.Usagef("--peak-tflops: give a number above 0")
+	}
+	if flag := firstSet(c, "trace-steps", "trace-events"); flag != "" && !c.IsSet("trace") {
+		return exit.Usagef("--%s needs --trace DIR", flag)
+	} else if !c.IsSet("trace") {
+		return nil
+	}
+	if spec.Trace.Steps, err = read(c, "trace-steps", units.IntBetween(1, harness.MaxTraceSteps)); err != nil {
+		return err
+	}
+	if spec.Trace.MaxEvents, err = read(c, "trace-events", units.IntBetween(1, harness.MaxTraceEvents)); err != nil {
+		return err
+	}
+	// Files of an earlier trace would be read as this one's ranks.
+	if dir := c.String("trace"); dir == "" || !archive.IsEmpty(dir) {
+		return exit.Usagef("--trace %q: name a directory that is new or empty", dir)
+	}
+	if spec.Trace.Dir, err = filepath.Abs(c.String("trace")); err == nil {
+		err = os.MkdirAll(spec.Trace.Dir, 0o777)
+	}
+	if err = cmp.Or(err, atomicfile.Check(filepath.Join(spec.Trace.Dir, "rank-0.json"))); err != nil {
+		return exit.Usagef("--trace: %w; name a writable directory", err)
+	}
+	return nil
+}
+
 func (in *invocation) planWorkload(c *cli.Context, name string) (*job.Workload, error) {
 	spec := job.WorkloadSpec{Workload: name, Cases: readList(c.StringSlice("case"))}
 	var err error
@@ -102,6 +147,9 @@ func (in *invocation) planWorkload(c *cli.Context, name string) (*job.Workload, 
 		return nil, err
 	}
 	if spec.Params, err = readPairs("--param", c.StringSlice("param")); err != nil {
+		return nil, err
+	}
+	if err := readAnalysis(c, &spec); err != nil {
 		return nil, err
 	}
 	if err := in.placeRanks(c, &spec.Spec); err != nil {
@@ -138,14 +186,14 @@ func (in *invocation) measure(c *cli.Context, name string) error {
 		return err
 	}
 	var warnings []string
-	if goal.Steps == 0 {
-		goal.Duration = cmp.Or(goal.Duration, defaultDuration[workload.Device.Kind])
-	} else if goal.Steps < harness.MinSteps {
+	if goal = workload.Goal(goal, defaultDuration[workload.Device.Kind]); goal.Steps != 0 && goal.Steps < harness.MinSteps {
 		goal.Steps, warnings = harness.MinSteps, []string{fmt.Sprintf("--steps was raised to %d, the fewest that are measured", harness.MinSteps)}
 	}
 	agreeOn(launch, workload.Spec.Spec)
 	launch.Terms["the workload"], launch.Terms["--device"] = fmt.Sprint(name, workload.Cases, workload.Header().Params), workload.Device.Kind
 	launch.Terms["--steps or --duration"] = fmt.Sprint(goal)
+	launch.Terms["--trace or --trace-steps"] = fmt.Sprint(c.IsSet("trace"), workload.Spec.Trace.Steps)
+	launch.Terms["--straggle"] = fmt.Sprint(workload.Spec.Straggle)
 
 	var result *results.Result
 	err = in.node.Attempt(c.Context, launch, workload.Spec.Spec, func(ctx context.Context, placement job.Placement) error {

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
-	"fmt"
-	"slices"
 	"time"
 
 	"github.com/gorun/gorun/internal/telemetry"
@@ -111,11 +109,12 @@ func (m *Measurement) Complete(ctx context.Context, report func(float64)) error 
 
 // run has every rank do the steps, and returns what the slowest took.
 func (m *Measurement) run(ctx context.Context, steps int, keep bool) (slowest time.Duration, err error) {
+	batchNS := make([]int64, len(m.records))
 	err = m.session.each(ctx, "case "+m.name, time.Duration(steps)*m.perStep, func(ctx context.Context, d *driver) error {
 		if err := d.store.Barrier(ctx, "batch"); err != nil {
 			return err
 		}
-		request := &pluginpb.RunRequest{Case: m.name, Steps: int64(steps)}
+		request := &pluginpb.RunRequest{Case: m.name, Steps: int64(steps), DelayNs: int64(d.Delay)}
 		if keep { // threads that libraries start during warm-up would inherit the binding
 			request.Cpu = d.CPU
 		}
@@ -123,15 +122,14 @@ func (m *Measurement) run(ctx context.Context, steps int, keep bool) (slowest ti
 		if err != nil {
 			return err
 		}
-		if err := checkResponse(response, steps); err != nil {
+		if err := CheckResponse(response, steps); err != nil {
 			return err
 		}
 		if keep {
 			m.records[d.index].add(response)
 		}
-		m.records[d.index].batchNS = 0
 		for _, ns := range response.GetStepNs() {
-			m.records[d.index].batchNS += ns
+			batchNS[d.index] += ns
 		}
 		return nil
 	})
@@ -140,7 +138,7 @@ func (m *Measurement) run(ctx context.Context, steps int, keep bool) (slowest ti
 	}
 	// The exchange is a call of its own, so that a stall above names only the ranks that are silent.
 	err = m.session.each(ctx, "case "+m.name, time.Duration(steps)*m.perStep, func(ctx context.Context, d *driver) error {
-		times, err := d.store.AllGather(ctx, "batch-time", binary.BigEndian.AppendUint64(nil, uint64(m.records[d.index].batchNS)))
+		times, err := d.store.AllGather(ctx, "batch-time", binary.BigEndian.AppendUint64(nil, uint64(batchNS[d.index])))
 		for _, encoded := range times {
 			if d.index == 0 {
 				slowest = max(slowest, time.Duration(binary.BigEndian.Uint64(encoded)))
@@ -150,21 +148,4 @@ func (m *Measurement) run(ctx context.Context, steps int, keep bool) (slowest ti
 	})
 	m.perStep = max(1, slowest/time.Duration(steps))
 	return max(1, slowest), err
-}
-
-func checkResponse(response *pluginpb.RunResponse, steps int) error {
-	check := func(what string, times []int64) error {
-		if len(times) != steps {
-			return fmt.Errorf("asked for %d steps, it returned %d %s", steps, len(times), what)
-		}
-		if slices.Min(times) < 0 || slices.Max(times) > int64(24*time.Hour) {
-			return fmt.Errorf("its %s run from %d to %d ns, which no clock gave", what, slices.Min(times), slices.Max(times))
-		}
-		return nil
-	}
-	err := check("step times", response.GetStepNs())
-	for _, phase := range response.GetPhases() {
-		err = cmp.Or(err, check("times for phase "+phase.GetName(), phase.GetStepNs()))
-	}
-	return err
 }

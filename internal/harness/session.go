@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/gorun/gorun/internal/exit"
+	"github.com/gorun/gorun/internal/results"
 	"github.com/gorun/gorun/internal/telemetry"
 	"github.com/gorun/gorun/launcher"
 	"github.com/gorun/gorun/plugins/host"
@@ -29,8 +30,9 @@ import (
 type Rank struct {
 	Setup    *pluginpb.SetupRequest
 	Workload pluginpb.WorkloadClient
-	GPU      string // its device's UUID; empty on the CPU
-	CPU      *int32 // where its stepping thread stays while it is measured; nil for anywhere
+	GPU      string        // its device's UUID; empty on the CPU
+	CPU      *int32        // where its stepping thread stays while it is measured; nil for anywhere
+	Delay    time.Duration // planted at the start of each step
 }
 
 // Config is what a session needs.
@@ -59,6 +61,7 @@ type driver struct {
 	index int
 	rank  int
 	store *rendezvous.Client
+	work  map[string]*results.Efficiency // by case, with only its FLOPs
 }
 
 // Open has every rank set up.
@@ -72,8 +75,12 @@ func Open(ctx context.Context, config Config) (*Session, error) {
 			Address: d.Setup.GetStoreAddress(), Secret: d.Setup.GetStoreSecret(), Scope: d.Setup.GetStoreScope() + "-harness",
 			Rank: d.rank, Size: int(d.Setup.GetJob().GetWorldSize()),
 		})
+		if err != nil {
+			return err
+		}
+		response, err := d.Workload.Setup(ctx, d.Setup)
 		if err == nil {
-			_, err = d.Workload.Setup(ctx, d.Setup)
+			d.work, err = readWork(response)
 		}
 		return err
 	})

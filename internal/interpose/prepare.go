@@ -119,7 +119,7 @@ func (s *Setup) Probe(ctx context.Context, env []string, deviceMemory int64, scr
 	if !intercepts {
 		warnings = append(warnings, fmt.Sprintf("%s loads but intercepts no CUDA call made as the CUDA runtime makes it, "+
 			"so these figures say nothing of its cost; it must hook dlsym and cuGetProcAddress", s.plugin.Plugin))
-	} else if hasCap && !capShows {
+	} else if hasCap && !capShows && !s.Model { // a model has said that it keeps no limit
 		warnings = append(warnings, fmt.Sprintf("%s was asked for a cap of %s, but cuMemGetInfo reports %s; the cap may not be kept",
 			s.plugin.Plugin, units.FormatSize(s.limits.MemoryBytes), units.FormatSize(report.TotalMemory)))
 	}

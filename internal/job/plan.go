@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/gorun/gorun/internal/exit"
 	"github.com/gorun/gorun/internal/hardware"
+	"github.com/gorun/gorun/internal/harness"
 	"github.com/gorun/gorun/internal/results"
 	"github.com/gorun/gorun/internal/units"
 	"github.com/gorun/gorun/plugins/host"
@@ -21,6 +23,12 @@ type WorkloadSpec struct {
 	Workload string
 	Params   map[string]string
 	Cases    []string // empty for all
+	// Straggle holds a wait to plant in each step, by rank.
+	Straggle map[int]time.Duration
+	// PeakTFLOPS, if not zero, replaces the table's figure for one GPU.
+	PeakTFLOPS float64
+	// Trace is for [Workload.Measure]. The zero value records none.
+	Trace harness.Trace
 }
 
 // Workload is a spec that has been checked and completed. It can be started any number of times.
@@ -33,6 +41,8 @@ type Workload struct {
 
 	// DeviceBytes is what the ranks on the busiest device allocate together.
 	DeviceBytes int64
+	// Steps, if not zero, is how many the workload wants measured unless the user says otherwise.
+	Steps int
 
 	node   *Node
 	plugin host.Plugin
@@ -63,17 +73,35 @@ func (n *Node) PlanWorkload(ctx context.Context, spec WorkloadSpec) (*Workload, 
 	}
 	w.header, err = n.Describe(ctx, spec.Spec, w.Device, w.plugin.Path)
 	w.header.Workload, w.header.Params = spec.Workload, params
+	for _, rank := range slices.Sorted(maps.Keys(spec.Straggle)) {
+		w.header.Warnings = append(w.header.Warnings, fmt.Sprintf("a wait of %s was planted in each step of rank %d", spec.Straggle[rank], rank))
+	}
 	return w, err
 }
 
 // At returns the workload as placed for an attempt. Several nodes make a larger world, which is planned anew.
 func (w *Workload) At(ctx context.Context, placement Placement) (*Workload, error) {
+	for rank := range w.Spec.Straggle {
+		if rank >= placement.World.Size {
+			return nil, exit.Usagef("--straggle: there is no rank %d among %d", rank, placement.World.Size)
+		}
+	}
 	placed := *w
 	if placed.Spec.Placement = placement; placement.World.Nodes == 1 {
 		return &placed, nil
 	}
 	replanned, err := w.node.PlanWorkload(ctx, placed.Spec)
 	return replanned, cmp.Or(err, w.node.ClosePlugins(host.Workload))
+}
+
+// Goal returns what was asked for or, if that is nothing, the workload's own steps or else the duration.
+func (w *Workload) Goal(asked harness.Goal, duration time.Duration) harness.Goal {
+	if asked.Steps == 0 && asked.Duration == 0 {
+		if asked.Steps = w.Steps; w.Steps == 0 {
+			asked.Duration = duration
+		}
+	}
+	return asked
 }
 
 // Header returns what every result of the workload will say, apart from its cases.
@@ -108,7 +136,12 @@ func (w *Workload) plan(ctx context.Context, plugin *host.Client) (host.Values, 
 	if params, err = plugin.Resolve(w.job.Params, onCPU); err != nil {
 		return nil, exit.Errorf(exit.Failed, "a plan that contradicts its description: %w", err)
 	}
-	w.Skipped = plan.GetSkipped()
+	if len(plan.GetCases()) > 0 {
+		w.Cases = plan.GetCases()
+	}
+	if w.Skipped = plan.GetSkipped(); plan.GetSteps() != 0 {
+		w.Steps = int(min(max(plan.GetSteps(), harness.MinSteps), harness.MaxSteps))
+	}
 	w.job.Cases = slices.DeleteFunc(slices.Clone(w.Cases), func(name string) bool { return w.Skipped[name] != "" })
 	return params, w.checkFit(plan.GetDeviceBytes())
 }

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/url"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -91,7 +93,7 @@ func (r *Run) start(ctx context.Context) (err error) {
 		if err := stage.interposer.CheckLoaded(r.group.Job.Processes[local].PID()); err != nil {
 			return fmt.Errorf("rank %d on %s: %w", spec.Rank, launcher.Hostname(), err)
 		}
-		rank := harness.Rank{Workload: pluginpb.NewWorkloadClient(r.group.Conns[local]), Setup: &pluginpb.SetupRequest{
+		rank := harness.Rank{Delay: w.Spec.Straggle[spec.Rank], Workload: pluginpb.NewWorkloadClient(r.group.Conns[local]), Setup: &pluginpb.SetupRequest{
 			Job: w.job, Rank: int32(spec.Rank), LocalRank: int32(local), LocalSize: int32(len(plan.Specs)),
 			DeviceOrdinal: int32(w.Device.Ordinal(local)), ScratchDir: dir,
 			StoreAddress: store.Address, StoreSecret: store.Secret, StoreScope: store.Scope + "workload",
@@ -111,22 +113,43 @@ func (r *Run) start(ctx context.Context) (err error) {
 	}
 	if stage.mps != nil && len(w.job.GetCases()) > 0 && !stage.mps.Serving() {
 		r.result.Device.MPS = false
-		r.result.Warnings = append(r.result.Warnings, "no rank connected to the MPS daemon, so these figures are not under MPS")
+		r.warn("no rank connected to the MPS daemon, so these figures are not under MPS")
 	}
 	return nil
 }
 
 // Add puts a measured case in the result. It fails if the case's answer was wrong.
 func (r *Run) Add(c *results.Case) error {
+	if c.Efficiency != nil {
+		r.rate(c.Efficiency)
+	}
 	r.result.Cases = append(r.result.Cases, *c)
 	if t := c.Telemetry; t != nil && len(t.ThrottleReasons) > 0 {
-		r.result.Warnings = append(r.result.Warnings, fmt.Sprintf("the GPU's clock was throttled (%s) during case %s",
-			strings.Join(t.ThrottleReasons, ", "), c.Name))
+		r.warn(fmt.Sprintf("the GPU's clock was throttled (%s) during case %s", strings.Join(t.ThrottleReasons, ", "), c.Name))
 	}
 	if c.Wrong != "" {
 		return fmt.Errorf("%s: wrong answer in case %s, %s", r.workload.plugin, c.Name, c.Wrong)
 	}
 	return nil
+}
+
+// rate sets the case's arithmetic against the GPU's peak.
+func (r *Run) rate(e *results.Efficiency) {
+	device := r.workload.Device
+	if e.PeakTFLOPS = cmp.Or(r.workload.Spec.PeakTFLOPS, hardware.PeakTFLOPS(device.GPUs[0].Name, e.Precision)); e.PeakTFLOPS != 0 {
+		e.MFU = 100 * e.TFLOPS / e.PeakTFLOPS
+		e.HFU = e.MFU * (1 + e.RecomputedFLOPs/e.FLOPs)
+	} else if device.Kind == hardware.CUDA {
+		r.warn(fmt.Sprintf("there is no MFU, because gorun does not know the %s peak of %s; pass --peak-tflops", e.Precision, device.GPUs[0].Name))
+	}
+}
+
+func (r *Run) warn(warnings ...string) {
+	for _, warning := range warnings {
+		if !slices.Contains(r.result.Warnings, warning) {
+			r.result.Warnings = append(r.result.Warnings, warning)
+		}
+	}
 }
 
 // Skip puts a case that the workload's plan skips in the result, and reports whether it is one.
@@ -166,11 +189,14 @@ func (w *Workload) Measure(ctx context.Context, goal harness.Goal, progress func
 			break
 		}
 	}
+	if err == nil && w.Spec.Trace.Dir != "" {
+		err = run.trace(ctx, progress)
+	}
 	result, errClose := run.Close(ctx)
 	if len(result.Cases) == 0 || w.Spec.Placement.World.Node != 0 {
 		return nil, cmp.Or(err, errClose)
 	}
-	result.Verified = result.Verified && err == nil
+	result.Verified = result.Verified && len(result.Cases) == len(w.Cases)
 	return result, cmp.Or(err, errClose)
 }
 
@@ -191,4 +217,25 @@ func (r *Run) measure(ctx context.Context, name string, goal harness.Goal, progr
 		return err
 	}
 	return r.Add(measured)
+}
+
+// trace comes after every case has been measured, because a profiler may slow the process for good.
+func (r *Run) trace(ctx context.Context, progress func(string, float64)) error {
+	names := r.workload.job.GetCases()
+	for i, name := range names {
+		progress("tracing "+name, float64(i)/float64(len(names)))
+		trace := r.workload.Spec.Trace
+		if len(names) > 1 {
+			trace.Dir = filepath.Join(trace.Dir, url.PathEscape(strings.NewReplacer("/", "_", ".", "_").Replace(name)))
+		}
+		warnings, err := r.Trace(ctx, name, trace)
+		if err != nil {
+			return err
+		}
+		r.warn(warnings...)
+		if at := slices.IndexFunc(r.result.Cases, func(c results.Case) bool { return c.Name == name }); at >= 0 {
+			r.result.Cases[at].Trace = trace.Dir
+		}
+	}
+	return nil
 }

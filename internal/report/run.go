@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -13,6 +14,7 @@ import (
 	"github.com/gorun/gorun/internal/results"
 	"github.com/gorun/gorun/internal/stats"
 	"github.com/gorun/gorun/internal/units"
+	"github.com/gorun/gorun/plugins"
 	"github.com/gorun/gorun/rendezvous"
 )
 
@@ -31,9 +33,13 @@ func Run(w io.Writer, r *results.Result) error {
 	}
 	fmt.Fprintf(&out, "device      %s\n", plain(r.Device.String()))
 	fmt.Fprintf(&out, "interposer  %s\n", plain(interposerLine(r.Interposer)))
-	for _, c := range r.Cases {
-		out.WriteString("\n")
-		writeCase(&out, c)
+	if r.Workload == collectivesWorkload {
+		writeCollectives(&out, r)
+	} else {
+		for _, c := range r.Cases {
+			out.WriteString("\n")
+			writeCase(&out, c)
+		}
 	}
 	if r.Device.Kind == "cpu" || len(r.Warnings) > 0 {
 		out.WriteString("\n")
@@ -121,11 +127,45 @@ func writeCase(out *strings.Builder, c results.Case) {
 	if len(c.Ranks) > listedRanks {
 		out.WriteString("  (--json lists every rank)\n")
 	}
+	writeBreakdown(out, c)
 	if len(c.Stragglers) > 0 {
 		fmt.Fprintf(out, "  stragglers: %s\n", rendezvous.NameRanks(c.Stragglers))
 	}
 	if c.Telemetry != nil {
 		writeTelemetry(out, c.Telemetry)
+	}
+	if c.Trace != "" {
+		fmt.Fprintf(out, "  %-18s %s\n", "trace", plain(c.Trace))
+	}
+}
+
+// writeBreakdown says where the step's time went, and what it achieved.
+func writeBreakdown(out *strings.Builder, c results.Case) {
+	order := []string{results.Waiting, plugins.Communication, plugins.Compute}
+	names := slices.Sorted(maps.Keys(c.Phases))
+	slices.SortStableFunc(names, func(a, b string) int { return cmp.Compare(slices.Index(order, b), slices.Index(order, a)) })
+	for _, name := range names {
+		phase := c.Phases[name]
+		fmt.Fprintf(out, "  %-18s %s ms", plain(name), inScaleOf(c.MSPerStep.Median, phase.MS))
+		if phase.PeakBytes != nil {
+			fmt.Fprintf(out, ", peak memory %s", units.FormatSize(*phase.PeakBytes))
+		}
+		out.WriteString("\n")
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.Metrics)) {
+		m := c.Metrics[name]
+		fmt.Fprintf(out, "  %-18s %s", plain(name), strings.TrimSpace(inScaleOf(math.Abs(m.Median), m.Median)+" "+plain(m.Unit)))
+		if m.Min != m.Max {
+			fmt.Fprintf(out, " (%s to %s)", inScaleOf(math.Abs(m.Median), m.Min), inScaleOf(math.Abs(m.Median), m.Max))
+		}
+		out.WriteString("\n")
+	}
+	if e := c.Efficiency; e != nil {
+		fmt.Fprintf(out, "  %-18s %s TFLOP/s a device in %s", "arithmetic", inScaleOf(e.TFLOPS, e.TFLOPS), plain(e.Precision))
+		if e.PeakTFLOPS != 0 {
+			fmt.Fprintf(out, "; MFU %.3g%%, HFU %.3g%% of %g", e.MFU, e.HFU, e.PeakTFLOPS)
+		}
+		out.WriteString("\n")
 	}
 }
 

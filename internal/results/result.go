@@ -90,12 +90,19 @@ type Case struct {
 	Steps     int            `json:"steps,omitempty"`
 	MSPerStep *stats.Summary `json:"ms_per_step,omitempty"`
 	// Verified is absent if the answer was not checked.
-	Verified   *bool            `json:"verified,omitempty"`
-	Wrong      string           `json:"wrong_answer,omitempty"`
-	Counters   map[string]int64 `json:"counters,omitempty"` // summed over the ranks
-	Telemetry  *Telemetry       `json:"telemetry,omitempty"`
-	Stragglers []int            `json:"stragglers"`
-	Ranks      []Rank           `json:"ranks"`
+	Verified *bool  `json:"verified,omitempty"`
+	Wrong    string `json:"wrong_answer,omitempty"`
+	// WrongValues is summed over the ranks, if the workload counts them.
+	WrongValues int64            `json:"wrong_values,omitempty"`
+	Counters    map[string]int64 `json:"counters,omitempty"` // summed over the ranks
+	// Phases are the ranks' mean. Metrics are summaries of each step's mean over the ranks.
+	Phases     map[string]Phase  `json:"phases,omitempty"`
+	Metrics    map[string]Metric `json:"metrics,omitempty"`
+	Efficiency *Efficiency       `json:"efficiency,omitempty"`
+	Trace      string            `json:"trace,omitempty"` // the directory
+	Telemetry  *Telemetry        `json:"telemetry,omitempty"`
+	Stragglers []int             `json:"stragglers"`
+	Ranks      []Rank            `json:"ranks"`
 }
 
 // Rank is one rank's part in a case.
@@ -106,8 +113,40 @@ type Rank struct {
 	Steps     int                      `json:"steps"`
 	MSPerStep stats.Summary            `json:"ms_per_step"`
 	PhaseMS   map[string]stats.Summary `json:"phase_ms,omitempty"`
+	PeakBytes map[string]int64         `json:"phase_peak_bytes,omitempty"`
 	Counters  map[string]int64         `json:"counters"` // totals over the measured steps
+	Metrics   map[string]Metric        `json:"metrics,omitempty"`
 	Telemetry *Telemetry               `json:"telemetry,omitempty"`
+}
+
+// Waiting is the phase that gorun takes out of communication: the time until the last rank arrives.
+const Waiting = "waiting"
+
+// Phase is a part of a step.
+type Phase struct {
+	MS float64 `json:"ms"` // the mean over steps and ranks
+	// PeakBytes is the most device memory that any rank held in it.
+	PeakBytes *int64 `json:"peak_bytes,omitempty"`
+}
+
+// Metric is a figure of the workload's own.
+type Metric struct {
+	Unit string `json:"unit"`
+	stats.Summary
+}
+
+// Efficiency sets a step's arithmetic against what its GPUs could do.
+type Efficiency struct {
+	// FLOPs and RecomputedFLOPs are a step's, summed over the ranks.
+	FLOPs           float64 `json:"flops"`
+	RecomputedFLOPs float64 `json:"recomputed_flops"`
+	Precision       string  `json:"precision"`
+	// TFLOPS is the model's rate on each GPU, at the median step.
+	TFLOPS float64 `json:"tflops_per_gpu"`
+	// The rest are absent if the GPU's peak is not known. HFU counts recomputation, and MFU does not.
+	PeakTFLOPS float64 `json:"peak_tflops,omitempty"`
+	MFU        float64 `json:"mfu_pct,omitempty"`
+	HFU        float64 `json:"hfu_pct,omitempty"`
 }
 
 // Telemetry is NVML's view of a whole GPU while a case was measured, other tenants included. For a

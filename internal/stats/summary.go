@@ -57,8 +57,9 @@ func StdDev(sample []float64) float64 {
 	return math.Sqrt(squares / float64(len(sample)-1))
 }
 
-// Stragglers returns the indices of the times that are more than 10% above the median of the others.
-func Stragglers(times []float64) []int {
+// Stragglers returns the indices of the times that are more than 10% above the median of the others,
+// and by more than least.
+func Stragglers(times []float64, least float64) []int {
 	const margin = 1.10
 	stragglers := []int{}
 	if len(times) < 2 {
@@ -67,7 +68,7 @@ func Stragglers(times []float64) []int {
 	// Any time above the middle leaves the same median when it is taken out.
 	others := quantile(slices.Sorted(slices.Values(times))[:len(times)-1], 0.5)
 	for i, time := range times {
-		if time > margin*others {
+		if time > margin*others && time-others > least {
 			stragglers = append(stragglers, i)
 		}
 	}

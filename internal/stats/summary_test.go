@@ -27,7 +27,7 @@ func TestStragglers(t *testing.T) {
 		{[]float64{50, 100, 101, 102}, nil},
 		{[]float64{100, 120, 101, 99, 300}, []int{1, 4}},
 	} {
-		if got := Stragglers(c.times); !slices.Equal(got, c.want) {
+		if got := Stragglers(c.times, 0); !slices.Equal(got, c.want) {
 			t.Errorf("%v: %v", c.times, got)
 		}
 	}

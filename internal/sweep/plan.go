@@ -41,8 +41,7 @@ type Plan struct {
 	Manifest results.Manifest
 
 	node    *job.Node
-	program string // its path
-	goal    harness.Goal
+	program string      // its path
 	cells   [][]variant // as the manifest orders both
 }
 
@@ -51,6 +50,7 @@ type variant struct {
 	spec     job.Spec
 	device   *hardware.Device
 	workload *job.Workload // nil for a program
+	goal     harness.Goal
 	header   results.Result
 	broken   error // why no trial of it can run
 }
@@ -82,9 +82,6 @@ func NewPlan(ctx context.Context, node *job.Node, spec *Spec, program string) (*
 				}
 			}
 		}
-	}
-	if p.goal = spec.Goal; p.goal == (harness.Goal{}) {
-		p.goal.Duration = trialDuration[p.Manifest.Device.Kind]
 	}
 	return p, node.ClosePlugins(host.Workload)
 }
@@ -208,6 +205,7 @@ func (p *Plan) planVariant(ctx context.Context, spec job.WorkloadSpec) (v varian
 	}
 	if v.workload, err = p.node.PlanWorkload(ctx, spec); v.workload != nil {
 		v.device, v.header = v.workload.Device, v.workload.Header()
+		v.goal = v.workload.Goal(p.Spec.Goal, trialDuration[v.device.Kind])
 	}
 	return v, err
 }
@@ -241,10 +239,10 @@ func (p *Plan) Trials() int { return p.Manifest.Rounds * len(p.cells) * len(p.Sp
 func (p *Plan) Estimate() (total time.Duration) {
 	for _, variants := range p.cells {
 		for _, v := range variants {
-			if v.workload == nil || p.goal.Steps != 0 {
+			if v.workload == nil || v.goal.Steps != 0 {
 				return 0
 			}
-			withWarmUp := p.goal.Duration * 11 / 10
+			withWarmUp := v.goal.Duration * 11 / 10
 			total += trialSetUp[v.device.Kind] + time.Duration(len(v.workload.Cases)-len(v.workload.Skipped))*withWarmUp
 		}
 	}

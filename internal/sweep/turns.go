@@ -70,7 +70,7 @@ func (r *runner) measureCase(ctx context.Context, name string, contenders []*con
 	failed := func(c *contender) bool { return c.Error != "" }
 	contenders = slices.DeleteFunc(contenders, func(c *contender) bool { return failed(c) || c.run.Skip(name) })
 	for _, c := range contenders {
-		goal := r.goal
+		goal := c.goal
 		if c.spec.Limits.ComputePercent != 0 {
 			goal.WarmUp = throttledWarmUp
 		}
@@ -82,7 +82,7 @@ func (r *runner) measureCase(ctx context.Context, name string, contenders []*con
 		playing = slices.DeleteFunc(playing, func(c *contender) bool { return failed(c) || c.measurement.Progress() == 1 })
 		random.Shuffle(len(playing), func(i, j int) { playing[i], playing[j] = playing[j], playing[i] })
 		for _, c := range playing {
-			perStep, err := c.measurement.Batch(ctx, r.turnLength(c.Cell))
+			perStep, err := c.measurement.Batch(ctx, r.turnLength(c.trial))
 			if c.fail(err); err == nil {
 				c.Values[name] = append(c.Values[name], float64(perStep)/float64(time.Millisecond))
 			}
@@ -100,9 +100,9 @@ func (r *runner) measureCase(ctx context.Context, name string, contenders []*con
 	}
 }
 
-func (r *runner) turnLength(cell int) time.Duration {
-	if r.Manifest.Cells[cell].ComputePercent != 0 {
+func (r *runner) turnLength(t *trial) time.Duration {
+	if r.Manifest.Cells[t.Cell].ComputePercent != 0 {
 		return time.Hour // a share shows only over an unbroken stretch
 	}
-	return min(max(r.goal.Duration/turnsATrial, shortestTurn), longestTurn)
+	return min(max(t.goal.Duration/turnsATrial, shortestTurn), longestTurn)
 }
