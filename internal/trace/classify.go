@@ -57,9 +57,9 @@ func categoryOf(cat []byte) category {
 	switch string(cat) {
 	case "", "Trace", "gpu_user_annotation", "cuda_profiler_range":
 		return ignored
-	case "cuda_runtime", "cuda_driver", "Runtime", "mtia_runtime":
+	case "cuda_runtime", "cuda_driver", "Runtime":
 		return driverCall
-	case "kernel", "Kernel", "mtia_ccp_events":
+	case "kernel", "Kernel":
 		return kernel
 	case "gpu_memcpy", "gpu_memset", "Memcpy", "Memset":
 		return transfer

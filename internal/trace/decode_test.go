@@ -64,7 +64,8 @@ func TestOtherSpellingsReadTheSame(t *testing.T) {
 	for name, pair := range map[string][2]string{
 		"CRLF": {"\n", "\r\n"}, "no spaces": {": ", ":"}, "inf": {`"GB/s": 5`, `"GB/s": inf`}, "exponents": {`"dur": 40`, `"dur": 4.0e1`},
 		"quoted numbers": {`"dur": 40`, `"dur": "40"`}, "whole floats": {`"stream": 7`, `"stream": 7.0`}, "old categories": {`"kernel"`, `"Kernel"`},
-		"control characters": {"python", "py\x01\nthon"}, "a last comma": {"}\n]", "},\n]"},
+		"a step marked twice": {`{"ph": "M"`, `{"cat": "cpu_op", "name": "ProfilerStep#1", "pid": 1, "tid": 1, "ts": 1712195495505001, "dur": 98}, {"ph": "M"`},
+		"control characters":  {"python", "py\x01\nthon"}, "a last comma": {"}\n]", "},\n]"},
 	} {
 		spellings[name] = strings.ReplaceAll(smallTrace, pair[0], pair[1])
 	}

@@ -8,6 +8,11 @@ import (
 // order sorts the steps and the GPU's events, and joins each of those to the call that launched it.
 func (r *recording) order() {
 	slices.SortFunc(r.steps, func(a, b step) int { return a.compare(b.span) })
+	// A step marked twice counts once, and no time counts in two steps.
+	r.steps = slices.CompactFunc(r.steps, func(a, b step) bool { return a.name == b.name && max(a.start, b.start) < min(a.end, b.end) })
+	for i := 1; i < len(r.steps); i++ {
+		r.steps[i-1].end = min(r.steps[i-1].end, r.steps[i].start)
+	}
 	slices.SortFunc(r.gpu, func(a, b gpuEvent) int { return a.compare(b.span) })
 	callOf := make(map[int64]int32, len(r.gpu))
 	for i := range r.gpu {
