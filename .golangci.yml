@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [gpu, peers]
+  build-tags: [gpu, peers, install]
 linters:
   default: standard
   enable: [copyloopvar, durationcheck, errorlint, intrange, misspell, nolintlint, revive, unconvert, unparam, usestdlibvars]

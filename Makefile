@@ -1,18 +1,26 @@
 MODULE  := github.com/gorun/gorun
-VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+# Without a .git of our own, git would describe whichever repository the sources were unpacked in.
+VERSION ?= $(shell test -e .git && git describe --tags --always --dirty 2>/dev/null || echo devel)
 # go-nvml leaves NVML's symbols undefined until the library is loaded, so they must bind lazily.
 LINK    := -X $(MODULE)/internal/version.release=$(VERSION) \
            -X $(MODULE)/launcher.companion=../lib/gorun/rank-supervisor -extldflags=-Wl,-z,lazy
+TREE    :=
+STRIP   :=
 export CGO_ENABLED := 1
 export CGO_CFLAGS  ?= -O2 -g -Wno-deprecated-declarations
 
-.PHONY: examples fixtures build run test test-peers test-sanitizers test-gpu gpu-kit bench lint check-headers generate clean
+.PHONY: dist examples fixtures build run test test-python test-install test-peers test-sanitizers test-gpu gpu-kit bench lint check-headers generate records clean
 
 # The tag leaves out a Markdown renderer, whose start-up every launch would pay.
 build: ## bin/gorun, with its supervisor and C libraries in lib/gorun
-	go build -trimpath -tags urfave_cli_no_docs -ldflags '$(LINK)' -o bin/gorun ./cmd/gorun
-	go build -trimpath -o lib/gorun/rank-supervisor ./cmd/rank-supervisor
-	bin/gorun __libraries lib/gorun
+	go build -trimpath -tags urfave_cli_no_docs -ldflags '$(STRIP) $(LINK)' -o $(TREE)bin/gorun ./cmd/gorun
+	go build -trimpath -ldflags '$(STRIP)' -o $(TREE)lib/gorun/rank-supervisor ./cmd/rank-supervisor
+	$(TREE)bin/gorun __libraries $(TREE)lib/gorun
+
+dist: ## a tarball and a .deb in dist; needs readelf and dpkg-deb. SYSROOT=DIR links against the glibc there.
+	rm -rf build/dist
+	$(MAKE) build TREE=build/dist/ STRIP='-s -w' $(if $(SYSROOT),CC='$(CC) --sysroot=$(SYSROOT) -B$(SYSROOT)/usr/lib64')
+	packaging/dist build/dist dist
 
 run: build ## the main job
 	bin/gorun --nproc 8 combined --interposer optimized
@@ -23,6 +31,13 @@ test: build fixtures ## all that needs neither a GPU nor another launcher
 
 test-peers: build ## needs PyTorch, MPICH, Open MPI, Slurm, iproute2 and root
 	GORUN_KIT_BUILT=1 go test -trimpath -count=1 -tags peers ./tests/peers
+
+PYTHON_EXEC ?= python3
+test-python: build ## the Python SDK; needs grpcio, protobuf and PyTorch
+	GORUN='$(CURDIR)/bin/gorun' PYTHONPATH='$(CURDIR)/plugins/python/src' '$(PYTHON_EXEC)' -m unittest discover -s plugins/python/tests
+
+test-install: ## each way of installing, new plugins, the examples and the manual's commands, outside the checkout
+	PYTHON_EXEC='$(PYTHON_EXEC)' go test -trimpath -count=1 -timeout 20m -tags install ./tests/install
 
 test-sanitizers: build fixtures ## the C libraries under the address, undefined-behaviour and thread sanitizers
 	GORUN_KIT_BUILT=1 GORUN_SANITIZE=1 go test -trimpath -count=1 -run Sanitizers ./tests/interposer
@@ -46,18 +61,23 @@ bench: build fixtures ## DEVICE=cuda for the GPU's; ONLY=NAME for one
 
 C_WARNINGS := -Wall -Wextra -Wshadow -Wno-unused-parameter -Werror
 lint: ## needs golangci-lint, ruff, mypy and MPICH
-	go vet -trimpath -tags gpu,peers ./...
+	go vet -trimpath -tags gpu,peers,install ./...
 	golangci-lint run
 	cd examples/go-workload && golangci-lint run
-	for file in $$(find native tests/fixtures -name '*.c'); do $(CC) -O2 -D_GNU_SOURCE $(C_WARNINGS) -c -o /dev/null $$file || exit; done
+	for file in $$(find native tests/fixtures examples -name '*.c'); do $(CC) -Inative -O2 -D_GNU_SOURCE $(C_WARNINGS) -c -o /dev/null $$file || exit; done
 	mpicc.mpich $(C_WARNINGS) -c -o /dev/null tests/peers/testdata/allreduce.c
 	ruff check && ruff format --check
 	mypy
 
-generate: ## needs buf and clang. PTX 6.4 for sm_75 runs on a T4 and all that came after.
+# Every Python runtime from 4.21 on accepts what protoc 3.21 writes; a later protoc would demand its own version.
+generate: ## needs buf, protoc 3.21 and clang. PTX 6.4 for sm_75 runs on a T4 and all that came after.
 	cd plugins/pluginpb && buf generate
+	protoc -Igorun=plugins/pluginpb --python_out=plugins/python/src --pyi_out=plugins/python/src gorun/plugin.proto
 	for source in native/kernels/*.c; do clang -x cuda --cuda-device-only -nocudainc -nocudalib --cuda-gpu-arch=sm_75 \
 		-Xclang -target-feature -Xclang +ptx64 -O3 -S -o $${source%.c}.ptx $$source || exit; done
+
+records: build fixtures ## adds what is new to plugins/api.txt, and lists the CPU driver's symbols in docs/cpu-driver.md
+	GORUN_KIT_BUILT=1 go test -trimpath -count=1 ./tests/records -update
 
 # C programs and libraries for the tests and benchmarks.
 FIXTURE_FLAGS := -std=gnu11 -O3 -g -D_GNU_SOURCE -pthread
@@ -97,4 +117,4 @@ gpu-kit: build fixtures ## build/gpu-kit: the GPU tests and benchmarks, for a ma
 	go build -trimpath -ldflags '-s -w' -o build/gpu-kit/bench ./bench
 
 clean:
-	rm -rf bin lib build
+	rm -rf bin lib build dist
