@@ -113,6 +113,7 @@ examples: ## the example plugins that need building, in build/plugins
 gpu-kit: build fixtures ## build/gpu-kit: the GPU tests and benchmarks, for a machine without Go
 	rm -rf build/gpu-kit && mkdir -p build/gpu-kit
 	cp -r --parents bin lib build/fixtures examples native/kernels/rvq.ptx tests/gpu/testdata build/gpu-kit
+	rm build/gpu-kit/build/fixtures/misfit
 	go test -trimpath -c -tags gpu -ldflags '-s -w' -o build/gpu-kit/gpu.test ./tests/gpu
 	go build -trimpath -ldflags '-s -w' -o build/gpu-kit/bench ./bench
 

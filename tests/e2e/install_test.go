@@ -88,4 +88,10 @@ func TestWorkloadFromAnotherModule(t *testing.T) {
 			t.Errorf("the SDK pulls in %s", unwanted)
 		}
 	}
+	imports = succeed(t, nil, "go", "list", "-C", kit.Path(""), "-deps", "./plugins/device", "./plugins/plugintest").Stdout
+	for _, unwanted := range []string{"urfave", "go-nvml", "gonum"} {
+		if strings.Contains(imports, unwanted) {
+			t.Errorf("a plugin's device or tests pull in %s", unwanted)
+		}
+	}
 }

@@ -54,7 +54,9 @@ func each[T any](list interface {
 }
 
 func protocolFeatures() (features []string) {
-	add := func(format string, args ...any) { features = append(features, "protocol "+fmt.Sprintf(format, args...)) }
+	add := func(format string, args ...any) {
+		features = append(features, "protocol "+fmt.Sprintf(format, args...))
+	}
 	h, file := pluginpb.Handshake, pluginpb.File_plugin_proto
 	add("version %d, cookie %s=%s, descriptor %d", h.ProtocolVersion, h.MagicCookieKey, h.MagicCookieValue, pluginpb.HandshakeFD)
 	each(file.Services(), func(service protoreflect.ServiceDescriptor) {
