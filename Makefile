@@ -36,7 +36,7 @@ PYTHON_EXEC ?= python3
 test-python: build ## the Python SDK; needs grpcio, protobuf and PyTorch
 	GORUN='$(CURDIR)/bin/gorun' PYTHONPATH='$(CURDIR)/plugins/python/src' '$(PYTHON_EXEC)' -m unittest discover -s plugins/python/tests
 
-test-install: ## each way of installing, new plugins, the examples and the manual's commands, outside the checkout
+test-install: build ## each way of installing, new plugins, the examples and the manual's commands, outside the checkout
 	PYTHON_EXEC='$(PYTHON_EXEC)' go test -trimpath -count=1 -timeout 20m -tags install ./tests/install
 
 test-sanitizers: build fixtures ## the C libraries under the address, undefined-behaviour and thread sanitizers

@@ -4,7 +4,7 @@
 // home outside the checkout. The URL leads to a local repository, which holds the working tree under a tag.
 //
 // It needs git, bubblewrap, dpkg, mandoc, zsh and fish; PYTHON_EXEC, a Python with pip, setuptools, grpcio, protobuf
-// and PyTorch; and OLD_GLIBC, a directory whose lib64 holds glibc 2.34.
+// and PyTorch; and SYSROOT, glibc 2.34 for the packages to be linked against and run on.
 package install
 
 import (

@@ -29,9 +29,9 @@ func unpacked(t *testing.T) string {
 
 func TestTarballRunsOnGlibc234AndNothingElse(t *testing.T) {
 	t.Parallel()
-	glibc := os.Getenv("OLD_GLIBC")
+	glibc := os.Getenv("SYSROOT")
 	if glibc == "" {
-		t.Fatal("set OLD_GLIBC to a directory whose lib64 holds glibc 2.34")
+		t.Fatal("set SYSROOT to a directory whose lib64 holds glibc 2.34")
 	}
 	// No compiler, shell or home, a read-only root, and not root.
 	pod := []string{
@@ -40,7 +40,7 @@ func TestTarballRunsOnGlibc234AndNothingElse(t *testing.T) {
 		"--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--remount-ro", "/", "--chdir", "/",
 	}
 	if banner := succeed(t, root, `"$@" /lib64/libc.so.6`, pod...).Stdout; !strings.Contains(banner, "version 2.34") {
-		t.Fatalf("OLD_GLIBC holds %s", banner)
+		t.Fatalf("SYSROOT holds %s", banner)
 	}
 	if library := checkMainJob(t, append(pod, "/opt/gorun/bin/gorun")...); !strings.HasPrefix(library, "/opt/gorun/lib/gorun/") {
 		t.Errorf("the library is %s, not the prebuilt one", library)
