@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -37,6 +38,7 @@ type Client struct {
 	mu     sync.Mutex
 	reader *bufio.Reader
 	rounds map[string]int
+	calls  atomic.Uint64
 }
 
 // Dial connects to the store and proves the secret.
@@ -66,6 +68,9 @@ func (c *Client) Rank() int { return c.member.Rank }
 
 // Size returns the number of ranks.
 func (c *Client) Size() int { return c.member.Size }
+
+// Calls counts the operations begun so far.
+func (c *Client) Calls() uint64 { return c.calls.Load() }
 
 // Set stores a value, replacing any earlier one.
 func (c *Client) Set(ctx context.Context, key string, value []byte) error {
@@ -132,6 +137,7 @@ func (c *Client) call(ctx context.Context, op string, value []byte, keys ...stri
 	if len(value) > MaxValue {
 		return nil, fmt.Errorf("%s: %d bytes is over the limit of %d", what, len(value), MaxValue)
 	}
+	c.calls.Add(1)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	timeout := DefaultTimeout

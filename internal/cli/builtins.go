@@ -10,12 +10,16 @@ import (
 	"github.com/gorun/gorun/plugins/host"
 	"github.com/gorun/gorun/plugins/interposers"
 	"github.com/gorun/gorun/workloads/allreduce"
+	"github.com/gorun/gorun/workloads/collectives"
 	"github.com/gorun/gorun/workloads/combined"
+	"github.com/gorun/gorun/workloads/ipcring"
 	"github.com/gorun/gorun/workloads/kernelstorm"
+	"github.com/gorun/gorun/workloads/stress"
+	"github.com/gorun/gorun/workloads/swap"
 )
 
 var (
-	builtinWorkloads   = []plugins.Workload{kernelstorm.Workload, allreduce.Workload, combined.Workload}
+	builtinWorkloads   = []plugins.Workload{kernelstorm.Workload, allreduce.Workload, combined.Workload, collectives.Workload, stress.Workload, ipcring.Workload, swap.Workload}
 	builtinInterposers = []plugins.Interposer{interposers.None, interposers.HAMi, interposers.Optimized, interposers.HAMiModel, interposers.Preload}
 )
 

@@ -20,6 +20,7 @@ import (
 	"github.com/gorun/gorun/internal/version"
 	"github.com/gorun/gorun/native"
 	"github.com/gorun/gorun/native/collective"
+	"github.com/gorun/gorun/native/tracing"
 	"github.com/gorun/gorun/plugins/interposers"
 )
 
@@ -91,7 +92,9 @@ func examineGPUs(ctx context.Context, node *job.Node) []finding {
 	if err == nil {
 		detail = "driver " + nvml.DriverVersion()
 	}
-	return append(findings, found("NVML", detail, err, "it comes with the driver; without it results have no telemetry"))
+	cupti, errCUPTI := tracing.FindCUPTI(report.Version)
+	return append(findings, found("NVML", detail, err, "it comes with the driver; without it results have no telemetry"),
+		found("CUPTI", cupti, errCUPTI, "only --trace on a GPU needs it"))
 }
 
 func examineSoftware() []finding {

@@ -3,6 +3,7 @@
 package job
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -80,7 +81,7 @@ func (n *Node) Plugin(ctx context.Context, kind host.Kind, name string) (*host.C
 	if n.plugins[key] == nil {
 		plugin, found := n.Catalog.Find(kind, name)
 		if !found {
-			return nil, exit.Unknown(string(kind), name, n.Catalog.Names(kind))
+			return nil, cmp.Or(n.Catalog.PassedOver(kind, name), exit.Unknown(string(kind), name, n.Catalog.Names(kind)))
 		}
 		n.Log.Debug("starting plugin", "kind", kind, "name", name, "path", plugin.Path)
 		client, err := host.Open(ctx, plugin, n.PluginOptions())

@@ -7,17 +7,45 @@ import (
 	"fmt"
 
 	"github.com/gorun/gorun/native/cuda"
+	"github.com/gorun/gorun/native/tracing"
 	"github.com/gorun/gorun/rendezvous"
 )
+
+// Operation is a collective. Where it divides a buffer, the ranks' parts are equal and in their order.
+type Operation int
+
+// The operations.
+const (
+	AllReduce     Operation = iota // every rank gets the sum of what all send
+	AllGather                      // every rank gets what each sends, one after another
+	ReduceScatter                  // every rank gets its part of the sum
+	Broadcast                      // every rank gets what rank 0 sends
+	AllToAll                       // every rank gets its part of what each sends
+	SendReceive                    // every rank gets what the one before it in a ring sends
+)
+
+var callNames = [...]string{"ncclAllReduce", "ncclAllGather", "ncclReduceScatter", "ncclBroadcast", "ncclAllToAll", "ncclSendRecv"}
+
+// Received returns how many floats each of so many ranks gets, if each sends so many.
+func (o Operation) Received(sent, ranks int) int {
+	switch o {
+	case AllGather:
+		return sent * ranks
+	case ReduceScatter:
+		return sent / ranks
+	}
+	return sent
+}
 
 // Communicator joins all of a job's ranks. Every rank must make the same calls in the same order.
 type Communicator struct {
 	transport transport
+	size      int
 	calls     uint64
 }
 
 type transport interface {
-	allReduce(send, receive cuda.Buffer[float32]) error
+	do(operation Operation, send, receive cuda.Buffer[float32]) error
 	close() error
 }
 
@@ -29,27 +57,31 @@ func Open(ctx context.Context, device *cuda.Context, store *rendezvous.Client, s
 	switch {
 	case store.Size() == 1:
 		t = solo{device}
-	case device.Device.IsCPU() && nodes > 1:
-		t = storeTransport{device, store}
 	case device.Device.IsCPU():
-		t, err = openShared(ctx, device, store, scratchDir)
+		t, err = openOnHost(ctx, device, store, scratchDir, nodes)
 	default:
 		t, err = openNCCL(ctx, device, store)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return &Communicator{transport: t}, nil
+	return &Communicator{transport: t, size: store.Size()}, nil
 }
 
-// AllReduce puts the sum of every rank's send in each rank's receive. It is ordered after earlier
-// work on the device's stream; synchronise that stream before reading the result.
-func (c *Communicator) AllReduce(send, receive cuda.Buffer[float32]) error {
-	if send.Len != receive.Len {
-		return fmt.Errorf("all-reduce of %d floats into %d", send.Len, receive.Len)
+// Do runs a collective, ordered after earlier work on the device's current stream; synchronise that
+// stream before reading the result. The buffers may overlap as in NCCL's in-place forms.
+func (c *Communicator) Do(operation Operation, send, receive cuda.Buffer[float32]) error {
+	divides := operation == ReduceScatter || operation == AllToAll
+	if receive.Len != operation.Received(send.Len, c.size) || (divides && send.Len%c.size != 0) {
+		return fmt.Errorf("%s of %d floats into %d, among %d ranks", callNames[operation], send.Len, receive.Len, c.size)
 	}
 	c.calls++
-	return c.transport.allReduce(send, receive)
+	return tracing.Call(callNames[operation], func() error { return c.transport.do(operation, send, receive) })
+}
+
+// AllReduce is [Communicator.Do] with the commonest operation.
+func (c *Communicator) AllReduce(send, receive cuda.Buffer[float32]) error {
+	return c.Do(AllReduce, send, receive)
 }
 
 // Calls counts the collective calls made so far.
@@ -61,7 +93,7 @@ func (c *Communicator) Close() error { return c.transport.close() }
 // solo is a job of one rank, which needs no library.
 type solo struct{ device *cuda.Context }
 
-func (s solo) allReduce(send, receive cuda.Buffer[float32]) error {
+func (s solo) do(_ Operation, send, receive cuda.Buffer[float32]) error {
 	return cuda.Copy(s.device, receive, send)
 }
 

@@ -28,9 +28,8 @@ const (
 	futexWait, futexWake = 0, 1
 )
 
-// sharedTransport reduces through a file that the ranks of one node map.
-type sharedTransport struct {
-	device      *cuda.Context
+// sharedMedium is a file that the ranks of one node map.
+type sharedMedium struct {
 	rank, size  int
 	chunk       int
 	memory      []byte
@@ -40,8 +39,8 @@ type sharedTransport struct {
 	inputs, sum []float32
 }
 
-func openShared(ctx context.Context, device *cuda.Context, store *rendezvous.Client, dir string) (transport, error) {
-	t := &sharedTransport{device: device, rank: store.Rank(), size: store.Size()}
+func openShared(ctx context.Context, store *rendezvous.Client, dir string) (medium, error) {
+	t := &sharedMedium{rank: store.Rank(), size: store.Size()}
 	t.chunk = min(max(sharedFloats/t.size, minChunk), maxChunk)
 	words := 2 + t.size + (t.size+1)*t.chunk
 	path := filepath.Join(dir, "collective")
@@ -79,16 +78,36 @@ func openShared(ctx context.Context, device *cuda.Context, store *rendezvous.Cli
 	return t, nil
 }
 
-func (t *sharedTransport) allReduce(send, receive cuda.Buffer[float32]) error {
-	if err := t.device.Synchronize(); err != nil {
-		return err
+// publish returns once every rank's chunk is among the inputs. A barrier must follow their use.
+func (t *sharedMedium) publish(send cuda.Buffer[float32], from int) (count int, err error) {
+	count = min(t.chunk, send.Len-from)
+	if err := send.Slice(from, from+count).Read(t.inputs[t.rank*t.chunk:][:count]); err != nil {
+		return 0, err
 	}
+	return count, t.barrier()
+}
+
+func (t *sharedMedium) exchange(send cuda.Buffer[float32], see func(peer, from int, values []float32)) error {
 	for from := 0; from < send.Len; from += t.chunk {
-		count := min(t.chunk, send.Len-from)
-		if err := send.Slice(from, from+count).Read(t.inputs[t.rank*t.chunk:][:count]); err != nil {
+		count, err := t.publish(send, from)
+		if err != nil {
 			return err
 		}
+		for peer := range t.size {
+			see(peer, from, t.inputs[peer*t.chunk:][:count])
+		}
 		if err := t.barrier(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// allReduce has each rank sum only its own part, where an exchange would have all sum everything.
+func (t *sharedMedium) allReduce(send, receive cuda.Buffer[float32]) error {
+	for from := 0; from < send.Len; from += t.chunk {
+		count, err := t.publish(send, from)
+		if err != nil {
 			return err
 		}
 		first := count * t.rank / t.size
@@ -109,7 +128,7 @@ func (t *sharedTransport) allReduce(send, receive cuda.Buffer[float32]) error {
 	return nil
 }
 
-func (t *sharedTransport) barrier() error {
+func (t *sharedMedium) barrier() error {
 	generation := t.generation.Load()
 	t.progress[t.rank].Store(generation + 1)
 	if int(t.arrived.Add(1)) == t.size {
@@ -126,7 +145,7 @@ func (t *sharedTransport) barrier() error {
 	interval := unix.NsecToTimespec(int64(time.Second))
 	for waits := 0; t.generation.Load() == generation; {
 		if waits == int(rendezvous.DefaultTimeout/time.Second) {
-			return fmt.Errorf("all-reduce: %s did not come within %s", rendezvous.NameRanks(t.behind(generation)), rendezvous.DefaultTimeout)
+			return fmt.Errorf("a collective: %s did not come within %s", rendezvous.NameRanks(t.behind(generation)), rendezvous.DefaultTimeout)
 		}
 		if t.futex(futexWait, generation, &interval) == unix.ETIMEDOUT {
 			waits++
@@ -135,13 +154,13 @@ func (t *sharedTransport) barrier() error {
 	return nil
 }
 
-func (t *sharedTransport) futex(op uintptr, value uint32, timeout *unix.Timespec) unix.Errno {
+func (t *sharedMedium) futex(op uintptr, value uint32, timeout *unix.Timespec) unix.Errno {
 	_, _, errno := unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(t.generation)), op, uintptr(value),
 		uintptr(unsafe.Pointer(timeout)), 0, 0)
 	return errno
 }
 
-func (t *sharedTransport) behind(generation uint32) (ranks []int) {
+func (t *sharedMedium) behind(generation uint32) (ranks []int) {
 	for rank := range t.progress {
 		if t.progress[rank].Load() == generation {
 			ranks = append(ranks, rank)
@@ -150,4 +169,4 @@ func (t *sharedTransport) behind(generation uint32) (ranks []int) {
 	return ranks
 }
 
-func (t *sharedTransport) close() error { return unix.Munmap(t.memory) }
+func (t *sharedMedium) close() error { return unix.Munmap(t.memory) }

@@ -8,6 +8,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
+#include "../cuda/activity.h"
 #include "../cuda/cuda_functions.h"
 #include "../cuda/kernel.h"
 #include "machine.h"
@@ -48,6 +49,8 @@ void return_capacity(CUdevice device, uint64_t bytes);
 
 /* memory.c. Needs driver_lock. */
 void free_memory_of(CUcontext context);
+/* Gives the descriptor, which stays the allocation's, of a file that holds one of more than 1 MiB. */
+CUresult share_memory(CUdeviceptr pointer, int *fd, uint64_t *bytes);
 
 static inline uint64_t round_up(uint64_t bytes, uint64_t unit) { return (bytes + unit - 1) / unit * unit; }
 
@@ -81,6 +84,7 @@ struct CUstream_st {
   CUstreamCaptureMode capture_mode;
   atomic_bool capture_failed;
   CUcontext context;
+  uint32_t number; /* as traces show it */
   CUstream next;
 };
 
@@ -90,6 +94,13 @@ struct work *new_work(const struct host_kernel *kernel, long threads, const void
 CUresult submit(CUstream stream, const struct host_kernel *kernel, long threads, const void *args);
 /* Waits for a context's streams: all of them, or those that the null stream waits for. */
 void drain_context(CUcontext context, bool blocking_only);
+
+/* recording.c. Like submit, for work that a trace shows: `call` is the function that was called. */
+CUresult submit_shown(const char *call, enum activity_kind kind, uint64_t bytes, CUstream stream,
+                      const struct host_kernel *kernel, long threads, const void *args);
+/* Shows a call that submitted nothing. `start` is what recording_start returned. */
+int64_t recording_start(void);
+void record_call(const char *call, int64_t start);
 
 /* graph.c. Fails, and spoils the capture, if a call that is unsafe during one is made now. */
 CUresult check_no_capture(CUstream stream);

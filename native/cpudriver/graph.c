@@ -108,7 +108,7 @@ CUresult cuGraphLaunch(CUgraphExec exec, CUstream stream) {
   if (stream->capture) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
   if (exec->allocates) TRY(back_graph(exec->graph));
   exec->graph->references++;
-  return submit(stream, &exec->replay, 1, &exec->graph);
+  return submit_shown(__func__, ACTIVITY_KERNEL, 0, stream, &exec->replay, 1, &exec->graph);
 }
 PER_THREAD_TWIN(cuGraphLaunch, (CUgraphExec exec, CUstream stream), (exec, stream))
 

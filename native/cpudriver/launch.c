@@ -28,7 +28,7 @@ CUresult cuLaunchKernel(CUfunction function, CUDA_LAUNCH_SHAPE, CUstream stream,
   if (!kernel) return CUDA_ERROR_INVALID_HANDLE;
   if (!gx || !bx || bx > 1024 || (kernel->args_size && !params)) return CUDA_ERROR_INVALID_VALUE;
   if (gy != 1 || gz != 1 || by != 1 || bz != 1 || extra) return CUDA_ERROR_NOT_SUPPORTED;
-  return submit(stream, kernel, (long)gx * bx, params ? params[0] : NULL);
+  return submit_shown(__func__, ACTIVITY_KERNEL, 0, stream, kernel, (long)gx * bx, params ? params[0] : NULL);
 }
 PER_THREAD_TWIN(cuLaunchKernel, (CUfunction function, CUDA_LAUNCH_SHAPE, CUstream stream, void **params, void **extra),
                 (function, gx, gy, gz, bx, by, bz, shared, stream, params, extra))

@@ -87,6 +87,7 @@ static CUstream new_stream(CUcontext context, bool blocking) {
   stream->last = &stream->first;
   stream->context = context;
   stream->blocking = blocking;
+  stream->number = context->streams ? context->streams->number + 1 : 1;
   stream->next = context->streams;
   return context->streams = stream;
 }
@@ -153,9 +154,11 @@ CUresult cuStreamSynchronize(CUstream stream) {
   bool is_null = stream <= CU_STREAM_LEGACY;
   TRY(resolve_stream(&stream));
   TRY(check_no_capture(stream));
+  int64_t start = recording_start();
   if (is_null) drain_context(stream->context, true);
   drain(stream);
   release_pools();
+  record_call(__func__, start);
   return CUDA_SUCCESS;
 }
 PER_THREAD_TWIN(cuStreamSynchronize, (CUstream stream), (stream))

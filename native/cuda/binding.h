@@ -2,12 +2,19 @@
 #ifndef GORUN_BINDING_H
 #define GORUN_BINDING_H
 
+#include "activity.h"
 #include "cuda_functions.h"
 
 /* Loads libcuda.so.1. Returns null, or the reason in a static string. */
 const char *gorun_load(void);
 /* The file that holds what a lookup of name returns, or null. */
 const char *gorun_provider(const char *name);
+
+/* While it is set, each call is timed from outside the driver and any interposer, and passed to it. */
+extern activity_sink gorun_span_sink;
+
+/* Takes memory in one of the ways of memory_kinds.h, or as "graph", and never gives it back. */
+CUresult gorun_take(const char *kind, size_t bytes, CUstream stream);
 
 struct gorun_launch {
   CUfunction function;
@@ -40,6 +47,21 @@ CUresult gorun_replay(const struct gorun_launch *launches, size_t count, CUstrea
   X(cuMemcpyHtoD_v2, (CUdeviceptr a, const void *b, size_t c), (a, b, c))                           \
   X(cuMemcpyDtoH_v2, (void *a, CUdeviceptr b, size_t c), (a, b, c))                                 \
   X(cuMemcpyDtoDAsync_v2, (CUdeviceptr a, CUdeviceptr b, size_t c, CUstream d), (a, b, c, d))       \
+  X(cuMemcpyHtoDAsync_v2, (CUdeviceptr a, const void *b, size_t c, CUstream d), (a, b, c, d))       \
+  X(cuMemcpyDtoHAsync_v2, (void *a, CUdeviceptr b, size_t c, CUstream d), (a, b, c, d))             \
+  X(cuMemHostAlloc, (void **a, size_t b, unsigned c), (a, b, c))                                    \
+  X(cuMemFreeHost, (void *a), (a))                                                                  \
+  X(cuIpcGetMemHandle, (CUipcMemHandle *a, CUdeviceptr b), (a, b))                                  \
+  X(cuIpcOpenMemHandle_v2, (CUdeviceptr *a, CUipcMemHandle b, unsigned c), (a, b, c))               \
+  X(cuIpcCloseMemHandle, (CUdeviceptr a), (a))                                                      \
+  X(cuStreamWriteValue32_v2, (CUstream a, CUdeviceptr b, cuuint32_t c, unsigned d), (a, b, c, d))   \
+  X(cuStreamWaitValue32_v2, (CUstream a, CUdeviceptr b, cuuint32_t c, unsigned d), (a, b, c, d))    \
+  X(cuStreamWaitEvent, (CUstream a, CUevent b, unsigned c), (a, b, c))                              \
+  X(cuEventCreate, (CUevent *a, unsigned b), (a, b))                                                \
+  X(cuEventDestroy_v2, (CUevent a), (a))                                                            \
+  X(cuEventRecord, (CUevent a, CUstream b), (a, b))                                                 \
+  X(cuEventQuery, (CUevent a), (a))                                                                 \
+  X(cuEventElapsedTime, (float *a, CUevent b, CUevent c), (a, b, c))                                \
   X(cuStreamCreate, (CUstream *a, unsigned b), (a, b))                                              \
   X(cuStreamDestroy_v2, (CUstream a), (a))                                                          \
   X(cuStreamSynchronize, (CUstream a), (a))                                                         \

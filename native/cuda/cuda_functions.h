@@ -111,6 +111,16 @@
   S(cuMemsetD8Async, cuMemsetD8Async, 3020,                                                         \
     (CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream))                           \
   F(cuMemsetD8_v2, cuMemsetD8, 3020, (CUdeviceptr to, unsigned char value, size_t bytes))           \
+  F(cuMemHostAlloc, cuMemHostAlloc, 2020, (void **memory, size_t bytes, unsigned flags))            \
+  F(cuMemFreeHost, cuMemFreeHost, 2000, (void *memory))                                             \
+  F(cuIpcGetMemHandle, cuIpcGetMemHandle, 4010, (CUipcMemHandle *handle, CUdeviceptr pointer))      \
+  F(cuIpcOpenMemHandle_v2, cuIpcOpenMemHandle, 11000,                                               \
+    (CUdeviceptr *pointer, CUipcMemHandle handle, unsigned flags))                                  \
+  F(cuIpcCloseMemHandle, cuIpcCloseMemHandle, 4010, (CUdeviceptr pointer))                          \
+  S(cuStreamWriteValue32_v2, cuStreamWriteValue32, 11070,                                           \
+    (CUstream stream, CUdeviceptr cell, cuuint32_t value, unsigned flags))                          \
+  S(cuStreamWaitValue32_v2, cuStreamWaitValue32, 11070,                                             \
+    (CUstream stream, CUdeviceptr cell, cuuint32_t value, unsigned flags))                          \
   F(cuStreamCreate, cuStreamCreate, 2000, (CUstream *stream, unsigned flags))                       \
   F(cuStreamDestroy_v2, cuStreamDestroy, 4000, (CUstream stream))                                   \
   S(cuStreamSynchronize, cuStreamSynchronize, 2000, (CUstream stream))                              \

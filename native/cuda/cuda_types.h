@@ -26,6 +26,7 @@ typedef enum {
   CUDA_ERROR_STREAM_CAPTURE_INVALIDATED = 901,
 } CUresult;
 
+typedef uint32_t cuuint32_t;
 typedef uint64_t cuuint64_t;
 typedef int CUdevice;
 typedef unsigned long long CUdeviceptr;
@@ -50,6 +51,10 @@ typedef struct {
   char bytes[16];
 } CUuuid;
 
+typedef struct {
+  char reserved[64];
+} CUipcMemHandle;
+
 #define CU_STREAM_LEGACY ((CUstream)0x1)
 #define CU_STREAM_PER_THREAD ((CUstream)0x2)
 
@@ -57,6 +62,8 @@ enum {
   CU_STREAM_NON_BLOCKING = 1,
   CU_EVENT_DISABLE_TIMING = 2,
   CU_MEM_ATTACH_GLOBAL = 1,
+  CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS = 1,
+  CU_STREAM_WAIT_VALUE_GEQ = 0,
   CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM = 2,
   CUDA_ARRAY3D_LAYERED = 0x01,
   CUDA_ARRAY3D_CUBEMAP = 0x04,

@@ -29,9 +29,10 @@ type Error struct {
 
 // Codes that callers tell apart.
 const (
-	OutOfMemory = C.CUDA_ERROR_OUT_OF_MEMORY
-	StubLibrary = C.CUDA_ERROR_STUB_LIBRARY
-	NoDevice    = C.CUDA_ERROR_NO_DEVICE
+	OutOfMemory  = C.CUDA_ERROR_OUT_OF_MEMORY
+	StubLibrary  = C.CUDA_ERROR_STUB_LIBRARY
+	NoDevice     = C.CUDA_ERROR_NO_DEVICE
+	NotSupported = C.CUDA_ERROR_NOT_SUPPORTED
 )
 
 func (e *Error) Error() string {
@@ -75,6 +76,13 @@ func Provider(function string) (string, error) {
 	name := C.CString(function)
 	defer C.free(unsafe.Pointer(name))
 	return C.GoString(C.gorun_provider(name)), nil
+}
+
+// TimeCalls passes a span for each driver call from now on to an activity_sink of activity.h, or
+// stops if that is nil. Call it from the thread that makes them. It returns the previous sink.
+func TimeCalls(sink unsafe.Pointer) (previous unsafe.Pointer) {
+	previous, C.gorun_span_sink = unsafe.Pointer(C.gorun_span_sink), C.activity_sink(sink)
+	return previous
 }
 
 // Version returns the newest CUDA version that the driver supports, such as "13.0".

@@ -43,6 +43,18 @@ func (c *Context) Load(image Image) (*Module, error) {
 	return &Module{handle}, nil
 }
 
+// Kernels loads the image, and finds the named kernels in it.
+func (c *Context) Kernels(image Image, names ...string) (map[string]Kernel, error) {
+	kernels := map[string]Kernel{}
+	module, err := c.Load(image)
+	for _, name := range names {
+		if err == nil {
+			kernels[name], err = module.Kernel(name)
+		}
+	}
+	return kernels, err
+}
+
 // Kernel finds a kernel by name.
 func (m *Module) Kernel(name string) (Kernel, error) {
 	text := C.CString(name)

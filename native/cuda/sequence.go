@@ -82,7 +82,7 @@ func (s *Sequence) append64(value uint64) {
 	s.args = binary.NativeEndian.AppendUint64(s.args, value)
 }
 
-// Replay issues prepared work on the context's stream. It does not wait for the work.
+// Replay issues prepared work on the current stream. It does not wait for the work.
 type Replay func() error
 
 // Prepare copies the sequence into C memory, and returns what issues it launch by launch.
@@ -90,13 +90,41 @@ func (c *Context) Prepare(s *Sequence) (Replay, error) {
 	if s.err != nil {
 		return nil, s.err
 	}
-	args := cSlice[byte](c, len(s.args))
+	replay, free := c.layOut(s)
+	c.onClose(func() error { free(); return nil })
+	return replay, nil
+}
+
+// Issue issues the sequence once, for launches whose arguments change from step to step.
+func (c *Context) Issue(s *Sequence) error {
+	if s.err != nil {
+		return s.err
+	}
+	replay, free := c.layOut(s)
+	defer free() // the driver has copied the arguments
+	return replay()
+}
+
+// Launch issues one launch, as [Sequence.Launch] describes it.
+func (c *Context) Launch(kernel Kernel, threads int, args ...any) error {
+	var s Sequence
+	s.Launch(kernel, threads, args...)
+	return c.Issue(&s)
+}
+
+func (c *Context) layOut(s *Sequence) (_ Replay, free func()) {
+	args := cSlice[byte](len(s.args))
 	copy(args, s.args)
-	params := cSlice[unsafe.Pointer](c, len(s.offsets)+1) // one spare, for a last launch without arguments
+	params := cSlice[unsafe.Pointer](len(s.offsets) + 1) // one spare, for a last launch without arguments
 	for i, offset := range s.offsets {
 		params[i] = unsafe.Pointer(&args[offset])
 	}
-	launches := cSlice[C.struct_gorun_launch](c, len(s.launches))
+	launches := cSlice[C.struct_gorun_launch](len(s.launches))
+	free = func() {
+		C.free(unsafe.Pointer(unsafe.SliceData(args)))
+		C.free(unsafe.Pointer(unsafe.SliceData(params)))
+		C.free(unsafe.Pointer(unsafe.SliceData(launches)))
+	}
 	for i, l := range s.launches {
 		launches[i] = C.struct_gorun_launch{
 			function: l.kernel.handle, grid: C.uint(l.grid), block: C.uint(l.block), params: &params[l.firstArg],
@@ -107,16 +135,15 @@ func (c *Context) Prepare(s *Sequence) (Replay, error) {
 		result := C.gorun_replay(unsafe.SliceData(launches), C.size_t(len(launches)), c.stream, &issued)
 		c.launches += uint64(issued)
 		return check("cuLaunchKernel", result)
-	}, nil
+	}, free
 }
 
-// cSlice returns zeroed C memory that lives until the context is closed.
-func cSlice[T any](c *Context, count int) []T {
+// cSlice returns zeroed C memory, which the caller frees.
+func cSlice[T any](count int) []T {
 	var element T
 	size := count * int(unsafe.Sizeof(element))
 	memory := C.malloc(C.size_t(size)) // cgo's malloc never returns null
 	clear(unsafe.Slice((*byte)(memory), size))
-	c.onClose(func() error { C.free(memory); return nil })
 	return unsafe.Slice((*T)(memory), count)
 }
 

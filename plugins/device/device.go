@@ -10,7 +10,7 @@ import (
 	"github.com/gorun/gorun/plugins"
 )
 
-// Open opens the rank's GPU, or the CPU driver, and counts its launches.
+// Open opens the rank's GPU, or the CPU driver, counts its launches and its memory, and makes its steps traceable.
 func Open(rank *plugins.Rank) (*cuda.Context, error) {
 	device, err := cuda.Open(rank.DeviceOrdinal)
 	if err != nil {
@@ -18,6 +18,8 @@ func Open(rank *plugins.Rank) (*cuda.Context, error) {
 	}
 	rank.Defer(device.Close)
 	rank.Counter("launches", device.Launches)
+	rank.TrackMemory(device.PeakMemory)
+	rank.ProfileWith(profiler{rank, device})
 	return device, nil
 }
 

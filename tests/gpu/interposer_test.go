@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gorun/gorun/native/cuda"
 	"github.com/gorun/gorun/tests/kit"
 )
 
@@ -22,7 +23,7 @@ func limited(t *testing.T) []string {
 
 func TestScenarios(t *testing.T) {
 	scenarios := []string{"cached_pool", "virtual_lifetime", "contexts", "unseen", "capture"}
-	for _, kind := range kit.MemoryKinds {
+	for _, kind := range cuda.MemoryKinds {
 		scenarios = append(scenarios, "kind "+kind)
 	}
 	for _, scenario := range scenarios {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gorun/gorun/native/cuda"
 	"github.com/gorun/gorun/tests/kit"
 )
 
@@ -46,7 +47,7 @@ func (j job) expect(want string, args ...string) {
 func TestEveryKindOfMemoryIsCapped(t *testing.T) {
 	t.Parallel()
 	for _, pid := range []string{"", "4000000", "0"} {
-		for _, kind := range kit.MemoryKinds {
+		for _, kind := range cuda.MemoryKinds {
 			t.Run(kind+"/pid="+pid, func(t *testing.T) { newJob(t, capped, "GORUN_CPU_NVML_PID="+pid).run("kind", kind) })
 		}
 	}

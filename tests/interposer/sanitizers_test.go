@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/gorun/gorun/native"
+	"github.com/gorun/gorun/native/cuda"
 	"github.com/gorun/gorun/tests/kit"
 )
 
@@ -19,7 +20,7 @@ func TestUnderSanitizers(t *testing.T) {
 		"cached_pool", "virtual_lifetime", "contexts", "churn", "race", "kills 100", "lookups", "total", "capture",
 		"share stream 200 0.3", "share graph 200 0.3", "share ptsz 200 0.3", "share throwaway 200 0.3", "collectives 2 1", "self_dependent",
 	}
-	for _, kind := range kit.MemoryKinds {
+	for _, kind := range cuda.MemoryKinds {
 		scenarios = append(scenarios, "kind "+kind)
 	}
 	for _, sanitizer := range []string{"address,undefined", "thread"} {

@@ -7,9 +7,6 @@ import (
 	"strconv"
 )
 
-// MemoryKinds are the ways to get device memory that the scenario "kind" knows.
-var MemoryKinds = []string{"plain", "pitched", "managed", "async", "async-ptsz", "pool", "pool-ptsz", "virtual", "array", "array3d", "mipmap", "graph"}
-
 // UnderOptimized returns the variables that put a process under the interposer, in a job whose region is in dir.
 func UnderOptimized(dir string) []string {
 	return []string{"LD_PRELOAD=" + Optimized(), "CUDA_DEVICE_MEMORY_SHARED_CACHE=" + filepath.Join(dir, "cache")}

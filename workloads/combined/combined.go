@@ -16,7 +16,10 @@ const name = "combined"
 var Workload = plugins.Workload{
 	Name:    name,
 	Summary: "A balanced kernel-storm step, then the all-reduces of its per-centroid counts and sums.",
-	Params:  []plugins.Param{rvq.Batch, rvq.Dim, rvq.Stages, rvq.Centroids, rvq.Graph},
+	Params: []plugins.Param{
+		rvq.Batch, rvq.Dim, rvq.Stages, rvq.Centroids, rvq.Graph,
+		plugins.Bool("overlap", false, "run each stage's all-reduces on a second stream, beside the next stage"),
+	},
 	Plan: func(job plugins.Job) (plugins.Plan, error) {
 		shape := rvq.ShapeOf(job.Params)
 		return plugins.Plan{DeviceBytes: shape.ModelBytes() + shape.StatisticsBytes()}, cmp.Or(shape.Check(), device.CheckCollectives(job))
@@ -38,11 +41,12 @@ func setup(ctx context.Context, rank *plugins.Rank) (map[string]plugins.Case, er
 	if err != nil {
 		return nil, err
 	}
-	quantiser, err := model.Quantiser(rvq.Balanced, statistics, rank.Params.Bool("graph"))
+	quantiser, err := model.Quantiser(rvq.Balanced, statistics, rank.Params.Bool("graph"), rank.Params.Bool("overlap"))
 	if err != nil {
 		return nil, err
 	}
-	return map[string]plugins.Case{name: {
+	c := plugins.Case{
+		Work:  shape.Work(),
 		Align: statistics.Align,
 		Step: func(step *plugins.Step) error {
 			if err := quantiser.Step(step); err != nil {
@@ -54,5 +58,13 @@ func setup(ctx context.Context, rank *plugins.Rank) (map[string]plugins.Case, er
 			reduced := statistics.Verify(ctx) // first, while the ranks are still in step
 			return cmp.Or(quantiser.Verify(ctx), reduced)
 		},
-	}}, nil
+	}
+	if rank.Params.Bool("overlap") {
+		overlapped, err := newOverlapped(gpu, quantiser, statistics, shape.Stages)
+		if err != nil {
+			return nil, err
+		}
+		c.Step = overlapped.step
+	}
+	return map[string]plugins.Case{name: c}, nil
 }

@@ -36,11 +36,11 @@ func setup(_ context.Context, rank *plugins.Rank) (map[string]plugins.Case, erro
 	}
 	cases := map[string]plugins.Case{}
 	for _, name := range rank.Cases {
-		quantiser, err := model.Quantiser(methods[name], nil, rank.Params.Bool("graph"))
+		quantiser, err := model.Quantiser(methods[name], nil, rank.Params.Bool("graph"), false)
 		if err != nil {
 			return nil, err
 		}
-		cases[name] = plugins.Case{Step: quantiser.Step, Verify: quantiser.Verify}
+		cases[name] = plugins.Case{Step: quantiser.Step, Verify: quantiser.Verify, Work: rvq.ShapeOf(rank.Params).Work()}
 	}
 	return cases, nil
 }

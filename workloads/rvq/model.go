@@ -25,43 +25,29 @@ type Model struct {
 // NewModel draws the rank's data and puts it on the device.
 func NewModel(device *cuda.Context, shape Shape, rank int) (*Model, error) {
 	random := randomFor(rank)
-	m := &Model{shape: shape, device: device, kernels: map[string]cuda.Kernel{}}
+	m := &Model{shape: shape, device: device}
 	m.data = problem{shape, normals(random, shape.Batch*shape.Dim), normals(random, shape.Stages*shape.Centroids*shape.Dim)}
 
-	module, err := device.Load(kernels.RVQ())
-	for _, name := range []string{
-		"fill", "copy", "squared_norms", "dot_products", "distances", "nearest_in_part", "label_nearest",
-		"subtract", "accumulate", "mask_taken", "narrow", "pick", "scatter",
-	} {
-		if err == nil {
-			m.kernels[name], err = module.Kernel(name)
-		}
-	}
+	var err error
+	m.kernels, err = device.Kernels(kernels.RVQ(), "fill", "copy", "squared_norms", "dot_products", "distances", "nearest_in_part",
+		"label_nearest", "subtract", "accumulate", "mask_taken", "narrow", "pick", "scatter")
 	heats, finals := shape.tournament()
-	m.input = allocate[float32](device, len(m.data.points), &err)
-	m.points = allocate[float32](device, len(m.data.points), &err)
-	m.codebooks = allocate[float32](device, len(m.data.codebooks), &err)
-	m.matrix = allocate[float32](device, shape.Centroids*shape.Batch, &err)
-	m.pointNorms = allocate[float32](device, shape.Batch, &err)
-	m.centroidNorms = allocate[float32](device, shape.Centroids, &err)
-	m.assignments = allocate[int32](device, 2*shape.Stages*shape.Batch, &err)
-	m.picks = allocate[int32](device, shape.quota(), &err)
-	m.nearest = allocate[uint64](device, shape.parts()*shape.Batch, &err)
-	m.candidates = allocate[uint64](device, shape.Batch, &err)
-	m.heats = allocate[uint64](device, heats, &err)
-	m.finals = allocate[uint64](device, finals, &err)
+	m.input = cuda.Allocate[float32](device, len(m.data.points), &err)
+	m.points = cuda.Allocate[float32](device, len(m.data.points), &err)
+	m.codebooks = cuda.Allocate[float32](device, len(m.data.codebooks), &err)
+	m.matrix = cuda.Allocate[float32](device, shape.Centroids*shape.Batch, &err)
+	m.pointNorms = cuda.Allocate[float32](device, shape.Batch, &err)
+	m.centroidNorms = cuda.Allocate[float32](device, shape.Centroids, &err)
+	m.assignments = cuda.Allocate[int32](device, 2*shape.Stages*shape.Batch, &err)
+	m.picks = cuda.Allocate[int32](device, shape.quota(), &err)
+	m.nearest = cuda.Allocate[uint64](device, shape.parts()*shape.Batch, &err)
+	m.candidates = cuda.Allocate[uint64](device, shape.Batch, &err)
+	m.heats = cuda.Allocate[uint64](device, heats, &err)
+	m.finals = cuda.Allocate[uint64](device, finals, &err)
 	if err != nil {
 		return nil, err
 	}
 	return m, errors.Join(m.input.Upload(transpose(m.data.points, shape.Batch)), m.codebooks.Upload(m.data.codebooks))
-}
-
-// allocate does nothing once *err is set, so that a run of allocations needs one check.
-func allocate[T cuda.Element](device *cuda.Context, count int, err *error) (buffer cuda.Buffer[T]) {
-	if *err == nil {
-		buffer, *err = cuda.Alloc[T](device, count)
-	}
-	return buffer
 }
 
 // Method is a way to assign points to centroids.
@@ -80,22 +66,30 @@ type Quantiser struct {
 	model      *Model
 	method     Method
 	statistics *Statistics
-	replay     cuda.Replay
+	// Stages issues a step when all are called in order. There is one for each stage only if that was asked for.
+	Stages []cuda.Replay
 }
 
-// Quantiser prepares a step, to be replayed as one graph or launch by launch. If statistics is not
-// nil, the step also writes each centroid's count and sum there.
-func (m *Model) Quantiser(method Method, statistics *Statistics, asGraph bool) (*Quantiser, error) {
+// Quantiser prepares a step, to be replayed as graphs or launch by launch, whole or by stages. If
+// statistics is not nil, the step also writes each centroid's count and sum there.
+func (m *Model) Quantiser(method Method, statistics *Statistics, asGraph, byStages bool) (*Quantiser, error) {
+	q := &Quantiser{model: m, method: method, statistics: statistics}
 	var launches cuda.Sequence
 	launches.Launch(m.kernels["copy"], m.points.Len, m.points, m.input, int64(m.points.Len))
 	for stage := range m.shape.Stages {
-		m.describeStage(&launches, stage, method, statistics)
+		if m.describeStage(&launches, stage, method, statistics); !byStages && stage < m.shape.Stages-1 {
+			continue
+		}
+		replay, err := m.device.Prepare(&launches)
+		if err == nil && asGraph {
+			replay, err = m.device.Graph(replay)
+		}
+		if err != nil {
+			return nil, err
+		}
+		q.Stages, launches = append(q.Stages, replay), cuda.Sequence{}
 	}
-	replay, err := m.device.Prepare(&launches)
-	if err == nil && asGraph {
-		replay, err = m.device.Graph(replay)
-	}
-	return &Quantiser{m, method, statistics, replay}, err
+	return q, nil
 }
 
 func (m *Model) describeStage(s *cuda.Sequence, stage int, method Method, statistics *Statistics) {
@@ -130,8 +124,10 @@ func (m *Model) describeStage(s *cuda.Sequence, stage int, method Method, statis
 
 // Step runs one step and waits for it.
 func (q *Quantiser) Step(step *plugins.Step) error {
-	if err := q.replay(); err != nil {
-		return err
+	for _, replay := range q.Stages {
+		if err := replay(); err != nil {
+			return err
+		}
 	}
 	err := q.model.device.Synchronize()
 	step.EndPhase(plugins.Compute)

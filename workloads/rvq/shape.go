@@ -51,6 +51,11 @@ func (s Shape) Check() error {
 	return nil
 }
 
+// Work is a step's arithmetic: that of its dot products, beside which the rest is small.
+func (s Shape) Work() plugins.Work {
+	return plugins.Work{FLOPs: 2 * float64(s.Stages) * float64(s.Batch) * float64(s.Centroids) * float64(s.Dim)}
+}
+
 // quota is how many points each centroid takes in a balanced assignment.
 func (s Shape) quota() int { return max(1, s.Batch/s.Centroids) }
 

@@ -28,8 +28,8 @@ type Statistics struct {
 func NewStatistics(ctx context.Context, rank *plugins.Rank, gpu *cuda.Context, shape Shape) (*Statistics, error) {
 	s := &Statistics{shape: shape, rank: rank, device: gpu}
 	var err error
-	s.local = allocate[float32](gpu, shape.statisticsLen(), &err)
-	s.totals = allocate[float32](gpu, shape.statisticsLen(), &err)
+	s.local = cuda.Allocate[float32](gpu, shape.statisticsLen(), &err)
+	s.totals = cuda.Allocate[float32](gpu, shape.statisticsLen(), &err)
 	if err != nil {
 		return nil, err
 	}
@@ -57,15 +57,20 @@ func (s *Statistics) Align() error {
 	return s.device.Synchronize()
 }
 
-// Reduce all-reduces each stage's counts and then its sums, and waits for them.
+// ReduceStage queues the all-reduces of a stage's counts and then its sums, on the current stream.
+func (s *Statistics) ReduceStage(stage int) error {
+	counts, sums := s.stage(s.local, stage)
+	totalCounts, totalSums := s.stage(s.totals, stage)
+	if err := s.communicator.AllReduce(counts, totalCounts); err != nil {
+		return err
+	}
+	return s.communicator.AllReduce(sums, totalSums)
+}
+
+// Reduce all-reduces every stage's statistics, and waits for them.
 func (s *Statistics) Reduce(step *plugins.Step) error {
 	for stage := range s.shape.Stages {
-		counts, sums := s.stage(s.local, stage)
-		totalCounts, totalSums := s.stage(s.totals, stage)
-		if err := s.communicator.AllReduce(counts, totalCounts); err != nil {
-			return err
-		}
-		if err := s.communicator.AllReduce(sums, totalSums); err != nil {
+		if err := s.ReduceStage(stage); err != nil {
 			return err
 		}
 	}
