@@ -42,7 +42,7 @@ test-install: build ## each way of installing, new plugins, the examples and the
 test-sanitizers: build fixtures ## the C libraries under the address, undefined-behaviour and thread sanitizers
 	GORUN_KIT_BUILT=1 GORUN_SANITIZE=1 go test -trimpath -count=1 -run Sanitizers ./tests/interposer
 
-check-headers: ## our CUDA and NVML declarations against NVIDIA's, in CUDA_HOME's include and lib/stubs
+check-headers: ## our CUDA, NVML and CUPTI declarations against NVIDIA's, in CUDA_HOME's include and lib/stubs
 	@mkdir -p build/headers
 	grep -ohE '\b(CU|NVML)[A-Z0-9_]* =' native/cuda/cuda_types.h native/cuda/nvml_functions.h | \
 		sed 's/\(.*\) =/VALUE(\1)/' > build/headers/constants.h
@@ -51,8 +51,9 @@ check-headers: ## our CUDA and NVML declarations against NVIDIA's, in CUDA_HOME'
 			-o build/headers/$$side tests/fixtures/declarations.c -ldl && \
 		LD_LIBRARY_PATH='$(CUDA_HOME)/lib/stubs' build/headers/$$side > build/headers/$$side.txt || exit; done
 	diff build/headers/OURS.txt build/headers/NVIDIA.txt
+	$(CC) $(C_WARNINGS) -isystem '$(CUDA_HOME)/include' -fsyntax-only tests/fixtures/cupti_records.c
 
-test-gpu: gpu-kit ## needs a GPU, PyTorch with NCCL, and HAMI_LIB
+test-gpu: gpu-kit ## needs a GPU, PyTorch with NCCL, grpcio, HAMI_LIB and HAMI_OLD_LIB
 	build/gpu-kit/gpu.test -test.v -test.timeout 30m
 
 DEVICE ?= cpu
@@ -64,7 +65,7 @@ lint: ## needs golangci-lint, ruff, mypy and MPICH
 	go vet -trimpath -tags gpu,peers,install ./...
 	golangci-lint run
 	cd examples/go-workload && golangci-lint run
-	for file in $$(find native tests/fixtures examples -name '*.c'); do $(CC) -Inative -O2 -D_GNU_SOURCE $(C_WARNINGS) -c -o /dev/null $$file || exit; done
+	for file in $$(find native tests/fixtures examples -name '*.c' ! -name cupti_records.c); do $(CC) -Inative -O2 -D_GNU_SOURCE $(C_WARNINGS) -c -o /dev/null $$file || exit; done
 	mpicc.mpich $(C_WARNINGS) -c -o /dev/null tests/peers/testdata/allreduce.c
 	ruff check && ruff format --check
 	mypy
@@ -110,9 +111,10 @@ examples: ## the example plugins that need building, in build/plugins
 	go build -trimpath -o build/plugins/gorun-interposer-count-calls ./examples/count-calls
 	$(CC) $(FIXTURE_FLAGS) $(SHARED_FLAGS) -Inative -o build/plugins/libcount-calls.so examples/count-calls/library/count.c native/hook/hook.c -ldl
 
+gpu-kit: STRIP := -s -w
 gpu-kit: build fixtures ## build/gpu-kit: the GPU tests and benchmarks, for a machine without Go
 	rm -rf build/gpu-kit && mkdir -p build/gpu-kit
-	cp -r --parents bin lib build/fixtures examples native/kernels/rvq.ptx tests/gpu/testdata build/gpu-kit
+	cp -r --parents bin lib build/fixtures examples plugins/python/src native/kernels/rvq.ptx tests/gpu/testdata build/gpu-kit
 	rm build/gpu-kit/build/fixtures/misfit
 	go test -trimpath -c -tags gpu -ldflags '-s -w' -o build/gpu-kit/gpu.test ./tests/gpu
 	go build -trimpath -ldflags '-s -w' -o build/gpu-kit/bench ./bench

@@ -33,8 +33,14 @@ func (s Spec) Shell(jobEnv, inherited []string) string {
 	} else if strings.Contains(s.Path, "=") { // env would take it for a variable
 		words = append(words, "nice", "-n", "0")
 	}
-	for _, word := range append([]string{s.Path}, s.Args[1:]...) {
-		words = append(words, quote(word))
+	return strings.Join(append(words, Quote(append([]string{s.Path}, s.Args[1:]...)...)), " ")
+}
+
+// Quote writes words so that a shell reads them back unchanged.
+func Quote(words ...string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		quoted[i] = quote(word)
 	}
-	return strings.Join(words, " ")
+	return strings.Join(quoted, " ")
 }

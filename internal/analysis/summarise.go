@@ -32,7 +32,7 @@ type pairing struct {
 func Summarise(sweep *archive.Sweep) *results.Summary {
 	m := sweep.Manifest
 	s := &results.Summary{
-		Schema: results.Schema, Gorun: m.Gorun, Device: m.Device, Unit: m.Unit, Rounds: m.Rounds, Variants: m.Variants,
+		Schema: results.Schema, Gorun: m.Gorun, Device: m.Device, Unit: m.Unit, Nodes: m.Nodes, Rounds: m.Rounds, Variants: m.Variants,
 		Trials: len(sweep.Trials), Planned: m.Rounds * len(m.Cells) * len(m.Variants),
 		Rows: []results.Row{}, Comparisons: []results.Comparison{}, Failures: []results.Failure{},
 	}
@@ -145,11 +145,7 @@ func pair(baseline, variant series, name string, higherIsBetter bool) pairing {
 		if len(ours) == 0 || len(theirs) == 0 {
 			continue
 		}
-		turns := make([]float64, min(len(ours), len(theirs)))
-		for i := range turns {
-			turns[i] = math.Log(ours[i]) - math.Log(theirs[i])
-		}
-		logRatio := stats.MidMean(turns)
+		logRatio := stats.PairedLogRatio(ours, theirs)
 		if higherIsBetter { // time is the inverse of a rate
 			logRatio = -logRatio
 		}
@@ -158,21 +154,11 @@ func pair(baseline, variant series, name string, higherIsBetter bool) pairing {
 	return p
 }
 
-// largestLog keeps the ends of a hopelessly wide interval finite, since JSON has no infinity.
-const largestLog = 100
-
-func ratioOf(logRatio float64) float64 { return math.Exp(min(max(logRatio, -largestLog), largestLog)) }
-
-func ratioWithInterval(estimate stats.Estimate) (float64, [2]float64) {
-	interval := estimate.Interval()
-	return ratioOf(estimate.Mean), [2]float64{ratioOf(interval[0]), ratioOf(interval[1])}
-}
-
 func compare(m results.Manifest, row results.Row, paired pairing, launches float64) *results.Comparison {
 	baseline, variant := m.Variants[0], m.Variants[row.Variant]
 	c := &results.Comparison{Cell: row.Cell, Case: row.Case, Baseline: baseline.Label, Interposer: variant.Label, Model: variant.Model || baseline.Model}
 	for _, logRatio := range paired.logRatios {
-		c.RoundRatios = append(c.RoundRatios, ratioOf(logRatio))
+		c.RoundRatios = append(c.RoundRatios, stats.RatioOf(logRatio))
 	}
 	interceptsNothing := func(i results.Interposer) bool { return i.Intercepts != nil && !*i.Intercepts }
 	switch {
@@ -180,7 +166,7 @@ func compare(m results.Manifest, row results.Row, paired pairing, launches float
 		c.Verdict = results.Void
 	case c.ComputePercent != 0 && c.ComputePercent < 100 && (!baseline.IsNone() || !variant.IsNone()):
 		if c.Verdict = results.Throttled; baseline.IsNone() {
-			ratio, interval := ratioWithInterval(stats.EstimateMean(paired.logRatios))
+			ratio, interval := stats.EstimateMean(paired.logRatios).Ratio()
 			c.Share, c.ShareCI = new(100/ratio), &[2]float64{100 / interval[1], 100 / interval[0]}
 		}
 	case launches > 0:
@@ -208,8 +194,8 @@ func judge(comparisons []*results.Comparison, estimates []stats.Estimate) {
 	for i, p := range stats.Holm(ps) {
 		c := comparisons[i]
 		c.P, c.Significant = p, p < stats.Alpha
-		c.Ratio, c.CI = ratioWithInterval(estimates[i])
-		c.Visible = ratioOf(estimates[i].Visible(len(comparisons))) - 1
+		c.Ratio, c.CI = estimates[i].Ratio()
+		c.Visible = stats.RatioOf(estimates[i].Visible(len(comparisons))) - 1
 		switch {
 		case c.Verdict != "":
 		case !c.Significant && (c.CI[0] > 1 || c.CI[1] < 1):

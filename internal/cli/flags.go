@@ -101,6 +101,13 @@ func read[T any](c *cli.Context, name string, parse func(string) (T, error)) (va
 	return value, nil
 }
 
+// readInto reads a flag unless *err is set.
+func readInto[T any](c *cli.Context, name string, parse func(string) (T, error), target *T, err *error) {
+	if *err == nil {
+		*target, *err = read(c, name, parse)
+	}
+}
+
 // readPairs reads KEY=VALUE items, of which the last wins.
 func readPairs(flag string, items []string) (map[string]string, error) {
 	pairs := map[string]string{}

@@ -53,7 +53,8 @@ var refusedFlags = map[string]string{
 	"duplicate-stderr-filters": "search the files under --log-dir",
 }
 
-func launchFlags() (flags []cli.Flag) {
+// meetingFlags say how nodes find one another.
+func meetingFlags() (flags []cli.Flag) {
 	for _, flag := range []cli.Flag{
 		text(nodeFlags, "nnodes", "", "`N` nodes, or MIN:MAX (default: 1, or Slurm's)"),
 		text(nodeFlags, "node-rank", "", "this node's `INDEX` (default: Slurm's or Kubernetes')"),
@@ -65,6 +66,15 @@ func launchFlags() (flags []cli.Flag) {
 		text(nodeFlags, "rdzv-conf", "", "`KEY=SECONDS,...` for join_timeout and last_call_timeout"),
 		toggle(nodeFlags, "standalone", "run on this node alone, whatever the environment says"),
 		text(nodeFlags, "local-addr", "", "`HOST` to give this node's ranks as MASTER_ADDR, on node 0"),
+	} {
+		flags = append(flags, fromPET(flag))
+	}
+	return append(flags, text(nodeFlags, "token-file", "", "`FILE` with the job's secret (default: $GORUN_TOKEN, else ~/.config/gorun/token)"))
+}
+
+func launchFlags() []cli.Flag {
+	flags := meetingFlags()
+	for _, flag := range []cli.Flag{
 		text(nodeFlags, "max-restarts", "0", "restart the whole job up to `N` times"),
 		text(jobFlags, "numa-binding", "", "bind ranks near their GPUs, by `MODE`: node, or exclusive to share no CPU"),
 		text(nodeFlags, "role", "", "the ranks' ROLE_NAME, as `NAME`"),
@@ -74,9 +84,7 @@ func launchFlags() (flags []cli.Flag) {
 	} {
 		flags = append(flags, fromPET(flag))
 	}
-	return append(flags,
-		text(nodeFlags, "token-file", "", "`FILE` with the job's secret (default: $GORUN_TOKEN, else ~/.config/gorun/token)"),
-		text(jobFlags, "timeout", "", "end the job, with status 124, after `D`"))
+	return append(flags, text(jobFlags, "timeout", "", "end the job, with status 124, after `D`"))
 }
 
 func checkTorchrunOnly(c *cli.Context) error {

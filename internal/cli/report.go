@@ -29,7 +29,7 @@ func (in *invocation) readingCommands() []*cli.Command {
 
 func (in *invocation) reportCommand() *cli.Command {
 	return &cli.Command{
-		Name: "report", Usage: "show a saved sweep", UsageText: "gorun report DIR [flags]", Action: in.reportSweep,
+		Name: "report", Usage: "show a saved sweep or isolation test", UsageText: "gorun report DIR|FILE [flags]", Action: in.reportSweep,
 		Flags: append(formatFlags("text, markdown, csv, json, benchstat or html"), budgetFlag()),
 	}
 }
@@ -154,7 +154,24 @@ func loadSweeps(c *cli.Context, names ...string) (sweeps []*archive.Sweep, budge
 	return sweeps, budget, nil
 }
 
+func (in *invocation) reportIsolation(c *cli.Context, isolation *results.Isolation) error {
+	format, err := chooseFormat(c, "text", "json", "html")
+	if err != nil {
+		return err
+	} else if c.IsSet("max-overhead") {
+		return exit.Usagef("--max-overhead applies to sweeps; leave it out")
+	}
+	return in.publish(c, renderer(format, isolation, report.Isolation))
+}
+
 func (in *invocation) reportSweep(c *cli.Context) error {
+	if paths := wordsOf(c); len(paths) == 1 {
+		if isolation, err := archive.LoadIsolation(paths[0]); err != nil {
+			return err
+		} else if isolation != nil {
+			return in.reportIsolation(c, isolation)
+		}
+	}
 	format, err := chooseFormat(c, append([]string{"json"}, report.SweepFormats...)...)
 	if err != nil {
 		return err

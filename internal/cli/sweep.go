@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"maps"
 	"os"
@@ -15,6 +16,7 @@ import (
 	"github.com/gorun/gorun/internal/analysis"
 	"github.com/gorun/gorun/internal/archive"
 	"github.com/gorun/gorun/internal/exit"
+	"github.com/gorun/gorun/internal/job"
 	"github.com/gorun/gorun/internal/report"
 	"github.com/gorun/gorun/internal/results"
 	"github.com/gorun/gorun/internal/sweep"
@@ -33,14 +35,14 @@ func budgetFlag() cli.Flag {
 
 // measuringCommands are those that run many jobs and compare them.
 func (in *invocation) measuringCommands() []*cli.Command {
-	return []*cli.Command{in.sweepCommand()}
+	return []*cli.Command{in.sweepCommand(), in.isolateCommand(), in.huntCommand()}
 }
 
 func (in *invocation) sweepCommand() *cli.Command {
 	return &cli.Command{
 		Name: "sweep", Usage: "compare interposers, and say which differences are real", Action: in.sweep,
 		UsageText: "gorun sweep WORKLOAD[,WORKLOAD...] [flags]\ngorun sweep [flags] -- PROGRAM [ARG ...]\ngorun sweep -f FILE [flags]\ngorun sweep --resume DIR",
-		Flags: []cli.Flag{
+		Flags: append([]cli.Flag{
 			repeated(axisFlags, "interposer", "`VARIANTS`; the first is the baseline (default: none,optimized)"),
 			repeated(axisFlags, "nproc", "rank `COUNTS` (default: 1)", "n"),
 			repeated(axisFlags, "gpu-memory", "memory `CAPS`; none for no cap"),
@@ -66,7 +68,7 @@ func (in *invocation) sweepCommand() *cli.Command {
 			text(outputFlags, "out", "", "save the trials in `DIR` (default: under ~/.local/state/gorun)"),
 			toggle(outputFlags, "json", "print the answer as JSON"),
 			budgetFlag(),
-		},
+		}, meetingFlags()...),
 	}
 }
 
@@ -155,16 +157,54 @@ func (in *invocation) sweep(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	plan, err := sweep.NewPlan(c.Context, node, spec, program)
+	launch, err := in.readLaunch(c)
 	switch {
 	case err != nil:
 		return err
-	case c.Bool("dry-run") && c.Bool("json"):
-		return in.printJSON(map[string]any{"schema": results.Schema, "plan": plan.Manifest, "trials": plan.Trials(), "estimate": extent(plan)})
+	case launch.Place.MinNodes != launch.Place.MaxNodes:
+		return exit.Usagef("--nnodes %s: a sweep compares jobs of one size; give one number", c.String("nnodes"))
 	case c.Bool("dry-run"):
-		return report.Plan(in.stdout, plan.Manifest, extent(plan))
+		return in.showPlan(c, spec, program)
 	}
-	return in.runSweep(c, plan)
+	for name, values := range spec.Options.Saved() {
+		launch.Terms["the sweep's "+name] = fmt.Sprint(values)
+	}
+	return node.Attempt(c.Context, launch, job.Spec{Ranks: 1, Grace: job.TrialGrace}, func(ctx context.Context, placement job.Placement) error {
+		nodes, err := sweep.JoinNodes(ctx, spec, placement)
+		if err != nil {
+			return err
+		}
+		defer nodes.Close()
+		plan, err := sweep.NewPlan(ctx, node, nodes, spec, program)
+		if err != nil {
+			return err
+		}
+		path := spec.Out
+		if path == "" {
+			if path, err = defaultSweepDir(); err != nil {
+				return err
+			}
+		}
+		if nodes.Index() != 0 {
+			return plan.Follow(ctx, filepath.Join(path, fmt.Sprint("node-", nodes.Index())), in.showTrial)
+		}
+		return in.runSweep(ctx, c, plan, path)
+	})
+}
+
+// showPlan plans as if this node were alone, so that it waits for no other.
+func (in *invocation) showPlan(c *cli.Context, spec *sweep.Spec, program string) error {
+	plan, err := sweep.NewPlan(c.Context, in.node, &sweep.Nodes{}, spec, program)
+	if err != nil {
+		return err
+	} else if c.Bool("json") {
+		return in.printJSON(map[string]any{"schema": results.Schema, "plan": plan.Manifest, "trials": plan.Trials(), "estimate": extent(plan)})
+	}
+	return report.Plan(in.stdout, plan.Manifest, extent(plan))
+}
+
+func (in *invocation) showTrial(done, total int) {
+	in.console.showProgress(fmt.Sprintf("trial %d of %d", done+1, total), float64(done)/float64(total))
 }
 
 func checkFresh(dir string, mayHoldSweep bool) error {
@@ -205,13 +245,7 @@ func defaultSweepDir() (string, error) {
 	return dir, nil
 }
 
-func (in *invocation) runSweep(c *cli.Context, plan *sweep.Plan) (err error) {
-	path := plan.Spec.Out
-	if path == "" {
-		if path, err = defaultSweepDir(); err != nil {
-			return err
-		}
-	}
+func (in *invocation) runSweep(ctx context.Context, c *cli.Context, plan *sweep.Plan, path string) error {
 	dir, err := archive.Lock(path)
 	if err != nil {
 		return err
@@ -231,11 +265,10 @@ func (in *invocation) runSweep(c *cli.Context, plan *sweep.Plan) (err error) {
 		in.say("%s are saved already", units.Count(len(saved.Trials), "trial"))
 	}
 	in.say("%s; saving to %s", extent(plan), path)
-	err = plan.Run(c.Context, dir, saved.Trials, func(done, total int) {
-		in.console.showProgress(fmt.Sprintf("trial %d of %d", done+1, total), float64(done)/float64(total))
-	})
-	if in.console.hideProgress(); c.Err() != nil {
-		return fmt.Errorf("%w; the finished trials are in %s, and --resume continues from them", err, path)
+	err = plan.Run(ctx, dir, saved.Trials, in.showTrial)
+	if in.console.hideProgress(); ctx.Err() != nil {
+		in.say("the finished trials are in %s, and --resume continues from them", path)
+		return context.Cause(ctx)
 	} else if err != nil {
 		return err
 	}

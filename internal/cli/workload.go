@@ -1,10 +1,10 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -167,10 +167,8 @@ func (in *invocation) measure(c *cli.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	if c.IsSet("out") {
-		if err := atomicfile.Check(c.String("out")); err != nil {
-			return exit.Usagef("--out: %w; name a file in a writable directory", err)
-		}
+	if err := checkOut(c); err != nil {
+		return err
 	}
 	for _, flag := range programOnlyFlags() {
 		if name := flag.Names()[0]; c.IsSet(name) {
@@ -207,23 +205,6 @@ func (in *invocation) measure(c *cli.Context, name string) error {
 		return err
 	}
 	result.Warnings = append(result.Warnings, warnings...)
-	return cmp.Or(err, in.deliver(c, result))
-}
-
-// deliver prints the result even if it cannot be saved, and saves it even if it cannot be printed.
-func (in *invocation) deliver(c *cli.Context, result *results.Result) error {
-	var errSave error
-	if c.IsSet("out") {
-		var encoded bytes.Buffer
-		if errSave = writeJSON(&encoded, result); errSave == nil {
-			errSave = atomicfile.Write(c.String("out"), encoded.Bytes())
-		}
-	}
-	if !c.Bool("json") {
-		return cmp.Or(errSave, report.Run(in.stdout, result))
-	}
-	for _, warning := range result.Warnings {
-		in.log.Warn(warning)
-	}
-	return cmp.Or(errSave, in.printJSON(result))
+	// The result is printed even if it cannot be saved, and saved even if it cannot be printed.
+	return cmp.Or(err, save(c, result, nil), show(in, c, result, result.Warnings, func(w io.Writer, _ string, r *results.Result) error { return report.Run(w, r) }))
 }

@@ -58,3 +58,11 @@ func TestRanksAreBoundNearTheirGPUs(t *testing.T) {
 		t.Errorf("with no allowed CPU near the second GPU: %v", got)
 	}
 }
+
+func TestShareCPUs(t *testing.T) {
+	for ranks, want := range map[int]string{1: "[[2 3 4 8 9]]", 2: "[[2 3] [4 8]]", 6: "[[2] [3] [4] [8] [9] [2]]"} {
+		if got := fmt.Sprint(ShareCPUs([]int{2, 3, 4, 8, 9}, ranks)); got != want {
+			t.Errorf("%d ranks: %s", ranks, got)
+		}
+	}
+}

@@ -61,3 +61,12 @@ func inCPUList(list string, cpu int) bool {
 	}
 	return false
 }
+
+// ShareCPUs gives each rank an equal run of the CPUs, or one of them if there are too few.
+func ShareCPUs(cpus []int, ranks int) (shares [][]int) {
+	for rank := 0; rank < ranks && len(cpus) > 0; rank++ {
+		each := max(1, len(cpus)/ranks)
+		shares = append(shares, cpus[rank*each%len(cpus):][:each])
+	}
+	return shares
+}

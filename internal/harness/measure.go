@@ -96,6 +96,12 @@ func (m *Measurement) Batch(ctx context.Context, span time.Duration) (perStep ti
 	return m.perStep, err
 }
 
+// Unmeasured runs about span's worth of steps, and keeps nothing of them.
+func (m *Measurement) Unmeasured(ctx context.Context, span time.Duration) error {
+	_, err := m.run(ctx, min(m.stepsIn(span), MaxSteps), false)
+	return err
+}
+
 // Complete measures the rest of the goal, and reports progress after each batch.
 func (m *Measurement) Complete(ctx context.Context, report func(float64)) error {
 	for m.Progress() < 1 {

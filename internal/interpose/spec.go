@@ -5,6 +5,7 @@ package interpose
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -14,6 +15,12 @@ import (
 
 // None is the name of the interposer that does nothing.
 const None = "none"
+
+// Bare is the spec of no interposer.
+var Bare = Spec{Name: None, Label: None}
+
+// UsualVariants are compared unless the user names others.
+var UsualVariants = []string{None, "optimized"}
 
 // Spec is an interposer as the user asks for it: NAME[:KEY=VALUE...].
 type Spec struct {
@@ -44,15 +51,48 @@ func ParseSpec(text string) (Spec, error) {
 	return spec, nil
 }
 
+// LabelVariants numbers the repeats of a name, so that a variant can be compared with itself.
+func LabelVariants(variants []Spec) error {
+	seen := map[string]int{}
+	for i, variant := range variants {
+		if seen[variant.Label]++; seen[variant.Label] > 1 && variant.Label == variant.Name {
+			variants[i].Label = fmt.Sprintf("%s#%d", variant.Name, seen[variant.Label])
+			seen[variants[i].Label]++
+		}
+		if seen[variants[i].Label] > 1 {
+			return exit.Usagef("two interposers are labelled %q; give each its own with :as=LABEL", variants[i].Label)
+		}
+	}
+	return nil
+}
+
+// ParseVariants reads and labels the specs of a comparison, or the usual ones if there are none.
+func ParseVariants(texts []string) (variants []Spec, err error) {
+	if len(texts) == 0 {
+		texts = UsualVariants
+	}
+	variants = make([]Spec, len(texts))
+	for i, text := range texts {
+		if variants[i], err = ParseSpec(text); err != nil {
+			return nil, err
+		}
+	}
+	return variants, LabelVariants(variants)
+}
+
+// Escape is the reverse of [Unescape].
+func Escape(text string) string {
+	return strings.NewReplacer(`\`, `\\`, `:`, `\:`, `,`, `\,`).Replace(text)
+}
+
 // String writes the spec as ParseSpec reads it.
 func (s Spec) String() string {
-	escape := strings.NewReplacer(`\`, `\\`, `:`, `\:`, `,`, `\,`).Replace
-	text := escape(s.Name)
+	text := Escape(s.Name)
 	for _, key := range slices.Sorted(maps.Keys(s.Options)) {
-		text += ":" + escape(key+"="+s.Options[key])
+		text += ":" + Escape(key+"="+s.Options[key])
 	}
 	if s.Label != s.Name {
-		text += ":as=" + escape(s.Label)
+		text += ":as=" + Escape(s.Label)
 	}
 	return text
 }

@@ -37,6 +37,12 @@ type Placement struct {
 	Fail func(error)
 }
 
+// Resized returns the place of one of several jobs within the attempt, whose failure is its own affair.
+func (p Placement) Resized(nodeSizes []int) Placement {
+	p.World, p.Round.NodeSizes, p.Fail = sized(p.World, nodeSizes), nodeSizes, nil
+	return p
+}
+
 // membership is the coordinator of several nodes, or its stand-in for one.
 type membership interface {
 	Next(ctx context.Context, port int, ending *rendezvous.Ending) (*rendezvous.Round, error)
@@ -170,12 +176,17 @@ func (attemptOver) Error() string { return "the attempt is over" }
 
 func worldOf(round rendezvous.Round, launch Launch) launcher.World {
 	world := launcher.World{
-		LocalSize: round.NodeSizes[round.Node], Node: round.Node, Nodes: len(round.NodeSizes),
+		Node:       round.Node,
 		MasterAddr: cmp.Or(launch.MasterAddr, round.MasterAddr), MasterPort: cmp.Or(launch.MasterPort, round.MasterPort),
 		RunID: cmp.Or(launch.RunID, round.RunID), Role: launch.Role, Attempt: round.Attempt, MaxRestarts: launch.MaxRestarts,
 	}
-	for node, size := range round.NodeSizes {
-		if world.Size += size; node < round.Node {
+	return sized(world, round.NodeSizes)
+}
+
+func sized(world launcher.World, nodeSizes []int) launcher.World {
+	world.LocalSize, world.Nodes, world.Size, world.FirstRank = nodeSizes[world.Node], len(nodeSizes), 0, 0
+	for node, size := range nodeSizes {
+		if world.Size += size; node < world.Node {
 			world.FirstRank += size
 		}
 	}

@@ -41,6 +41,9 @@ func (s Spec) nodes() int { return max(1, s.Placement.World.Nodes) }
 // DefaultStall is the stall limit of a workload unless the user sets one.
 const DefaultStall = 5 * time.Minute
 
+// TrialGrace is the Grace of a job that is one of many, whose ranks are ended in a hurry only after it has failed.
+const TrialGrace = 5 * time.Second
+
 // CountRanks reads --nproc: a number, or gpu, cpu or auto.
 func (n *Node) CountRanks(ctx context.Context, text, device string, env []string) (int, error) {
 	word := strings.ToLower(strings.TrimSpace(text))

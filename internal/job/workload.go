@@ -30,6 +30,8 @@ const (
 	mpsInterruptGrace = 10 * time.Second
 )
 
+const throttledWarmUp = 300 * time.Millisecond
+
 // Run is a workload whose ranks are set up.
 type Run struct {
 	*harness.Session
@@ -118,8 +120,21 @@ func (r *Run) start(ctx context.Context) (err error) {
 	return nil
 }
 
-// Add puts a measured case in the result. It fails if the case's answer was wrong.
-func (r *Run) Add(c *results.Case) error {
+// Begin warms a case up, for long enough to use up the burst that a compute limit allows a job which has been idle.
+func (r *Run) Begin(ctx context.Context, name string, goal harness.Goal) (*harness.Measurement, error) {
+	if r.workload.Spec.Limits.ComputePercent != 0 {
+		goal.WarmUp = throttledWarmUp
+	}
+	return r.Session.Begin(ctx, name, goal)
+}
+
+// Finish puts a measured case in the result and returns it, or nil on a node that does not hold
+// rank 0. It fails if the answer is checked and is wrong.
+func (r *Run) Finish(ctx context.Context, measurement *harness.Measurement, verify bool) (*results.Case, error) {
+	c, err := measurement.Finish(ctx, verify)
+	if c == nil {
+		return nil, err
+	}
 	if c.Efficiency != nil {
 		r.rate(c.Efficiency)
 	}
@@ -128,9 +143,9 @@ func (r *Run) Add(c *results.Case) error {
 		r.warn(fmt.Sprintf("the GPU's clock was throttled (%s) during case %s", strings.Join(t.ThrottleReasons, ", "), c.Name))
 	}
 	if c.Wrong != "" {
-		return fmt.Errorf("%s: wrong answer in case %s, %s", r.workload.plugin, c.Name, c.Wrong)
+		return c, fmt.Errorf("%s: wrong answer in case %s, %s", r.workload.plugin, c.Name, c.Wrong)
 	}
-	return nil
+	return c, nil
 }
 
 // rate sets the case's arithmetic against the GPU's peak.
@@ -144,13 +159,7 @@ func (r *Run) rate(e *results.Efficiency) {
 	}
 }
 
-func (r *Run) warn(warnings ...string) {
-	for _, warning := range warnings {
-		if !slices.Contains(r.result.Warnings, warning) {
-			r.result.Warnings = append(r.result.Warnings, warning)
-		}
-	}
-}
+func (r *Run) warn(warnings ...string) { results.Warn(&r.result.Warnings, warnings...) }
 
 // Skip puts a case that the workload's plan skips in the result, and reports whether it is one.
 func (r *Run) Skip(name string) bool {
@@ -212,11 +221,8 @@ func (r *Run) measure(ctx context.Context, name string, goal harness.Goal, progr
 	if err := measurement.Complete(ctx, func(done float64) { progress(name, done) }); err != nil {
 		return err
 	}
-	measured, err := measurement.Finish(ctx, true)
-	if measured == nil { // it failed, or rank 0 is on another node
-		return err
-	}
-	return r.Add(measured)
+	_, err = r.Finish(ctx, measurement, true)
+	return err
 }
 
 // trace comes after every case has been measured, because a profiler may slow the process for good.

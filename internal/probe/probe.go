@@ -32,17 +32,27 @@ const (
 	LookupsAndCap Question = "cap"     // fills Providers and TotalMemory
 )
 
+// Exceed asks for more and more of one of [cuda.MemoryKinds], until that is refused or is well past the limit. It fills Obtained.
+func Exceed(kind string, limit int64) Question {
+	return Question(fmt.Sprintf(exceedFormat, kind, limit))
+}
+
+const exceedFormat = "exceed %s %d"
+
 // Report is the answer.
 type Report struct {
 	Version     string
 	Devices     []cuda.Device
 	Providers   []string // the libraries that lookups of the usual functions lead to
 	TotalMemory int64    // of the first device, by cuMemGetInfo
+	Obtained    int64    // bytes
 	Error       string
 	// NoDevice says that the error was a missing driver or a driver without a device.
 	NoDevice bool
 	// OutOfMemory says that it was a refusal of memory.
 	OutOfMemory bool
+	// Unsupported says that the driver does not offer what was asked.
+	Unsupported bool
 }
 
 // Ask runs the probe in the environment.
@@ -85,12 +95,18 @@ func Answer(question Question) error {
 	if err := report.fill(question); err != nil {
 		failed, isCall := errors.AsType[*cuda.Error](err)
 		report.Error, report.OutOfMemory = err.Error(), isCall && failed.Code == cuda.OutOfMemory
+		report.Unsupported = isCall && failed.Code == cuda.NotSupported
 		report.NoDevice = errors.Is(err, cuda.ErrNoDriver) || (isCall && (failed.Code == cuda.NoDevice || failed.Code == cuda.StubLibrary))
 	}
 	return json.NewEncoder(os.NewFile(3, "answer")).Encode(report)
 }
 
 func (r *Report) fill(question Question) (err error) {
+	var kind string
+	var limit int64
+	if _, err := fmt.Sscanf(string(question), exceedFormat, &kind, &limit); err == nil {
+		return r.exceed(kind, limit)
+	}
 	if question == Devices {
 		if r.Devices, err = cuda.Devices(); err == nil {
 			r.Version, err = cuda.Version()
@@ -113,4 +129,17 @@ func (r *Report) fill(question Question) (err error) {
 	}
 	_, r.TotalMemory, err = device.Memory()
 	return errors.Join(err, device.Close())
+}
+
+// exceed takes a quarter of the limit at a time, so that only their sum is too much.
+func (r *Report) exceed(kind string, limit int64) error {
+	const unit = 4 << 20
+	piece := max(unit, limit/4/unit*unit)
+	device, err := cuda.Open(0)
+	for err == nil && r.Obtained <= limit {
+		if err = device.Take(kind, piece); err == nil {
+			r.Obtained += piece
+		}
+	}
+	return err
 }

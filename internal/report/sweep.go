@@ -130,6 +130,9 @@ func sweepDocument(s *results.Summary) document {
 		Header:   []string{"workload", "nproc", "settings", "limits", "interposer", s.Unit, "overhead", "95% interval", "ns/launch", "verdict"},
 		Warnings: s.Warnings,
 	}
+	if s.Nodes > 1 {
+		d.Facts = append(d.Facts, fmt.Sprintf("%d nodes; nproc is node 0's", s.Nodes))
+	}
 	for _, row := range s.Rows {
 		limits := limitsText(row.MemoryBytes, row.ComputePercent)
 		if limits != "" && s.Variants[row.Variant].IsNone() {

@@ -4,6 +4,7 @@ package results
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/gorun/gorun/internal/stats"
@@ -26,6 +27,15 @@ type Result struct {
 	Verified bool     `json:"verified"`
 	Cases    []Case   `json:"cases"`
 	Warnings []string `json:"warnings"`
+}
+
+// Warn adds the warnings that are not in the list yet.
+func Warn(list *[]string, warnings ...string) {
+	for _, warning := range warnings {
+		if !slices.Contains(*list, warning) {
+			*list = append(*list, warning)
+		}
+	}
 }
 
 // Device is what the run was on.

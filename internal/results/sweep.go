@@ -15,7 +15,8 @@ type Manifest struct {
 	Higher   bool                `json:"higher_is_better,omitempty"`
 	Device   Device              `json:"device"`
 	Host     string              `json:"host"`
-	Variants []Interposer        `json:"variants"` // the first is the baseline
+	Nodes    int                 `json:"nodes,omitempty"` // absent for one
+	Variants []Interposer        `json:"variants"`        // the first is the baseline
 	Cells    []Cell              `json:"cells"`
 	Warnings []string            `json:"warnings"`
 }
@@ -52,6 +53,7 @@ type Summary struct {
 	Gorun        string        `json:"gorun_version"`
 	Device       Device        `json:"device"`
 	Unit         string        `json:"unit"`
+	Nodes        int           `json:"nodes,omitempty"` // absent for one; a cell's nproc is node 0's
 	Rounds       int           `json:"rounds"`
 	Trials       int           `json:"trials"`
 	Planned      int           `json:"planned_trials"`

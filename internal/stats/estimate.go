@@ -86,3 +86,25 @@ func MidMean(sample []float64) float64 {
 	cut := (len(sample) + 1) / 4
 	return Mean(slices.Sorted(slices.Values(sample))[cut : len(sample)-cut])
 }
+
+// PairedLogRatio compares two runs of turns, of which those with the same index came at about the
+// same time. It takes the middle half of their log ratios, so that a disturbed turn does not count.
+func PairedLogRatio(ours, theirs []float64) float64 {
+	turns := make([]float64, min(len(ours), len(theirs)))
+	for i := range turns {
+		turns[i] = math.Log(ours[i]) - math.Log(theirs[i])
+	}
+	return MidMean(turns)
+}
+
+// RatioOf undoes a logarithm. It keeps the ends of a hopelessly wide interval finite, since JSON has no infinity.
+func RatioOf(logRatio float64) float64 {
+	const largestLog = 100
+	return math.Exp(min(max(logRatio, -largestLog), largestLog))
+}
+
+// Ratio returns what an estimate of a log ratio says of the ratio, and its 95% interval.
+func (e Estimate) Ratio() (float64, [2]float64) {
+	interval := e.Interval()
+	return RatioOf(e.Mean), [2]float64{RatioOf(interval[0]), RatioOf(interval[1])}
+}

@@ -22,12 +22,8 @@ import (
 	"github.com/gorun/gorun/plugins/host"
 )
 
-const (
-	// ProgramCase is the name of a program's one case.
-	ProgramCase = "program"
-	// A trial's ranks are ended in a hurry only after it has failed.
-	trialGrace = 5 * time.Second
-)
+// ProgramCase is the name of a program's one case.
+const ProgramCase = "program"
 
 var (
 	trialDuration = map[string]time.Duration{hardware.CUDA: 2 * time.Second, hardware.CPU: 300 * time.Millisecond}
@@ -41,6 +37,7 @@ type Plan struct {
 	Manifest results.Manifest
 
 	node    *job.Node
+	nodes   *Nodes
 	program string      // its path
 	cells   [][]variant // as the manifest orders both
 }
@@ -56,8 +53,8 @@ type variant struct {
 }
 
 // NewPlan finds every mistake that can be found before a trial. program is the path of the spec's program, if any.
-func NewPlan(ctx context.Context, node *job.Node, spec *Spec, program string) (*Plan, error) {
-	p := &Plan{Spec: spec, node: node, program: program, Manifest: results.Manifest{
+func NewPlan(ctx context.Context, node *job.Node, nodes *Nodes, spec *Spec, program string) (*Plan, error) {
+	p := &Plan{Spec: spec, node: node, nodes: nodes, program: program, Manifest: results.Manifest{
 		Schema: results.Schema, Gorun: version.String(), Started: time.Now().UTC().Truncate(time.Second), Host: launcher.Hostname(),
 		Options: spec.Options.Saved(), Rounds: spec.Rounds, Seed: uint64(cmp.Or(spec.Seed, 1+rand.IntN(math.MaxInt32))),
 		Unit: "ms/step", Higher: spec.Higher, Variants: make([]results.Interposer, len(spec.Interposers)), Warnings: []string{},
@@ -83,7 +80,10 @@ func NewPlan(ctx context.Context, node *job.Node, spec *Spec, program string) (*
 			}
 		}
 	}
-	return p, node.ClosePlugins(host.Workload)
+	if count := nodes.placement.World.Nodes; count > 1 {
+		p.Manifest.Nodes = count
+	}
+	return p, cmp.Or(nodes.err, node.ClosePlugins(host.Workload))
 }
 
 // subjects returns each workload with each choice of its parameters; or, for a program, one empty spec.
@@ -132,7 +132,7 @@ func (p *Plan) subjects(ctx context.Context) (subjects []job.WorkloadSpec, err e
 // cellsOf crosses a subject with the rank counts and the limits.
 func (p *Plan) cellsOf(ctx context.Context, subject job.WorkloadSpec, env map[string]string) (cells []job.WorkloadSpec, err error) {
 	s := p.Spec
-	subject.Spec = job.Spec{Device: s.Device, MPS: s.MPS, Comparison: true, Stall: s.Stall, Grace: trialGrace}
+	subject.Spec = job.Spec{Device: s.Device, MPS: s.MPS, Comparison: true, Stall: s.Stall, Grace: job.TrialGrace}
 	for _, key := range slices.Sorted(maps.Keys(env)) {
 		subject.Env = append(subject.Env, key+"="+env[key])
 	}
@@ -140,7 +140,7 @@ func (p *Plan) cellsOf(ctx context.Context, subject job.WorkloadSpec, env map[st
 		if subject.Ranks, err = p.node.CountRanks(ctx, ranks, s.Device, subject.Env); err != nil {
 			return nil, err
 		}
-		subject.CPUs = shareCPUs(launcher.AllowedCPUs(), subject.Ranks)
+		subject.CPUs, subject.Placement = hardware.ShareCPUs(launcher.AllowedCPUs(), subject.Ranks), p.nodes.resized(ctx, subject.Ranks)
 		for _, subject.Limits.MemoryBytes = range s.Memory {
 			for _, subject.Limits.ComputePercent = range s.Compute {
 				cells = append(cells, subject)
@@ -148,15 +148,6 @@ func (p *Plan) cellsOf(ctx context.Context, subject job.WorkloadSpec, env map[st
 		}
 	}
 	return cells, nil
-}
-
-// shareCPUs gives each rank an equal run of the CPUs, or one of them if there are too few.
-func shareCPUs(cpus []int, ranks int) (shares [][]int) {
-	for rank := 0; rank < ranks && len(cpus) > 0; rank++ {
-		each := max(1, len(cpus)/ranks)
-		shares = append(shares, cpus[rank*each%len(cpus):][:each])
-	}
-	return shares
 }
 
 func (p *Plan) addCell(ctx context.Context, spec job.WorkloadSpec) error {
@@ -224,13 +215,7 @@ func (p *Plan) note(index int, v variant) {
 	p.warn(v.header.Warnings...)
 }
 
-func (p *Plan) warn(warnings ...string) {
-	for _, warning := range warnings {
-		if !slices.Contains(p.Manifest.Warnings, warning) {
-			p.Manifest.Warnings = append(p.Manifest.Warnings, warning)
-		}
-	}
-}
+func (p *Plan) warn(warnings ...string) { results.Warn(&p.Manifest.Warnings, warnings...) }
 
 // Trials counts the planned trials.
 func (p *Plan) Trials() int { return p.Manifest.Rounds * len(p.cells) * len(p.Spec.Interposers) }

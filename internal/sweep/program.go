@@ -25,28 +25,36 @@ func (r *runner) timeProgram(ctx context.Context, t *trial) error {
 		return err
 	}
 	defer os.Remove(dir) // only if the program left nothing there
-	ctx, cancel := context.WithTimeoutCause(ctx, r.Spec.TrialTimeout,
+	bounded, cancel := context.WithTimeoutCause(t.ctx, r.Spec.TrialTimeout,
 		exit.Errorf(exit.TimeLimit, "it ran for more than %s; raise --trial-timeout if it needs longer", r.Spec.TrialTimeout))
 	defer cancel()
-	value, err := r.measureProgram(ctx, t, dir)
-	if t.fail(err); err == nil {
-		t.Values[ProgramCase] = []float64{value}
+	spec := job.ProgramSpec{Spec: t.spec, Path: r.program, Args: r.Spec.Program}
+	spec.Env, spec.Placement = append(slices.Clone(spec.Env), "GORUN_TRIAL_DIR="+dir), t.placement
+	files := launcher.Files{Stdout: t.log, Stderr: t.log}
+	if !r.nodes.agree(ctx, t, r.prepare(bounded, spec.Env, files)) {
+		return nil
+	}
+	// The slowest node's time counts, and a metric is node 0's.
+	if value, err := r.measureProgram(bounded, t, spec, files); r.nodes.agree(ctx, t, err) {
+		t.Values[ProgramCase] = []float64{slices.Max(exchange(ctx, r.nodes, value))}
 	}
 	return nil
 }
 
-func (r *runner) measureProgram(ctx context.Context, t *trial, dir string) (float64, error) {
-	spec := job.ProgramSpec{Spec: t.spec, Path: r.program, Args: r.Spec.Program}
-	spec.Env = append(slices.Clone(spec.Env), "GORUN_TRIAL_DIR="+dir)
-	files := launcher.Files{Stdout: t.log, Stderr: t.log}
-	if r.Spec.Prepare != "" {
-		prepare := job.ProgramSpec{Path: "/bin/sh", Args: []string{"sh", "-c", r.Spec.Prepare}, Spec: job.Spec{
-			Ranks: 1, Device: hardware.Auto, Interposer: interpose.Spec{Name: interpose.None}, Env: spec.Env, Grace: trialGrace,
-		}}
-		if _, err := r.node.RunProgram(ctx, prepare, files); err != nil {
-			return 0, fmt.Errorf("--prepare: %w", err)
-		}
+func (r *runner) prepare(ctx context.Context, env []string, files launcher.Files) error {
+	if r.Spec.Prepare == "" {
+		return nil
 	}
+	spec := job.ProgramSpec{Path: "/bin/sh", Args: []string{"sh", "-c", r.Spec.Prepare}, Spec: job.Spec{
+		Ranks: 1, Device: hardware.Auto, Interposer: interpose.Bare, Env: env, Grace: job.TrialGrace,
+	}}
+	if _, err := r.node.RunProgram(ctx, spec, files); err != nil {
+		return fmt.Errorf("--prepare: %w", err)
+	}
+	return nil
+}
+
+func (r *runner) measureProgram(ctx context.Context, t *trial, spec job.ProgramSpec, files launcher.Files) (float64, error) {
 	start, err := t.log.Seek(0, io.SeekEnd)
 	if err != nil {
 		return 0, err
@@ -62,7 +70,9 @@ func (r *runner) measureProgram(ctx context.Context, t *trial, dir string) (floa
 	// The log is read afterwards, so that no reader competes with the program for its CPUs.
 	watcher := ran.Interposer.Watch(io.Discard)
 	value := float64(ran.Elapsed) / float64(time.Millisecond)
-	if r.Spec.Metric != nil {
+	if r.Spec.Metric != nil && r.nodes.Index() != 0 {
+		value = 0
+	} else if r.Spec.Metric != nil {
 		value, err = lastMetric(io.TeeReader(t.log, watcher), r.Spec.Metric)
 	} else {
 		_, err = io.Copy(watcher, t.log)

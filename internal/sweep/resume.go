@@ -8,6 +8,7 @@ import (
 
 	"github.com/gorun/gorun/internal/exit"
 	"github.com/gorun/gorun/internal/results"
+	"github.com/gorun/gorun/internal/units"
 )
 
 // Continue makes the plan a continuation of a saved sweep. It refuses if the two would not measure
@@ -33,6 +34,9 @@ func (p *Plan) Continue(saved results.Manifest) error {
 func differs(saved, now results.Manifest) string {
 	if saved.Device.Kind != now.Device.Kind || saved.Device.Name != now.Device.Name {
 		return fmt.Sprintf("the device was %s and is now %s", saved.Device.Name, now.Device.Name)
+	}
+	if saved.Nodes != now.Nodes {
+		return fmt.Sprintf("it ran on %s and now has %d", units.Count(max(1, saved.Nodes), "node"), max(1, now.Nodes))
 	}
 	for _, name := range slices.Concat(slices.Sorted(maps.Keys(saved.Options)), slices.Sorted(maps.Keys(now.Options))) {
 		if name != "rounds" && !slices.Equal(saved.Options[name], now.Options[name]) {

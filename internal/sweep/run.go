@@ -1,6 +1,7 @@
 package sweep
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/gorun/gorun/internal/archive"
+	"github.com/gorun/gorun/internal/job"
 	"github.com/gorun/gorun/internal/results"
 )
 
@@ -20,6 +22,11 @@ type trial struct {
 	results.Trial
 	*variant
 	log *os.File
+
+	// [Nodes.enlist] sets these.
+	ctx        context.Context
+	placement  job.Placement
+	failureKey string
 }
 
 // fail records the first error.
@@ -39,20 +46,46 @@ type runner struct {
 // Run runs every round of every cell that is not complete among the saved trials, and saves each trial
 // as it ends. A trial's failure is recorded; the error is for what stops the whole sweep.
 func (p *Plan) Run(ctx context.Context, dir *archive.Dir, saved []results.Trial, progress func(done, total int)) error {
-	r := &runner{Plan: p, dir: dir, failures: map[*variant]int{}}
-	if err := r.saving(dir.SaveManifest(p.Manifest)); err != nil {
+	if err := saving(dir.SaveManifest(p.Manifest)); err != nil {
 		return err
 	}
-	present := map[[2]int]int{}
+	start := beginning{Seed: p.Manifest.Seed, Rounds: p.Manifest.Rounds, Present: map[int]int{}}
 	for _, t := range saved {
-		present[[2]int{t.Round, t.Cell}]++
+		start.Present[t.Round*len(p.cells)+t.Cell]++
 	}
+	exchange(ctx, p.nodes, start)
+	return p.runRounds(ctx, dir, start, progress)
+}
+
+// Follow is Run for a node other than 0. Once that has begun, it keeps its own logs in the directory.
+func (p *Plan) Follow(ctx context.Context, path string, progress func(done, total int)) error {
+	start := exchange(ctx, p.nodes, beginning{})[0]
+	if p.Manifest.Seed, p.Manifest.Rounds = start.Seed, start.Rounds; p.nodes.err != nil {
+		return p.nodes.err
+	}
+	dir, err := archive.Lock(path)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return p.runRounds(ctx, dir, start, progress)
+}
+
+// beginning is what only node 0 knows.
+type beginning struct {
+	Seed    uint64
+	Rounds  int
+	Present map[int]int // saved trials, by round and cell
+}
+
+func (p *Plan) runRounds(ctx context.Context, dir *archive.Dir, start beginning, progress func(done, total int)) error {
+	r := &runner{Plan: p, dir: dir, failures: map[*variant]int{}}
 	done := 0
 	for round := range p.Manifest.Rounds {
 		for cell, variants := range p.cells {
 			progress(done, p.Trials())
 			// A partial round is redone whole, because its variants are compared with one another.
-			if present[[2]int{round, cell}] < len(variants) {
+			if start.Present[round*len(p.cells)+cell] < len(variants) {
 				if err := r.runRound(ctx, round, cell); err != nil {
 					return err
 				}
@@ -64,7 +97,7 @@ func (p *Plan) Run(ctx context.Context, dir *archive.Dir, saved []results.Trial,
 }
 
 // saving explains an error in writing the directory.
-func (r *runner) saving(err error) error {
+func saving(err error) error {
 	if err == nil {
 		return nil
 	}
@@ -86,16 +119,18 @@ func (r *runner) runRound(ctx context.Context, round, cell int) error {
 			t.log, err = r.dir.CreateLog(&t.Trial)
 		}
 		if err != nil {
-			return r.saving(err)
+			return saving(err)
 		}
 		defer t.log.Close()
 		if t.fail(v.broken); r.failures[v] >= giveUpAfter {
 			t.fail(fmt.Errorf("not tried, after %d failures in a row", giveUpAfter))
 		}
+		defer r.nodes.enlist(ctx, t)()
+		r.nodes.agree(ctx, t, nil)
 		trials = append(trials, t)
 	}
 	together := 1
-	if r.takeTurns(cell) {
+	if !slices.Contains(exchange(ctx, r.nodes, r.takeTurns(cell)), false) {
 		together = len(trials)
 	}
 	for group := range slices.Chunk(trials, together) {
@@ -108,25 +143,28 @@ func (r *runner) runRound(ctx context.Context, round, cell int) error {
 
 // runGroup runs trials that are alive together, and saves them.
 func (r *runner) runGroup(ctx context.Context, group []*trial, random *rand.Rand) error {
-	skews := watchSkews(r.node, group[0].device)
+	skews := watchSkews(r.node, group[0].device, group[0].spec.Ranks)
 	if r.program == "" {
 		r.measureWorkloads(ctx, group, random)
 	} else if err := r.timeProgram(ctx, group[0]); err != nil {
-		return r.saving(err)
+		return saving(err)
 	}
-	if ctx.Err() != nil {
-		return context.Cause(ctx) // a trial that was cut short did not fail
+	warnings := slices.Concat(exchange(ctx, r.nodes, skews())...)
+	if err := cmp.Or(context.Cause(ctx), r.nodes.err); err != nil {
+		return err // a trial that was cut short did not fail
 	}
-	warnings := skews()
 	for _, t := range group {
-		t.Result.Warnings = slices.Concat(t.Result.Warnings, warnings)
+		t.Result.Warnings = slices.Clone(t.Result.Warnings)
+		results.Warn(&t.Result.Warnings, warnings...)
 		if r.failures[t.variant]++; t.Error == "" {
 			r.failures[t.variant] = 0
 		} else if _, err := fmt.Fprintln(t.log, "gorun:", t.Error); err != nil {
-			return r.saving(err) // a full disk is likely why it failed, too
+			return saving(err) // a full disk is likely why it failed, too
 		}
-		if err := r.dir.SaveTrial(t.Trial); err != nil {
-			return r.saving(err)
+		if r.nodes.Index() != 0 {
+			continue
+		} else if err := r.dir.SaveTrial(t.Trial); err != nil {
+			return saving(err)
 		}
 	}
 	return nil

@@ -57,7 +57,7 @@ func (o Options) Parse() (*Spec, error) {
 	list(o, "workload", asText, &s.Workloads, &err)
 	list(o, "case", asText, &s.Cases, &err)
 	list(o, "program", asText, &s.Program, &err)
-	list(o, "interposer", interpose.ParseSpec, &s.Interposers, &err, interpose.None, "optimized")
+	list(o, "interposer", interpose.ParseSpec, &s.Interposers, &err, interpose.UsualVariants...)
 	list(o, "nproc", asText, &s.Ranks, &err, "1")
 	list(o, "gpu-memory", orNone(interpose.ParseMemory), &s.Memory, &err, "none")
 	list(o, "gpu-compute", orNone(interpose.ParseCompute), &s.Compute, &err, "none")
@@ -89,7 +89,7 @@ func (o Options) Parse() (*Spec, error) {
 	if err := s.checkSize(); err != nil {
 		return nil, err
 	}
-	if err := s.labelVariants(); err != nil {
+	if err := interpose.LabelVariants(s.Interposers); err != nil {
 		return nil, err
 	}
 	return s, s.checkCombination()
@@ -127,21 +127,6 @@ func (s *Spec) checkSize() error {
 	}
 	if trials > MaxTrials {
 		return exit.Usagef("the plan has %.7g trials, over the limit of 100,000; shorten an axis or lower --rounds", trials)
-	}
-	return nil
-}
-
-// labelVariants numbers the repeats of a name, so that a variant can be compared with itself.
-func (s *Spec) labelVariants() error {
-	seen := map[string]int{}
-	for i, variant := range s.Interposers {
-		if seen[variant.Label]++; seen[variant.Label] > 1 && variant.Label == variant.Name {
-			s.Interposers[i].Label = fmt.Sprintf("%s#%d", variant.Name, seen[variant.Label])
-			seen[s.Interposers[i].Label]++
-		}
-		if seen[s.Interposers[i].Label] > 1 {
-			return exit.Usagef("two interposers are labelled %q; give each its own with :as=LABEL", s.Interposers[i].Label)
-		}
 	}
 	return nil
 }

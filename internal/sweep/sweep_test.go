@@ -106,14 +106,6 @@ func TestLastMetric(t *testing.T) {
 	}
 }
 
-func TestShareCPUs(t *testing.T) {
-	for ranks, want := range map[int]string{1: "[[2 3 4 8 9]]", 2: "[[2 3] [4 8]]", 6: "[[2] [3] [4] [8] [9] [2]]"} {
-		if got := fmt.Sprint(shareCPUs([]int{2, 3, 4, 8, 9}, ranks)); got != want {
-			t.Errorf("%d ranks: %s", ranks, got)
-		}
-	}
-}
-
 func TestThrottlingOfAParentCgroupIsSeen(t *testing.T) {
 	for membership, stat := range map[string]string{"0::/pod/box\n": "pod/cpu.stat", "3:cpuset:/\n2:cpu,cpuacct:/pod/box\n": "cpu,cpuacct/pod/cpu.stat"} {
 		root := t.TempDir()

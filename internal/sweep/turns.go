@@ -9,6 +9,7 @@ import (
 	"github.com/gorun/gorun/internal/hardware"
 	"github.com/gorun/gorun/internal/harness"
 	"github.com/gorun/gorun/internal/job"
+	"github.com/gorun/gorun/internal/results"
 )
 
 const (
@@ -16,8 +17,6 @@ const (
 	// A turn is long enough that the caches which another variant left cold matter little.
 	shortestTurn = 5 * time.Millisecond
 	longestTurn  = 100 * time.Millisecond
-	// throttledWarmUp uses up the burst that a compute limit allows a job which has been idle.
-	throttledWarmUp = 300 * time.Millisecond
 	// contextBytes is a generous figure for what a GPU context and NCCL take, for each rank.
 	contextBytes = 1 << 30
 )
@@ -36,7 +35,7 @@ func (r *runner) takeTurns(cell int) bool {
 	return needed <= v.device.GPUs[0].Memory/int64(len(r.cells[cell]))
 }
 
-// contender is a trial whose ranks are running.
+// contender is a trial that was started. Its run is nil if that failed on this node.
 type contender struct {
 	*trial
 	run         *job.Run
@@ -51,18 +50,23 @@ func (r *runner) measureWorkloads(ctx context.Context, group []*trial, random *r
 			continue
 		}
 		// One at a time: HAMi finds its host PID by watching which process appears on the GPU.
-		run, err := t.workload.Start(ctx, t.log)
-		if t.fail(err); err == nil {
-			contenders = append(contenders, &contender{trial: t, run: run})
-		}
+		placed := *t.workload
+		placed.Spec.Placement = t.placement
+		run, err := placed.Start(t.ctx, t.log)
+		r.nodes.agree(ctx, t, err)
+		contenders = append(contenders, &contender{trial: t, run: run})
 	}
 	for _, name := range group[0].workload.Cases {
 		r.measureCase(ctx, name, slices.Clone(contenders), random)
 	}
 	for _, c := range contenders {
-		result, err := c.run.Close(ctx)
-		c.Result = *result
-		c.fail(err)
+		var err error
+		if c.run != nil {
+			var result *results.Result
+			result, err = c.run.Close(c.ctx)
+			c.Result = *result
+		}
+		r.nodes.agree(ctx, c.trial, err)
 	}
 }
 
@@ -70,20 +74,16 @@ func (r *runner) measureCase(ctx context.Context, name string, contenders []*con
 	failed := func(c *contender) bool { return c.Error != "" }
 	contenders = slices.DeleteFunc(contenders, func(c *contender) bool { return failed(c) || c.run.Skip(name) })
 	for _, c := range contenders {
-		goal := c.goal
-		if c.spec.Limits.ComputePercent != 0 {
-			goal.WarmUp = throttledWarmUp
-		}
 		var err error
-		c.measurement, err = c.run.Begin(ctx, name, goal)
-		c.fail(err)
+		c.measurement, err = c.run.Begin(c.ctx, name, c.goal)
+		r.nodes.agree(ctx, c.trial, err)
 	}
 	for playing := slices.Clone(contenders); len(playing) > 0; {
 		playing = slices.DeleteFunc(playing, func(c *contender) bool { return failed(c) || c.measurement.Progress() == 1 })
 		random.Shuffle(len(playing), func(i, j int) { playing[i], playing[j] = playing[j], playing[i] })
 		for _, c := range playing {
-			perStep, err := c.measurement.Batch(ctx, r.turnLength(c.trial))
-			if c.fail(err); err == nil {
+			perStep, err := c.measurement.Batch(c.ctx, r.turnLength(c.trial))
+			if r.nodes.agree(ctx, c.trial, err) {
 				c.Values[name] = append(c.Values[name], float64(perStep)/float64(time.Millisecond))
 			}
 		}
@@ -92,11 +92,8 @@ func (r *runner) measureCase(ctx context.Context, name string, contenders []*con
 		if r.Manifest.Cells[c.Cell].ComputePercent != 0 { // holds are the point, so no turn may be left out
 			c.Values[name] = []float64{float64(c.measurement.MeanStep()) / float64(time.Millisecond)}
 		}
-		measured, err := c.measurement.Finish(ctx, true)
-		if err == nil {
-			err = c.run.Add(measured)
-		}
-		c.fail(err)
+		_, err := c.run.Finish(c.ctx, c.measurement, true)
+		r.nodes.agree(ctx, c.trial, err)
 	}
 }
 

@@ -55,15 +55,6 @@ func (c *Context) Free(pointer Pointer) error {
 	return check("cuMemFree", C.gorun_cuMemFree_v2(C.CUdeviceptr(pointer)))
 }
 
-func (c *Context) freeAll() error {
-	for pointer := range c.allocations {
-		if err := c.Free(pointer); err != nil {
-			return err // the rest would fail alike
-		}
-	}
-	return nil
-}
-
 // PeakMemory returns the most bytes that the context's buffers have held since the last call.
 func (c *Context) PeakMemory() (peak int64) {
 	peak, c.peak = c.peak, c.held

@@ -38,7 +38,6 @@ func Open(ordinal int) (*Context, error) {
 	c.onClose(func() error {
 		return check("cuDevicePrimaryCtxRelease", C.gorun_cuDevicePrimaryCtxRelease_v2(handle))
 	})
-	c.onClose(c.freeAll)
 	var stream Stream
 	if err = check("cuCtxSetCurrent", C.gorun_cuCtxSetCurrent(primary)); err == nil {
 		stream, err = c.NewStream()
@@ -52,7 +51,8 @@ func Open(ordinal int) (*Context, error) {
 
 func (c *Context) onClose(cleanup func() error) { c.cleanups = append(c.cleanups, cleanup) }
 
-// Close frees everything in the reverse order of its making.
+// Close undoes everything in the reverse order of its making. Buffers go with the primary context,
+// once its last user has released it.
 func (c *Context) Close() error {
 	var errs []error
 	for _, cleanup := range slices.Backward(c.cleanups) {

@@ -41,7 +41,6 @@ const char *cupti_load(const char *path) {
 }
 
 static const char *copy_name(const struct copy_record *copy) {
-  enum { HOST_TO_DEVICE = 1, DEVICE_TO_HOST = 2, DEVICE_TO_DEVICE = 8, PEER_TO_PEER = 10, PAGEABLE = 1 };
   switch (copy->copyKind) { /* as PyTorch names them */
   case HOST_TO_DEVICE: return copy->srcKind == PAGEABLE ? "Memcpy HtoD (Pageable -> Device)" : "Memcpy HtoD (Pinned -> Device)";
   case DEVICE_TO_HOST: return copy->dstKind == PAGEABLE ? "Memcpy DtoH (Device -> Pageable)" : "Memcpy DtoH (Device -> Pinned)";

@@ -1,7 +1,7 @@
 //go:build gpu
 
-// Package gpu holds the checks that need a real GPU. HAMI_LIB must name the real HAMi, and python3
-// must have PyTorch and NCCL.
+// Package gpu holds the checks that need a real GPU. HAMI_LIB and HAMI_OLD_LIB must name the real HAMi, and python3
+// must have PyTorch, NCCL and grpcio.
 package gpu
 
 import (

@@ -1,0 +1,199 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/gorun/gorun/internal/exit"
+	"github.com/gorun/gorun/internal/hardware"
+	"github.com/gorun/gorun/internal/hunt"
+	"github.com/gorun/gorun/internal/interpose"
+	"github.com/gorun/gorun/internal/isolate"
+	"github.com/gorun/gorun/internal/report"
+	"github.com/gorun/gorun/internal/sweep"
+	"github.com/gorun/gorun/internal/units"
+)
+
+// strainFlags are those of the commands that strain a GPU on purpose.
+func strainFlags() []cli.Flag {
+	return []cli.Flag{
+		text(jobFlags, "device", hardware.Auto, "`KIND` of device: auto, cuda or cpu"),
+		repeated(jobFlags, "env", "add `KEY=VALUE` to each rank's environment"),
+		toggle(methodFlags, "force", "run even if other processes are on the GPU"),
+		toggle(outputFlags, "json", "print the result as JSON"),
+		text(outputFlags, "out", "", "also save it to `PATH`: as HTML if that ends in .html, else as JSON"),
+	}
+}
+
+func (in *invocation) isolateCommand() *cli.Command {
+	return &cli.Command{
+		Name: "isolate", Usage: "test whether one tenant of a GPU can ruin another", UsageText: "gorun isolate [flags]", Action: in.isolate,
+		Flags: append([]cli.Flag{
+			repeated(axisFlags, "interposer", "`VARIANTS` (default: none,optimized)"),
+			repeated(axisFlags, "victim", "`TENANTS`, each WORKLOAD or WORKLOAD/CASE (default: stress)"),
+			repeated(axisFlags, "neighbour", "`TENANTS` to run beside each victim (default: stress)", "neighbor"),
+			repeated(jobFlags, "param", "set a parameter in the workloads that have it, as `KEY=VALUE`"),
+			text(jobFlags, "gpu-compute", "50", "the victim's share of `PERCENT`, which is its promise"),
+			text(jobFlags, "neighbour-compute", "", "the neighbour's share of `PERCENT` (default: the rest)", "neighbor-compute"),
+			text(jobFlags, "gpu-memory", "", "the victim's cap of `SIZE`"),
+			text(jobFlags, "neighbour-memory", "", "the neighbour's cap of `SIZE` (default: the victim's)", "neighbor-memory"),
+			text(methodFlags, "threshold", "0.8", "fail below this `FRACTION` of the promise"),
+			text(methodFlags, "p99-threshold", "", "a `FRACTION` of its own for the p99; 0 never fails (default: --threshold)"),
+			text(methodFlags, "duration", "", "measure each pairing for `D` (default: 1s on a GPU, 0.2s on the CPU)"),
+			text(methodFlags, "rounds", "3", "`N` rounds of fresh processes"),
+		}, strainFlags()...),
+	}
+}
+
+func (in *invocation) huntCommand() *cli.Command {
+	return &cli.Command{
+		Name: "hunt", Usage: "search a workload's parameters for where an interposer costs most", UsageText: "gorun hunt WORKLOAD [flags]", Action: in.hunt,
+		Flags: append([]cli.Flag{
+			text(jobFlags, "interposer", "optimized", "interposer, as `NAME[:KEY=VALUE...]`"),
+			text(jobFlags, "gpu-memory", "", "its cap of `SIZE`"),
+			text(jobFlags, "nproc", "1", "`N` ranks", "n"),
+			repeated(jobFlags, "case", "search only these `CASES`"),
+			repeated(jobFlags, "param", "hold a parameter, as `KEY=VALUE`"),
+			repeated(jobFlags, "range", "search a number only within `KEY=LOW:HIGH`"),
+			text(methodFlags, "collapse", "", "look for where the workload's `METRIC`, a rate, falls below its value at the defaults"),
+			text(methodFlags, "threshold", "1.25", "report a slowdown by this `RATIO` or more"),
+			text(methodFlags, "budget", "5m", "search for `D`"),
+			text(methodFlags, "trials", "", "or stop after `N` trials"),
+			text(methodFlags, "duration", "", "a trial measures for `D` (default: 0.1s on a GPU, 0.03s on the CPU)"),
+			text(methodFlags, "trial-timeout", "20s", "give up on a trial after `D`"),
+			text(methodFlags, "seed", "", "`N` that fixes the search's choices (default: random)"),
+		}, strainFlags()...),
+	}
+}
+
+func parseFraction(text string) (float64, error) {
+	value, err := units.ParseFloat(text)
+	if err != nil || value < 0 || value > 1 {
+		return 0, errors.New("give a fraction from 0 to 1, such as 0.8")
+	}
+	return value, nil
+}
+
+func parseSlowdown(text string) (float64, error) {
+	value, err := units.ParseFloat(text)
+	if err != nil || value <= 1 {
+		return 0, errors.New("give a ratio above 1, such as 1.25")
+	}
+	return value, nil
+}
+
+func readIsolation(c *cli.Context) (spec isolate.Spec, err error) {
+	if words := wordsOf(c); len(words) > 0 {
+		return spec, exit.Usagef("isolate takes no argument; did you mean --victim %s?", words[0])
+	}
+	tenants := func(flag string) []string {
+		if !c.IsSet(flag) {
+			return []string{"stress"}
+		}
+		return readList(c.StringSlice(flag))
+	}
+	spec = isolate.Spec{Victims: tenants("victim"), Neighbours: tenants("neighbour"), Env: c.StringSlice("env"), Force: c.Bool("force")}
+	var variants []string
+	for _, list := range c.StringSlice("interposer") {
+		variants = append(variants, sweep.SplitList("interposer", list)...)
+	}
+	if spec.Interposers, err = interpose.ParseVariants(variants); err == nil {
+		spec.Params, err = readPairs("--param", c.StringSlice("param"))
+	}
+	if err == nil {
+		_, err = readPairs("--env", spec.Env)
+	}
+	readInto(c, "device", hardware.ParseKind, &spec.Device, &err)
+	readInto(c, "gpu-compute", interpose.ParseCompute, &spec.Limits.ComputePercent, &err)
+	readInto(c, "gpu-memory", interpose.ParseMemory, &spec.Limits.MemoryBytes, &err)
+	readInto(c, "neighbour-compute", interpose.ParseCompute, &spec.NeighbourLimits.ComputePercent, &err)
+	readInto(c, "neighbour-memory", interpose.ParseMemory, &spec.NeighbourLimits.MemoryBytes, &err)
+	readInto(c, "threshold", parseFraction, &spec.Threshold, &err)
+	readInto(c, "duration", units.ParseSpan, &spec.Duration, &err)
+	readInto(c, "rounds", units.IntBetween(1, 1000), &spec.Rounds, &err)
+	if spec.P99Threshold = spec.Threshold; c.IsSet("p99-threshold") {
+		readInto(c, "p99-threshold", parseFraction, &spec.P99Threshold, &err)
+	}
+	neighbour := &spec.NeighbourLimits
+	neighbour.MemoryBytes, neighbour.ComputePercent = cmp.Or(neighbour.MemoryBytes, spec.Limits.MemoryBytes), cmp.Or(neighbour.ComputePercent, 100-spec.Limits.ComputePercent)
+	if err == nil && neighbour.ComputePercent == 0 {
+		err = exit.Usagef("--gpu-compute 100 leaves the neighbour nothing; lower it, or give --neighbour-compute")
+	}
+	return spec, cmp.Or(err, checkOut(c))
+}
+
+func (in *invocation) isolate(c *cli.Context) error {
+	spec, err := readIsolation(c)
+	if err != nil {
+		return err
+	}
+	node, err := in.needNode()
+	if err != nil {
+		return err
+	}
+	plan, err := isolate.NewPlan(c.Context, node, spec)
+	if err != nil {
+		return err
+	}
+	in.say("%s of %s each, and the promises' checks", units.Count(plan.Measurements(), "measurement"), plan.Spec.Duration)
+	err = plan.Run(c.Context, in.console.showProgress, func() error { return save(c, &plan.Result, report.Isolation) })
+	if err == nil || len(plan.Result.Pairings) > 0 {
+		err = cmp.Or(err, show(in, c, &plan.Result, plan.Result.Warnings, report.Isolation))
+	}
+	if pairings, promises, interposers := plan.Result.Failures(); err == nil && pairings+promises+interposers > 0 {
+		return exit.Errorf(exit.Failed, "isolation failed: %s below the threshold, %s broken, %s whose jobs failed",
+			units.Count(pairings, "pairing"), units.Count(promises, "promise"), units.Count(interposers, "interposer"))
+	}
+	return err
+}
+
+func readHunt(c *cli.Context) (spec hunt.Spec, err error) {
+	words := wordsOf(c)
+	if len(words) != 1 {
+		return spec, exit.Usagef("usage: gorun hunt WORKLOAD [flags]; try `gorun hunt stress`")
+	}
+	spec = hunt.Spec{Collapse: c.String("collapse"), Force: c.Bool("force")}
+	spec.Job.Workload, spec.Job.Cases = words[0], readList(c.StringSlice("case"))
+	if spec.Job.Spec, err = readSpec(c); err == nil {
+		spec.Job.Params, err = readPairs("--param", c.StringSlice("param"))
+	}
+	if err == nil {
+		spec.Ranges, err = readPairs("--range", c.StringSlice("range"))
+	}
+	var seed int
+	readInto(c, "threshold", parseSlowdown, &spec.Threshold, &err)
+	readInto(c, "budget", units.ParseSpan, &spec.Budget, &err)
+	readInto(c, "trials", units.IntBetween(1, sweep.MaxTrials), &spec.Trials, &err)
+	readInto(c, "duration", units.ParseSpan, &spec.Duration, &err)
+	readInto(c, "trial-timeout", units.ParseSpan, &spec.TrialTimeout, &err)
+	readInto(c, "seed", units.IntBetween(1, math.MaxInt32), &seed, &err)
+	spec.Seed = uint64(seed)
+	return spec, cmp.Or(err, checkOut(c))
+}
+
+func (in *invocation) hunt(c *cli.Context) error {
+	spec, err := readHunt(c)
+	if err != nil {
+		return err
+	}
+	node, err := in.needNode()
+	if err != nil {
+		return err
+	}
+	if err := in.placeRanks(c, &spec.Job.Spec); err != nil {
+		return err
+	}
+	plan, err := hunt.NewPlan(c.Context, node, spec)
+	if err != nil {
+		return err
+	}
+	in.say("searching %s for %s, with seed %d", units.Count(len(plan.Result.Searched), "parameter"), spec.Budget.Round(time.Millisecond), plan.Spec.Seed)
+	if err = plan.Run(c.Context, in.console.showProgress); exit.Status(err) == exit.Usage {
+		return err
+	}
+	return cmp.Or(err, save(c, &plan.Result, report.Hunt), show(in, c, &plan.Result, plan.Result.Warnings, report.Hunt))
+}

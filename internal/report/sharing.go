@@ -1,0 +1,214 @@
+package report
+
+import (
+	"fmt"
+	"html/template"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/gorun/gorun/internal/results"
+	"github.com/gorun/gorun/internal/units"
+)
+
+// Isolation writes the matrix and the promises, as text or as HTML with heat maps.
+func Isolation(w io.Writer, format string, r *results.Isolation) error {
+	head := headOf("What a victim keeps beside a neighbour", r.Provenance,
+		fmt.Sprintf("%s of fresh processes; the victim is promised %d%% of what it does alone with no interposer, and the neighbour is limited to %d%%",
+			units.Count(r.Rounds, "round"), r.Share, r.NeighbourShare),
+		fmt.Sprintf("each cell is the part of that promise kept, as throughput / p99; ! marks a failure, below %g / %g", r.Threshold, r.P99Threshold))
+	for _, workload := range slices.Sorted(maps.Keys(r.Params)) {
+		head.Facts = append(head.Facts, workload+": "+pairs(r.Params[workload]))
+	}
+	var sections []section
+	for _, variant := range r.Variants {
+		m := newMatrix(r, variant.Label)
+		sections = append(sections, section{Heading: "Under " + interposerLine(variant), Text: m.verdict(r.Errors[variant.Label]), Table: m.table()})
+		if format == "html" {
+			sections[len(sections)-1].Figures = []figure{
+				m.heatMap("Throughput kept", func(p results.Pairing) results.Kept { return p.Throughput }),
+				m.heatMap("p99 kept", func(p results.Pairing) results.Kept { return p.P99 }),
+			}
+		}
+	}
+	if len(r.Promises) > 0 {
+		sections = append(sections, section{Heading: "Promises, checked with no neighbour", Table: promiseTable(r.Promises)})
+	}
+	return writeSections(w, format, head, sections)
+}
+
+func headOf(title string, p results.Provenance, facts ...string) document {
+	head := document{Title: title, Facts: append([]string{"device: " + p.Device.String()}, facts...), Warnings: p.Warnings}
+	if p.Device.Kind == "cpu" {
+		head.Notes = []string{CPUNotice}
+	}
+	return head
+}
+
+// matrix is one interposer's pairings.
+type matrix struct {
+	victims, neighbours []string
+	cells               map[[2]string]results.Pairing
+	// prefix is the workload that every name begins with, which the labels leave out.
+	prefix string
+}
+
+func newMatrix(r *results.Isolation, label string) matrix {
+	m := matrix{victims: r.Victims, neighbours: append([]string{results.Alone}, r.Neighbours...), cells: map[[2]string]results.Pairing{}}
+	for _, p := range r.Pairings {
+		if p.Interposer == label {
+			m.cells[[2]string{p.Victim, p.Neighbour}] = p
+		}
+	}
+	if workloads := slices.Collect(maps.Keys(r.Params)); len(workloads) == 1 {
+		m.prefix = workloads[0] + "/"
+	}
+	return m
+}
+
+func (m matrix) label(name string) string { return strings.TrimPrefix(name, m.prefix) }
+
+func keptText(k results.Kept) string {
+	return fmt.Sprintf("%.2f%s", k.Fraction, map[bool]string{true: "!"}[k.Failed])
+}
+
+func (m matrix) table() document {
+	d := document{Header: []string{`victim \ neighbour`}}
+	for _, neighbour := range m.neighbours {
+		d.Header = append(d.Header, m.label(neighbour))
+	}
+	for _, victim := range m.victims {
+		row := []string{m.label(victim)}
+		for _, neighbour := range m.neighbours {
+			if p, measured := m.cells[[2]string{victim, neighbour}]; measured {
+				row = append(row, keptText(p.Throughput)+" / "+keptText(p.P99))
+			} else {
+				row = append(row, "")
+			}
+		}
+		d.Rows = append(d.Rows, row)
+	}
+	return d
+}
+
+func (m matrix) verdict(problem string) string {
+	if problem != "" {
+		return "FAILED: " + problem
+	}
+	var throughput, p99 int
+	for _, p := range m.cells {
+		if p.Throughput.Failed {
+			throughput++
+		}
+		if p.P99.Failed {
+			p99++
+		}
+	}
+	return fmt.Sprintf("Of %s, %d fail on throughput and %d on p99.", units.Count(len(m.cells), "pairing"), throughput, p99)
+}
+
+// heatColour runs from red at nothing kept, through white at the promise, to blue at twice that.
+func heatColour(kept float64) string {
+	hue, strength := 8, 1-kept
+	if kept > 1 {
+		hue, strength = 210, kept-1
+	}
+	return fmt.Sprintf("hsl(%d, 80%%, %.0f%%)", hue, 100-38*min(strength, 1))
+}
+
+func (m matrix) heatMap(caption string, of func(results.Pairing) results.Kept) figure {
+	const width, height, left, top, longestLabel = 64, 30, 120, 84, 17
+	var svg strings.Builder
+	text := func(x, y int, attributes, content string) {
+		if letters := []rune(content); len(letters) > longestLabel {
+			content = "…" + string(letters[len(letters)-longestLabel+1:])
+		}
+		fmt.Fprintf(&svg, `<text transform="translate(%d %d)%s>%s</text>`, x, y, attributes, template.HTMLEscapeString(content))
+	}
+	fmt.Fprintf(&svg, `<svg class="heat" role="img" font-size="13" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d">`, left+width*len(m.neighbours)+20, top+height*len(m.victims)+2)
+	for column, neighbour := range m.neighbours {
+		text(left+column*width+width/3, top-6, ` rotate(-40)"`, m.label(neighbour))
+	}
+	for row, victim := range m.victims {
+		y := top + row*height
+		text(left-6, y+height*2/3, `" text-anchor="end"`, m.label(victim))
+		for column, neighbour := range m.neighbours {
+			if p, measured := m.cells[[2]string{victim, neighbour}]; measured {
+				fmt.Fprintf(&svg, `<rect x="%d" y="%d" width="%d" height="%d" fill="%s" stroke="#d8dee4"/>`, left+column*width, y, width, height, heatColour(of(p).Fraction))
+				text(left+column*width+width/2, y+height*2/3, `" text-anchor="middle"`+map[bool]string{true: ` font-weight="bold"`}[of(p).Failed], keptText(of(p)))
+			}
+		}
+	}
+	return figure{caption + ", by victim (rows) and neighbour", template.HTML(svg.String() + "</svg>")}
+}
+
+func promiseTable(promises []results.Promise) document {
+	d := document{Header: []string{"interposer", "limit", "kind", "promised", "got", "verdict"}}
+	for _, p := range promises {
+		promised, got, verdict := fmt.Sprintf("%.0f%%", p.Promised), fmt.Sprintf("%.1f%%", p.Got), "kept"
+		if p.Limit == "memory" {
+			promised, got = units.FormatSize(int64(p.Promised)), units.FormatSize(int64(p.Got))
+		}
+		switch {
+		case p.Problem != "":
+			got, verdict = "", map[bool]string{true: "FAILED: "}[p.Failed]+p.Problem
+		case p.Failed:
+			verdict = "BROKEN"
+		}
+		d.Rows = append(d.Rows, []string{p.Interposer, p.Limit, p.Kind, promised, got, verdict})
+	}
+	return d
+}
+
+// Hunt writes what a hunt found.
+func Hunt(w io.Writer, format string, h *results.Hunt) error {
+	quarry, effect := "overhead", "%.3g× the time with no interposer"
+	if h.Collapse != "" {
+		quarry, effect = "a collapse of "+h.Collapse, "%.3g× less than at the defaults"
+	}
+	head := headOf("What a hunt found", h.Provenance,
+		fmt.Sprintf("%s under %s: %s for %s of %g× or more, with seed %d", h.Workload, interposerLine(h.Interposer), units.Count(h.Trials, "trial"), quarry, h.Threshold, h.Seed),
+		"searched: "+strings.Join(h.Searched, ", "))
+	var sections []section
+	for i, f := range h.Findings {
+		s := section{Heading: fmt.Sprintf("Finding %d: "+effect+" (95%% interval %.3g to %.3g)", i+1, f.Ratio, f.CI[0], f.CI[1])}
+		if s.Text = "It needs only these:"; !f.Minimised {
+			s.Text = "The budget ran out before it was cut down; raise --budget. It was seen at:"
+		} else if len(f.Conditions) == 0 {
+			s.Text = "It depends on none of the parameters."
+		}
+		for _, c := range f.Conditions {
+			s.Table.Facts = append(s.Table.Facts, conditionText(c))
+		}
+		s.Table.Facts = append(s.Table.Facts, "reproduce it with: "+f.Command)
+		sections = append(sections, s)
+	}
+	if len(sections) == 0 {
+		sections = append(sections, section{Heading: "Nothing was found", Text: "A search cannot show that nothing is there; a larger --budget looks further."})
+	}
+	if len(h.Failures) > 0 {
+		failures := section{Heading: "Trials that failed"}
+		for _, f := range h.Failures {
+			failures.Table.Facts = append(failures.Table.Facts, f.Error+": "+f.Command)
+		}
+		sections = append(sections, failures)
+	}
+	return writeSections(w, format, head, sections)
+}
+
+func conditionText(c results.Condition) string {
+	var bounds, samples []string
+	for _, bound := range [][2]string{{"≥ ", c.AtLeast}, {"≤ ", c.AtMost}, {"is ", strings.Join(c.OneOf, " or ")}} {
+		if bound[1] != "" {
+			bounds = append(bounds, bound[0]+bound[1])
+		}
+	}
+	for _, sample := range c.Samples {
+		samples = append(samples, fmt.Sprintf("%.3g× at %s", sample.Ratio, sample.Value))
+	}
+	if len(samples) == 0 {
+		return c.Name + " " + strings.Join(bounds, " and ")
+	}
+	return fmt.Sprintf("%s %s (%s)", c.Name, strings.Join(bounds, " and "), strings.Join(samples, ", "))
+}
