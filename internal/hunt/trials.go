@@ -112,6 +112,7 @@ func (t *trials) race(ctx context.Context, specs []job.WorkloadSpec, each func(t
 	defer cancel()
 	var runs []*job.Run
 	var cases []string
+	defer func() { err = cmp.Or(err, job.CloseAll(ctx, runs, &t.Result.Warnings)) }()
 	for _, spec := range specs {
 		workload, errPlan := t.node.PlanWorkload(ctx, spec)
 		if exit.Status(errPlan) == exit.Usage || (errPlan == nil && len(workload.Skipped) > 0) {
@@ -123,11 +124,6 @@ func (t *trials) race(ctx context.Context, specs []job.WorkloadSpec, each func(t
 		if errStart != nil {
 			return errStart
 		}
-		defer func() {
-			result, errClose := run.Close(ctx)
-			results.Warn(&t.Result.Warnings, result.Warnings...)
-			err = cmp.Or(err, errClose)
-		}()
 		runs, cases = append(runs, run), workload.Cases
 	}
 	for _, name := range cases {

@@ -68,13 +68,7 @@ func (p *Plan) Run(ctx context.Context, progress func(label string, done float64
 // withJobs starts the jobs one at a time, as HAMi needs, and ends them after use.
 func (r *runner) withJobs(ctx context.Context, jobs []*job.Workload, use func([]*job.Run) error) (err error) {
 	var runs []*job.Run
-	defer func() {
-		for _, run := range runs {
-			result, errClose := run.Close(ctx)
-			r.warn(result.Warnings...)
-			err = cmp.Or(err, errClose)
-		}
-	}()
+	defer func() { err = cmp.Or(err, job.CloseAll(ctx, runs, &r.Result.Warnings)) }()
 	for _, workload := range jobs {
 		run, err := workload.Start(ctx, r.node.Stderr)
 		if err != nil {

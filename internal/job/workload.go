@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/gorun/gorun/internal/hardware"
@@ -184,6 +185,20 @@ func (r *Run) Close(ctx context.Context) (*results.Result, error) {
 		return c.Skipped == "" && (c.Verified == nil || !*c.Verified)
 	})
 	return &result, errors.Join(err, r.stage.close())
+}
+
+// CloseAll closes runs of which only the warnings are wanted. It does so at once, since a GPU's context is slow to end.
+func CloseAll(ctx context.Context, runs []*Run, warnings *[]string) error {
+	closed, errs := make([]*results.Result, len(runs)), make([]error, len(runs))
+	var closing sync.WaitGroup
+	for i, run := range runs {
+		closing.Go(func() { closed[i], errs[i] = run.Close(ctx) })
+	}
+	closing.Wait()
+	for _, result := range closed {
+		results.Warn(warnings, result.Warnings...)
+	}
+	return cmp.Or(errs...)
 }
 
 // Measure runs each case to the goal in one set of ranks. After a wrong answer or a failure it returns,

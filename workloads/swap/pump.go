@@ -23,7 +23,6 @@ const (
 type pump struct {
 	*synthetic.Device
 	budget   cuda.Buffer[uint32]
-	window   cuda.Host[uint32]
 	out, in  cuda.Stream
 	slots    []*slot
 	blockLen int
@@ -35,17 +34,18 @@ type pump struct {
 type slot struct {
 	words  cuda.Host[uint32]
 	copied cuda.Event
-	from   int // its block's place in the budget
-	move   func(from int, words []uint32)
+	block  int
+	move   func(*slot)
 }
 
 func newPump(gpu *synthetic.Device, budgetLen, windowLen, blockLen, threads int) (p *pump, err error) {
 	count := windowLen / blockLen
 	p = &pump{Device: gpu, blockLen: blockLen, toHost: make(chan *slot, count), fromHost: make(chan *slot, count)}
 	var events []cuda.Event
+	var window cuda.Host[uint32]
 	err = cuda.InOrder(
 		func() (err error) { p.budget, err = cuda.Alloc[uint32](gpu.Context, budgetLen); return err },
-		func() (err error) { p.window, err = cuda.Pinned[uint32](gpu.Context, windowLen); return err },
+		func() (err error) { window, err = cuda.Pinned[uint32](gpu.Context, windowLen); return err },
 		func() (err error) { p.out, err = gpu.NewStream(); return err },
 		func() (err error) { p.in, err = gpu.NewStream(); return err },
 		func() (err error) { events, err = gpu.NewEvents(count, false); return err })
@@ -53,12 +53,12 @@ func newPump(gpu *synthetic.Device, budgetLen, windowLen, blockLen, threads int)
 		return nil, err
 	}
 	for i, event := range events {
-		p.slots = append(p.slots, &slot{words: p.window[i*blockLen : (i+1)*blockLen], copied: event})
+		p.slots = append(p.slots, &slot{words: window[i*blockLen : (i+1)*blockLen], copied: event})
 	}
 	for range threads {
 		p.threads.Go(func() {
 			for s := range p.toHost {
-				s.move(s.from, s.words)
+				s.move(s)
 				p.fromHost <- s
 			}
 		})
@@ -74,15 +74,14 @@ func (p *pump) close() error {
 }
 
 // run passes each block through a slot, and has move do the host's part.
-func (p *pump) run(way directions, move func(from int, words []uint32)) error {
+func (p *pump) run(way directions, move func(*slot)) error {
 	free := append([]*slot{}, p.slots...)
 	var leaving, arriving []*slot // each in its stream's order
-	block := func(s *slot) cuda.Buffer[uint32] { return p.budget.Slice(s.from, s.from+p.blockLen) }
-	for next := 0; next < p.budget.Len || len(free) < len(p.slots); yield() {
-		// The slot that was freed last is the likeliest to be in the cache.
-		for ; next < p.budget.Len && len(free) > 0; next += p.blockLen {
+	block := func(s *slot) cuda.Buffer[uint32] { return p.budget.Slice(s.block*p.blockLen, (s.block+1)*p.blockLen) }
+	for next, blocks := 0, p.budget.Len/p.blockLen; next < blocks || len(free) < len(p.slots); yield() {
+		for ; next < blocks && len(free) > 0; next++ {
 			s := free[len(free)-1]
-			if free, s.from, s.move = free[:len(free)-1], next, move; way&outward == 0 {
+			if free, s.block, s.move = free[:len(free)-1], next, move; way&outward == 0 {
 				p.toHost <- s
 			} else if err := p.On(p.out, func() error { return cuda.CopyOut(p.Context, s.words, block(s)) }, s.copied.Record); err != nil {
 				return err

@@ -15,7 +15,6 @@ import (
 
 	"github.com/gorun/gorun/native/cuda"
 	"github.com/gorun/gorun/native/hostcopy"
-	"github.com/gorun/gorun/native/kernels"
 	"github.com/gorun/gorun/plugins"
 	"github.com/gorun/gorun/workloads/synthetic"
 )
@@ -32,8 +31,9 @@ var Workload = plugins.Workload{
 	Cases:   []string{"ceiling", "serial", "duplex"},
 	Params: []plugins.Param{
 		plugins.Size("set", 8<<30, "bytes of each working set, and so of device memory").Range(1<<20, 1<<40).OnCPU(16 << 20),
-		plugins.Size("window", 256<<20, "bytes of pinned memory").Range(128<<10, 16<<30).OnCPU(2 << 20),
+		plugins.Size("window", 256<<20, "bytes of pinned memory that blocks pass through").Range(128<<10, 16<<30).OnCPU(2 << 20),
 		plugins.Size("block", 8<<20, "bytes that move at a time").Range(64<<10, 1<<30).OnCPU(256 << 10),
+		plugins.Size("keep", 0, "bytes of the absent set that stay in pinned memory besides, and so need no copy by the host").Range(0, 16<<30),
 		plugins.Int("threads", 0, "threads that move blocks between the window and pageable memory; 0 is all but one of the rank's share of the CPUs").Range(0, 256),
 	},
 	Plan:  plan,
@@ -53,7 +53,7 @@ func plan(job plugins.Job) (plugins.Plan, error) {
 		host += set // between the eviction and the fetch both sets are there
 	}
 	if slices.Contains(job.Cases, "ceiling") {
-		device += window
+		host, device = host+2*min(ceilingCopy, set), device+2*min(ceilingCopy, set)
 	}
 	if job.OnCPU {
 		host += device
@@ -65,11 +65,18 @@ func plan(job plugins.Job) (plugins.Plan, error) {
 	return plugins.Plan{Params: plugins.Params{"set": fmt.Sprint(set), "window": fmt.Sprint(window), "block": fmt.Sprint(block)}, DeviceBytes: int64(device)}, nil
 }
 
+// home is where a block stays while it is off the device.
+type home struct {
+	words  cuda.Host[uint32]
+	pinned bool
+}
+
 // swapper holds the two sets. A set's seed is its index.
 type swapper struct {
 	*pump
 	// away holds the set that is not on the device; spare is where the serial case evicts to.
-	away, spare cuda.Host[uint32]
+	away, spare []home
+	pinnedBytes int
 	work        cuda.Replay
 	resident    int
 	turns       [2]uint32
@@ -89,8 +96,10 @@ func setup(_ context.Context, rank *plugins.Rank) (map[string]plugins.Case, erro
 		return nil, err
 	}
 	rank.Defer(s.pump.close)
-	if s.away, err = cuda.Pageable[uint32](gpu.Context, s.budget.Len); err == nil && slices.Contains(rank.Cases, "serial") {
-		s.spare, err = cuda.Pageable[uint32](gpu.Context, s.budget.Len)
+	kept := min(p.Int("keep"), p.Int("set")) / p.Int("block")
+	s.pinnedBytes = p.Int("window") + kept*p.Int("block")
+	if s.away, err = s.newHomes(kept); err == nil && slices.Contains(rank.Cases, "serial") {
+		s.spare, err = s.newHomes(0)
 	}
 	if err != nil {
 		return nil, err
@@ -100,7 +109,7 @@ func setup(_ context.Context, rank *plugins.Rank) (map[string]plugins.Case, erro
 	if s.work, err = gpu.Prepare(&launch); err != nil {
 		return nil, err
 	}
-	cases := map[string]plugins.Case{"serial": s.caseOf(s.serial), "duplex": s.caseOf(s.duplex)}
+	cases := map[string]plugins.Case{"serial": s.caseOf(nil, s.serial), "duplex": s.caseOf(s.rehome, s.duplex)}
 	if slices.Contains(rank.Cases, "ceiling") {
 		if cases["ceiling"], err = s.ceiling(); err != nil {
 			return nil, err
@@ -111,8 +120,35 @@ func setup(_ context.Context, rank *plugins.Rank) (map[string]plugins.Case, erro
 		func() error { return gpu.Fill(s.budget, 0) }, gpu.Synchronize)
 }
 
-func (s *swapper) evict(to []uint32) error {
-	return s.run(outward, func(from int, slot []uint32) { copy(to[from:], slot) })
+// newHomes spreads the pinned ones evenly, so that the bus has them to carry while the host is busy with the rest.
+func (s *swapper) newHomes(kept int) (homes []home, err error) {
+	blocks, memory := s.budget.Len/s.blockLen, map[bool]cuda.Host[uint32]{}
+	if kept > 0 {
+		memory[true], err = cuda.Pinned[uint32](s.Context, kept*s.blockLen)
+	}
+	if kept < blocks && err == nil {
+		memory[false], err = cuda.Pageable[uint32](s.Context, (blocks-kept)*s.blockLen)
+	}
+	for block := 0; block < blocks && err == nil; block++ {
+		pinned := (block+1)*kept/blocks > block*kept/blocks
+		homes, memory[pinned] = append(homes, home{memory[pinned][:s.blockLen], pinned}), memory[pinned][s.blockLen:]
+	}
+	return homes, err
+}
+
+func (s *swapper) evict(to []home) error {
+	return s.run(outward, func(slot *slot) { copy(to[slot.block].words, slot.words) })
+}
+
+// rehome takes back the pinned homes that the serial case has left among the spares.
+func (s *swapper) rehome() error {
+	for block, spare := range s.spare {
+		if spare.pinned {
+			copy(spare.words, s.away[block].words)
+			s.away[block], s.spare[block] = spare, s.away[block]
+		}
+	}
+	return nil
 }
 
 // times are how long each direction was busy, in seconds.
@@ -123,7 +159,7 @@ func (s *swapper) serial(step *plugins.Step) (times, error) {
 		return times{}, err
 	}
 	out := step.Elapsed().Seconds()
-	err := s.run(inward, func(from int, slot []uint32) { copy(slot, s.away[from:]) })
+	err := s.run(inward, func(slot *slot) { copy(slot.words, s.away[slot.block].words) })
 	s.away, s.spare = s.spare, s.away
 	return times{out, step.Elapsed().Seconds() - out}, err
 }
@@ -131,23 +167,30 @@ func (s *swapper) serial(step *plugins.Step) (times, error) {
 // duplex needs no spare room on either side: a block comes out to a slot, changes places there with
 // the other set's, and the slot goes back in.
 func (s *swapper) duplex(step *plugins.Step) (times, error) {
-	err := s.run(outward|inward, func(from int, slot []uint32) { hostcopy.Exchange(slot, s.away[from:]) })
+	err := s.run(outward|inward, func(slot *slot) {
+		if home := &s.away[slot.block]; home.pinned {
+			slot.words, home.words = home.words, slot.words
+		} else {
+			hostcopy.Exchange(slot.words, home.words)
+		}
+	})
 	took := step.Elapsed().Seconds()
 	return times{took, took}, err
 }
 
 // caseOf makes a step of a switch and then a turn of work, which changes every word so that a stale copy is wrong.
-func (s *swapper) caseOf(change func(*plugins.Step) (times, error)) plugins.Case {
+func (s *swapper) caseOf(align func() error, change func(*plugins.Step) (times, error)) plugins.Case {
 	check := func() error {
 		return s.Check(fmt.Sprint("working set ", s.resident), s.budget, s.resident, s.turns[s.resident])
 	}
 	return plugins.Case{
+		Align: align,
 		Step: func(step *plugins.Step) error {
 			busy, err := change(step)
 			if err != nil {
 				return err
 			}
-			s.record(step, busy)
+			s.record(step, busy, s.pinnedBytes)
 			step.EndPhase("switch")
 			s.resident = 1 - s.resident
 			s.turns[s.resident]++
@@ -164,44 +207,11 @@ func (s *swapper) caseOf(change func(*plugins.Step) (times, error)) plugins.Case
 	}
 }
 
-func (s *swapper) record(step *plugins.Step, busy times) {
+func (s *swapper) record(step *plugins.Step, busy times, pinnedBytes int) {
 	took, gigabytes := step.Elapsed().Seconds(), 4*float64(s.budget.Len)/1e9
 	step.Record("switch", "ms", 1e3*took)
 	step.Record("out", "GB/s", gigabytes/busy.out)
 	step.Record("in", "GB/s", gigabytes/busy.in)
 	step.Record("two-way", "GB/s", 2*gigabytes/took)
-	step.Record("pinned", "MiB", float64(4*len(s.window))/(1<<20))
-}
-
-// ceiling moves as many bytes as a switch does, both ways at once, in copies of half the window that
-// the host never touches.
-func (s *swapper) ceiling() (plugins.Case, error) {
-	const inSeed, outSeed = 2, 3
-	var err error
-	half := min(len(s.window)/2, s.budget.Len)
-	source, target := s.window[:half], s.window[half:2*half]
-	arriving, leaving := cuda.Allocate[uint32](s.Context, half, &err), cuda.Allocate[uint32](s.Context, half, &err)
-	return plugins.Case{
-		Align: func() error {
-			for i := range source {
-				source[i], target[i] = kernels.Pattern(i, inSeed), 0
-			}
-			return errors.Join(s.Fill(arriving, outSeed), s.Fill(leaving, outSeed), s.Synchronize())
-		},
-		Step: func(step *plugins.Step) (err error) {
-			for left := s.budget.Len; left > 0 && err == nil; left -= half {
-				count := min(half, left)
-				err = errors.Join(
-					s.On(s.in, func() error { return cuda.CopyIn(s.Context, arriving, source[:count]) }),
-					s.On(s.out, func() error { return cuda.CopyOut(s.Context, target, leaving.Slice(0, count)) }))
-			}
-			err = errors.Join(err, s.On(s.in, s.Synchronize), s.On(s.out, s.Synchronize))
-			took := step.Elapsed().Seconds()
-			s.record(step, times{took, took})
-			return err
-		},
-		Verify: func(context.Context) error {
-			return errors.Join(s.Check("the copy on the device", arriving, inSeed, 0), synthetic.CheckHost("the copy on the host", target, outSeed))
-		},
-	}, err
+	step.Record("pinned", "MiB", float64(pinnedBytes)/(1<<20))
 }
