@@ -31,6 +31,7 @@ test: build fixtures ## all that needs neither a GPU nor another launcher
 
 test-peers: build ## needs PyTorch, MPICH, Open MPI, Slurm, iproute2 and root
 	GORUN_KIT_BUILT=1 go test -trimpath -count=1 -tags peers ./tests/peers
+	go test -C tests/kubernetes -trimpath -count=1
 
 PYTHON_EXEC ?= python3
 test-python: build ## the Python SDK; needs grpcio, protobuf and PyTorch
@@ -64,7 +65,7 @@ C_WARNINGS := -Wall -Wextra -Wshadow -Wno-unused-parameter -Werror
 lint: ## needs golangci-lint, ruff, mypy and MPICH
 	go vet -trimpath -tags gpu,peers,install ./...
 	golangci-lint run
-	cd examples/go-workload && golangci-lint run
+	for module in examples/go-workload tests/kubernetes; do (cd $$module && golangci-lint run) || exit; done
 	for file in $$(find native tests/fixtures examples -name '*.c' ! -name cupti_records.c); do $(CC) -Inative -O2 -D_GNU_SOURCE $(C_WARNINGS) -c -o /dev/null $$file || exit; done
 	mpicc.mpich $(C_WARNINGS) -c -o /dev/null tests/peers/testdata/allreduce.c
 	ruff check && ruff format --check

@@ -16,7 +16,7 @@ import (
 var benchmarks = map[string]func(device string){
 	"launches": launches, "statistics": statistics, "model": modelCosts, "trace": traceReading,
 	"launcher": launcherSpeed, "rendezvous": rendezvousScale, "calls": interposerCalls, "shares": computeShares,
-	"tenants": tenantShares, "swap": swapRate,
+	"tenants": tenantShares, "swap": swapRate, "faults": faultBounds,
 }
 
 func main() {

@@ -207,3 +207,21 @@ func TestRanksThatDisagreeAreTold(t *testing.T) {
 		}
 	}
 }
+
+func TestClockOffset(t *testing.T) {
+	secret := NewSecret()
+	server, err := Listen("127.0.0.1:0", secret)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer server.Close()
+	server.store.now = func() time.Time { return time.Now().Add(-time.Hour) }
+	client, err := Dial(t.Context(), Member{Address: server.Address(), Secret: secret, Size: 1})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer client.Close()
+	if offset, err := client.ClockOffset(t.Context()); err != nil || (offset+time.Hour).Abs() > time.Second {
+		t.Errorf("%v, %v", offset, err)
+	}
+}

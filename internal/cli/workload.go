@@ -188,7 +188,7 @@ func (in *invocation) measure(c *cli.Context, name string) error {
 		goal.Steps, warnings = harness.MinSteps, []string{fmt.Sprintf("--steps was raised to %d, the fewest that are measured", harness.MinSteps)}
 	}
 	agreeOn(launch, workload.Spec.Spec)
-	launch.Terms["the workload"], launch.Terms["--device"] = fmt.Sprint(name, workload.Cases, workload.Header().Params), workload.Device.Kind
+	launch.Terms["the workload"], launch.Terms["--device"] = fmt.Sprint(name, slices.Sorted(slices.Values(workload.Spec.Cases)), workload.Header().Params), workload.Device.Kind
 	launch.Terms["--steps or --duration"] = fmt.Sprint(goal)
 	launch.Terms["--trace or --trace-steps"] = fmt.Sprint(c.IsSet("trace"), workload.Spec.Trace.Steps)
 	launch.Terms["--straggle"] = fmt.Sprint(workload.Spec.Straggle)

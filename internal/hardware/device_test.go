@@ -66,3 +66,14 @@ func TestShareCPUs(t *testing.T) {
 		}
 	}
 }
+
+func TestPeaks(t *testing.T) {
+	for name, want := range map[string]float64{
+		"NVIDIA H100 80GB HBM3": 989.5, "NVIDIA H200": 989.5, "NVIDIA H100 PCIe": 756, "NVIDIA A100-SXM4-80GB": 312, "NVIDIA A10": 125,
+		"NVIDIA A10G": 0, "NVIDIA L40": 0, "Tesla T4": 0, "NVIDIA A100-SXM4-40GB MIG 1g.5gb": 0, "NVIDIA A10-4Q": 0,
+	} {
+		if got := PeakTFLOPS(name, "bf16"); got != want {
+			t.Errorf("%s: %v", name, got)
+		}
+	}
+}

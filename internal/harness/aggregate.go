@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/gorun/gorun/internal/results"
 	"github.com/gorun/gorun/internal/stats"
@@ -146,19 +147,31 @@ func meanMetrics(all []contribution) map[string]results.Metric {
 	}
 	metrics := map[string]results.Metric{}
 	for name, ranks := range byRank {
-		var means, counts []float64
-		for _, rank := range ranks {
-			for step, value := range rank.Values {
-				if step == len(means) {
-					means, counts = append(means, 0), append(counts, 0)
-				}
-				counts[step]++
-				means[step] += (value - means[step]) / counts[step]
-			}
-		}
-		metrics[name] = results.Metric{Unit: ranks[0].Unit, Summary: stats.Summarise(means)}
+		metrics[name] = results.Metric{Unit: ranks[0].Unit, Summary: stats.Summarise(stepMeans(ranks))}
 	}
 	return metrics
+}
+
+// stepMeans averages a rate by its inverse, so that it stays the amount over the ranks' mean time.
+func stepMeans(ranks []series) (means []float64) {
+	scale := func(value float64) float64 { return 1 / value }
+	if slices.ContainsFunc(ranks, func(s series) bool { return !strings.HasSuffix(s.Unit, "/s") || slices.Min(s.Values) < 1/largestFigure }) {
+		scale = func(value float64) float64 { return value }
+	}
+	var counts []float64
+	for _, rank := range ranks {
+		for step, value := range rank.Values {
+			if step == len(means) {
+				means, counts = append(means, 0), append(counts, 0)
+			}
+			counts[step]++
+			means[step] += (scale(value) - means[step]) / counts[step]
+		}
+	}
+	for step, mean := range means {
+		means[step] = scale(mean)
+	}
+	return means
 }
 
 func totalWork(all []contribution, stepMS float64) (total *results.Efficiency) {

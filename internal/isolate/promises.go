@@ -66,6 +66,9 @@ func (r *runner) checkCap(ctx context.Context, interposer interpose.Spec, kind s
 		promise.Failed, promise.Problem = true, err.Error()
 	case report.Unsupported:
 		promise.Problem = "not offered here"
+	case report.Error != "" && !report.OutOfMemory && report.Obtained > 0:
+		promise.Got, promise.Failed = float64(report.Obtained), true
+		promise.Problem = "the cap held, but the refusal was not CUDA's out-of-memory: " + report.Error
 	case report.Error != "" && !report.OutOfMemory:
 		promise.Failed, promise.Problem = true, report.Error
 	default:

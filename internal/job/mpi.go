@@ -25,6 +25,13 @@ const exitNewsDelay = 500 * time.Millisecond
 // Open MPI's library has had the versions 20, 40 and 80; that of MPICH and its relatives is 12.
 var openMPILibrary = regexp.MustCompile(`^libmpi\w*\.so\.[248]0$`)
 
+var pmixIdentity = regexp.MustCompile(`^PMIX_(NAMESPACE|RANK|ID|SERVER_URI\w*)=`)
+
+// Behind a script or Python gorun cannot see Open MPI, which would run as jobs of one rank and succeed.
+// These make its MPI_Init fail instead: the first two in version 4, and in version 5 the last, whose
+// error quotes the component that it cannot find.
+var noSingletons = []string{"OMPI_MCA_ess=^singleton", "OMPI_MCA_schizo=^orte", "PMIX_MCA_psec=gorun-serves-no-PMIx-so-start-this-with-mpirun"}
+
 // mpiChannels serves PMI to each rank of a program, on its descriptor 3.
 type mpiChannels struct {
 	faults chan error
@@ -61,7 +68,8 @@ func newMPIChannels(ctx context.Context, stage *stage, spec ProgramSpec, files *
 	if err != nil {
 		return nil, err
 	}
-	stage.plan.Env = launcher.MergeEnv(stage.plan.Env, forOpenMPI)
+	// Under srun these give gorun's own place in a PMIx job. Every rank would claim it, and MPICH aborts on seeing both kinds.
+	stage.plan.Env = slices.DeleteFunc(launcher.MergeEnv(stage.plan.Env, forOpenMPI), pmixIdentity.MatchString)
 	m := &mpiChannels{faults: make(chan error, 1), first: world.FirstRank}
 	m.ctx, m.cancel = context.WithCancel(ctx)
 	if world.Nodes == 1 {
@@ -82,8 +90,7 @@ func newMPIChannels(ctx context.Context, stage *stage, spec ProgramSpec, files *
 		rank.Env = append(rank.Env, "PMI_FD=3", "PMI_RANK="+strconv.Itoa(rank.Rank), "PMI_SIZE="+strconv.Itoa(world.Size),
 			"MPI_LOCALRANKID="+strconv.Itoa(local), "MPI_LOCALNRANKS="+strconv.Itoa(world.LocalSize))
 		if _, isSet := launcher.LookupEnv(stage.plan.Env, "OMPI_MCA_ess"); !isSet && world.Size > 1 {
-			// Open MPI 4 behind a script or Python then fails in MPI_Init, instead of running alone.
-			rank.Env = append(rank.Env, "OMPI_MCA_ess=^singleton", "OMPI_MCA_schizo=^orte")
+			rank.Env = append(rank.Env, noSingletons...)
 		}
 	}
 	if err != nil {

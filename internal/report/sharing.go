@@ -16,7 +16,7 @@ import (
 func Isolation(w io.Writer, format string, r *results.Isolation) error {
 	head := headOf("What a victim keeps beside a neighbour", r.Provenance,
 		fmt.Sprintf("%s of fresh processes; the victim is promised %d%% of what it does alone with no interposer, and the neighbour is limited to %d%%",
-			units.Count(r.Rounds, "round"), r.Share, r.NeighbourShare),
+			units.Count(r.Rounds, "whole round"), r.Share, r.NeighbourShare),
 		fmt.Sprintf("each cell is the part of that promise kept, as throughput / p99; ! marks a failure, below %g / %g", r.Threshold, r.P99Threshold))
 	for _, workload := range slices.Sorted(maps.Keys(r.Params)) {
 		head.Facts = append(head.Facts, workload+": "+pairs(r.Params[workload]))
@@ -24,13 +24,17 @@ func Isolation(w io.Writer, format string, r *results.Isolation) error {
 	var sections []section
 	for _, variant := range r.Variants {
 		m := newMatrix(r, variant.Label)
-		sections = append(sections, section{Heading: "Under " + interposerLine(variant), Text: m.verdict(r.Errors[variant.Label]), Table: m.table()})
-		if format == "html" {
-			sections[len(sections)-1].Figures = []figure{
+		s := section{Heading: "Under " + interposerLine(variant), Text: m.verdict(r.Errors[variant.Label])}
+		if len(m.cells) > 0 {
+			s.Table = m.table()
+		}
+		if len(m.cells) > 0 && format == "html" {
+			s.Figures = []figure{
 				m.heatMap("Throughput kept", func(p results.Pairing) results.Kept { return p.Throughput }),
 				m.heatMap("p99 kept", func(p results.Pairing) results.Kept { return p.P99 }),
 			}
 		}
+		sections = append(sections, s)
 	}
 	if len(r.Promises) > 0 {
 		sections = append(sections, section{Heading: "Promises, checked with no neighbour", Table: promiseTable(r.Promises)})
@@ -95,6 +99,8 @@ func (m matrix) table() document {
 func (m matrix) verdict(problem string) string {
 	if problem != "" {
 		return "FAILED: " + problem
+	} else if len(m.cells) == 0 {
+		return "The test ended before this was measured."
 	}
 	var throughput, p99 int
 	for _, p := range m.cells {
@@ -152,7 +158,9 @@ func promiseTable(promises []results.Promise) document {
 		}
 		switch {
 		case p.Problem != "":
-			got, verdict = "", map[bool]string{true: "FAILED: "}[p.Failed]+p.Problem
+			if verdict = map[bool]string{true: "FAILED: "}[p.Failed] + p.Problem; p.Got == 0 {
+				got = ""
+			}
 		case p.Failed:
 			verdict = "BROKEN"
 		}

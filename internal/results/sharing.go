@@ -58,7 +58,7 @@ type Promise struct {
 	Promised float64 `json:"promised"`
 	Got      float64 `json:"got"`
 	Failed   bool    `json:"failed"`
-	// Problem says why there is no figure. It is no failure if the driver lacks the kind.
+	// Problem says what else went wrong. It is no failure if the driver lacks the kind.
 	Problem string `json:"problem,omitempty"`
 }
 

@@ -93,3 +93,16 @@ func TestATraceThatReachedItsCap(t *testing.T) {
 		}
 	}
 }
+
+func TestTwoStepsNameOnlyARankThatIsFarBehind(t *testing.T) {
+	for lateNS, want := range map[int64]int{16e6: 0, 100e6: 1} {
+		ranks := make([]*Rank, 2)
+		for i := range ranks {
+			a := arrival{step: 330e6, onGPU: 20e6 + int64(i)*lateNS}
+			ranks[i] = &Rank{Rank: i, arrivals: map[string]arrival{"first": a, "second": a}}
+		}
+		if got := findStragglers(ranks); len(got) != want {
+			t.Errorf("%d ns late: %+v", lateNS, got)
+		}
+	}
+}

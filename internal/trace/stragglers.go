@@ -12,6 +12,8 @@ const (
 	lateStepShare = 0.02
 	lateFloorNS   = 200_000
 	lateSteps     = 0.75
+	// In fewer steps some rank is late in all by chance, so it must trail by this share of a step.
+	fewSteps, fewStepsShare = 3, 0.2
 )
 
 // arrival is how long a rank took to reach a step's collectives. Every rank shows the same step time, since
@@ -113,7 +115,8 @@ func findStragglers(ranks []*Rank) []Lateness {
 	}
 	var late []Lateness
 	for i, r := range ranks {
-		if count := len(delays[i]); count > 0 && float64(count) >= lateSteps*float64(steps) {
+		count := len(delays[i])
+		if count > 0 && float64(count) >= lateSteps*float64(steps) && (steps >= fewSteps || slices.Min(shares[i]) > 100*fewStepsShare) {
 			late = append(late, Lateness{r.Rank, stats.Median(delays[i]) / 1e3, stats.Median(shares[i]), count, steps})
 		}
 	}

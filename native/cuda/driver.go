@@ -47,7 +47,7 @@ func check(call string, result C.CUresult) error {
 	if result == C.CUDA_SUCCESS {
 		return nil
 	}
-	return &Error{Call: call, Code: int(result)}
+	return &Error{Call: call, Code: int(int32(result))} // HAMi returns -1
 }
 
 // ErrNoDriver means that no usable libcuda.so.1 could be loaded.

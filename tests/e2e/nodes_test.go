@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
+	"math"
 	"net"
 	"os"
 	"path/filepath"
@@ -13,6 +15,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gorun/gorun/internal/archive"
+	"github.com/gorun/gorun/internal/results"
 	"github.com/gorun/gorun/launcher"
 	"github.com/gorun/gorun/tests/kit"
 )
@@ -172,4 +176,58 @@ func TestSignalsReachEachRankOnceAndASuspendedJobGoesOn(t *testing.T) {
 		t.Errorf("exit status %d", b.ProcessState.ExitCode())
 	}
 	logged("ssuutt")
+}
+
+func TestASweepRunsAcrossNodes(t *testing.T) {
+	t.Parallel()
+	dir := filepath.Join(t.TempDir(), "shared")
+	sweep := func(args ...string) []kit.Output {
+		common := append([]string{"sweep", "--device", "cpu", "--json", "--out", dir}, static(t)...)
+		return runNodes(t, common, asNode(0, 2, args...), asNode(1, 2, args...))
+	}
+	summaryOf := func(output kit.Output) (summary results.Summary) {
+		if err := json.Unmarshal([]byte(output.Stdout), &summary); err != nil {
+			t.Fatalf("%v: %+v", err, output)
+		}
+		return summary
+	}
+	// One variant dies on node 1 alone, while node 0's ranks wait for it in a collective.
+	args := []string{"allreduce", "--steps", "20", "--interposer", "none,optimized," + kit.Saboteur("RANK=3", "CRASH=30")}
+	outputs := sweep(append(args, "--rounds", "2")...)
+	expectAll(t, outputs, 1, "rank 3 on")
+	if s := summaryOf(outputs[0]); s.Nodes != 2 || len(s.Comparisons) != 1 || s.Failures[0].Trials != 2 || outputs[1].Stdout != "" {
+		t.Errorf("%+v", outputs)
+	}
+	if s := summaryOf(sweep(append(args, "--rounds", "3", "--resume")...)[0]); s.Trials != 9 || len(s.Comparisons[0].RoundRatios) != 3 {
+		t.Errorf("resumed: %+v", s)
+	}
+	if saved, err := archive.Load(dir); err != nil || len(saved.Trials[0].Result.Cases[0].Ranks) != 4 {
+		t.Errorf("%v: %+v", err, saved)
+	}
+
+	dir = filepath.Join(t.TempDir(), "program")
+	outputs = sweep("--rounds", "2", "--metric", `size=(\d+)`, "--", "sh", "-c", `[ $RANK = 0 ] && echo size=$WORLD_SIZE; echo rank $RANK`)
+	log, _ := os.ReadFile(filepath.Join(dir, "node-1", "logs", "round001-cell000-variant1.log"))
+	if expectAll(t, outputs, 0, ""); math.Abs(summaryOf(outputs[0]).Rows[0].Value-4) > 1e-9 || !strings.Contains(string(log), "rank 3") {
+		t.Errorf("%+v, and node 1 logged %q", outputs, log)
+	}
+	outputs = runNodes(t, append([]string{"sweep", "allreduce", "--out", t.TempDir()}, static(t)...), asNode(0, 1), asNode(1, 1, "--rounds", "3"))
+	expectAll(t, outputs, 2, "the sweep's rounds")
+}
+
+func TestCollectivesAndTracesCrossNodes(t *testing.T) {
+	t.Parallel()
+	dir := filepath.Join(t.TempDir(), "trace")
+	job := []string{"collectives", "--device", "cpu", "--min-bytes", "1k", "--max-bytes", "1k", "--calls", "1", "--json", "--trace", dir}
+	outputs := runNodes(t, static(t), asNode(0, 1, job...), asNode(1, 2, job...))
+	files, _ := filepath.Glob(dir + "/*/rank-2.json")
+	if result := resultOf(t, outputs[0]); !result.Verified || len(result.Cases) != 10 || len(files) != 10 {
+		t.Errorf("%+v", outputs)
+	}
+}
+
+// [ompi#10586]
+func TestAThousandLaunchesNeverHang(t *testing.T) {
+	t.Parallel()
+	succeed(t, nil, "sh", "-c", `seq 1000 | xargs -P 4 -I{} "$0" -n 2 --timeout 1m /bin/true`, kit.Gorun())
 }

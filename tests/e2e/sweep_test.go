@@ -112,28 +112,13 @@ func TestLabelsStayText(t *testing.T) {
 
 func TestTheHTMLReportInABrowser(t *testing.T) {
 	t.Parallel()
-	browser, err := exec.LookPath("chromium")
-	if err != nil && os.Getenv("CI") == "" {
-		t.Skip("needs chromium")
-	}
 	dir := hostileSweep(t)
-	succeed(t, nil, kit.Gorun(), "report", dir, "--out", filepath.Join(dir, "report.html"))
-	// A frame round the page measures what the browser laid out.
-	frame := `<iframe id=f src="report.html" width=1200 onload="const d = f.contentDocument;
-		const drawn = [...d.querySelectorAll('svg')].filter(s => s.getBoundingClientRect().height > 50 && s.querySelector('path'));
-		document.body.append('FOUND ' + [d.title, drawn.length, d.querySelectorAll('tbody tr').length, d.querySelectorAll('script, img, [src], [href]').length,
-			d.documentElement.scrollWidth <= 1200, d.querySelector('tbody').textContent.includes('<img src=x>')].join(';'))"></iframe>`
-	if err := os.WriteFile(filepath.Join(dir, "frame.html"), []byte(frame), 0o644); err != nil {
-		t.Fatal(err)
-	}
-	argv := []string{
-		browser, "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update",
-		"--disable-sync", "--user-data-dir=" + t.TempDir(), "--allow-file-access-from-files", "--dump-dom", "file://" + filepath.Join(dir, "frame.html"),
-	}
-	if os.Geteuid() == 0 {
-		argv = append(argv, "--no-sandbox")
-	}
-	if dom := succeed(t, nil, argv...).Stdout; !strings.Contains(dom, "FOUND gorun: What each interposer costs;4;4;0;true;true") {
+	page := filepath.Join(dir, "report.html")
+	succeed(t, nil, kit.Gorun(), "report", dir, "--out", page)
+	dom := evaluateIn(t, page, `[d.title, [...d.querySelectorAll('svg')].filter(s => s.getBoundingClientRect().height > 50 && s.querySelector('path')).length,
+		d.querySelectorAll('tbody tr').length, d.querySelectorAll('script, img, [src], [href]').length,
+		d.documentElement.scrollWidth <= 1200, d.querySelector('tbody').textContent.includes('<img src=x>')].join(';')`)
+	if !strings.Contains(dom, "FOUND gorun: What each interposer costs;4;4;0;true;true") {
 		t.Error(dom)
 	}
 }

@@ -42,6 +42,20 @@ func evaluateIn(t *testing.T, page, expression string) string {
 	return succeed(t, nil, argv...).Stdout
 }
 
+func TestIsolationHeatMapsInABrowser(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	saved := saveAs(t, dir, "result.json", fmt.Sprintf(`{"schema": 1, "variants": [{"name": "x", "label": %q}], "victims": [%[1]q], "neighbours": ["n"],
+		"pairings": [{"interposer": %[1]q, "victim": %[1]q, "neighbour": "n", "throughput": {"kept": 0.25, "failed": true}, "p99": {"kept": 1}}]}`, hostileName))
+	page := filepath.Join(dir, "page.html")
+	succeed(t, nil, kit.Gorun(), "report", saved, "--out", page)
+	const want = "FOUND 0;0.25!;rgb(241, 142, 126);rgb(255, 255, 255)"
+	if got := evaluateIn(t, page, `[d.querySelectorAll('script, img').length, d.querySelector('.heat [font-weight]').textContent,
+		...[...d.querySelectorAll('.heat rect')].map(r => f.contentWindow.getComputedStyle(r).fill)].join(';')`); !strings.Contains(got, want) {
+		t.Errorf("want %s in %s", want, got)
+	}
+}
+
 func TestTraceAndFitPagesInABrowser(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()

@@ -169,3 +169,28 @@ func TestTwoSlurmNodes(t *testing.T) {
 		t.Errorf("the example: %s", text)
 	}
 }
+
+func TestNewerMPIs(t *testing.T) {
+	build := func(t *testing.T, variable string) string {
+		prefix, program := os.Getenv(variable), filepath.Join(t.TempDir(), "allreduce")
+		if prefix == "" {
+			t.Skip("needs its prefix in " + variable)
+		}
+		succeed(t, "cc", "-I"+prefix+"/include", "-o", program, kit.Path("tests/peers/testdata/allreduce.c"), "-L"+prefix+"/lib", "-Wl,-rpath,"+prefix+"/lib", "-lmpi")
+		return program
+	}
+	t.Run("MPICH 5 runs inside a PMIx job", func(t *testing.T) {
+		output := kit.Run([]string{"PMIX_NAMESPACE=slurm.pmix.7.0", "PMIX_RANK=0"}, append(newHost(t, "alone"), kit.Gorun(), "-np", "4", build(t, "MPICH_5"))...)
+		if output.Status != 0 || !strings.Contains(output.Stdout, "size=4 sum=6\n") {
+			t.Errorf("%+v", output)
+		}
+	})
+	t.Run("Open MPI 5 never passes as jobs of one rank", func(t *testing.T) {
+		program, alone := build(t, "OPEN_MPI_5"), append(newHost(t, "alone"), kit.Gorun(), "-np", "2")
+		for _, command := range [][]string{{program}, {"sh", "-c", program}} {
+			if output := kit.Run(nil, slices.Concat(alone, command)...); output.Status == 0 || output.Stdout != "" || !strings.Contains(output.Stderr, "mpirun") {
+				t.Errorf("%q: %+v", command, output)
+			}
+		}
+	})
+}

@@ -31,9 +31,9 @@ var Workload = plugins.Workload{
 	Cases:   []string{"ceiling", "serial", "duplex"},
 	Params: []plugins.Param{
 		plugins.Size("set", 8<<30, "bytes of each working set, and so of device memory").Range(1<<20, 1<<40).OnCPU(16 << 20),
-		plugins.Size("window", 256<<20, "bytes of pinned memory that blocks pass through").Range(128<<10, 16<<30).OnCPU(2 << 20),
-		plugins.Size("block", 8<<20, "bytes that move at a time").Range(64<<10, 1<<30).OnCPU(256 << 10),
-		plugins.Size("keep", 0, "bytes of the absent set that stay in pinned memory besides, and so need no copy by the host").Range(0, 16<<30),
+		plugins.Size("window", 32<<20, "bytes of pinned memory that blocks pass through; it is quickest if it fits in the CPU's cache").Range(128<<10, 16<<30).OnCPU(2 << 20),
+		plugins.Size("block", 1<<20, "bytes that move at a time").Range(64<<10, 1<<30).OnCPU(256 << 10),
+		plugins.Size("keep", 992<<20, "bytes of the absent set that stay in pinned memory besides, and so need no copy by the host").Range(0, 16<<30).OnCPU(2 << 20),
 		plugins.Int("threads", 0, "threads that move blocks between the window and pageable memory; 0 is all but one of the rank's share of the CPUs").Range(0, 256),
 	},
 	Plan:  plan,

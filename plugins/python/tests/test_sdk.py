@@ -114,6 +114,7 @@ class PyTorchTest(unittest.TestCase):
         names = [event["name"] for event in trace["traceEvents"]]
         self.assertTrue(result["verified"])
         self.assertEqual(trace["distributedInfo"]["rank"], 1)
+        self.assertEqual(trace["gorun"], {"device": "cpu", "ranks_per_gpu": 2})
         self.assertEqual((names.count("aten::matmul"), sum(name.startswith("ProfilerStep#") for name in names)), (4, 4))
 
     def test_a_trace_keeps_to_its_clock_and_size(self):

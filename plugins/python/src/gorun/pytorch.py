@@ -3,9 +3,11 @@
 import contextlib
 import gzip
 import json
+import math
 import os
 from collections.abc import Callable, Sequence
 from typing import Any
+from warnings import filterwarnings
 
 import torch
 import torch.distributed as dist
@@ -63,6 +65,7 @@ class _Profiler:
         if torch.cuda.is_initialized():
             activities.append(torch.profiler.ProfilerActivity.CUDA)
         raw = self._rank.scratch_dir / f"torch-trace-{self._rank.rank}.json"
+        filterwarnings("ignore", ".*Profiler clears events at the end of each cycle")  # there is only one
         with torch.profiler.profile(
             activities=activities,
             schedule=torch.profiler.schedule(wait=0, warmup=1, active=trace.steps, repeat=1),
@@ -82,6 +85,12 @@ class _Profiler:
         """Name the rank, which PyTorch does only in a process group, and keep to the trace's clock and size."""
         events = document.pop("traceEvents")  # it goes back last, since readers look for the rank near the start
         document.setdefault("distributedInfo", {}).update(rank=self._rank.rank, world_size=self._rank.world_size)
+        # Readers must know if ranks take turns on a device, for kernel times then show only whose turn it was.
+        gpus = 1 if self._rank.on_cpu else torch.cuda.device_count()
+        document["gorun"] = {
+            "device": "cpu" if self._rank.on_cpu else "cuda",
+            "ranks_per_gpu": math.ceil(self._rank.local_size / gpus),
+        }
         for event in events:
             if "ts" in event:
                 event["ts"] += trace.clock_offset_ns / 1000
