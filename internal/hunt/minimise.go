@@ -30,9 +30,13 @@ func (a *Anomaly) Matters(dimension int) bool { return slices.Contains(a.Within[
 // Span returns the first and the last of a dimension's values that are within it.
 func (a *Anomaly) Span(dimension int) (first, last int) {
 	within := a.Within[dimension]
-	for last = len(within) - 1; !within[last]; last-- {
+	first = slices.Index(within, true)
+	for value := first; value < len(within); value++ {
+		if within[value] {
+			last = value
+		}
 	}
-	return slices.Index(within, true), last
+	return first, last
 }
 
 func (a *Anomaly) mayExplain(space []Dimension, p Point) bool {

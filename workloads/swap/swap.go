@@ -95,7 +95,7 @@ func setup(_ context.Context, rank *plugins.Rank) (map[string]plugins.Case, erro
 	if s.pump, err = newPump(gpu, p.Int("set")/4, p.Int("window")/4, p.Int("block")/4, threads); err != nil {
 		return nil, err
 	}
-	rank.Defer(s.pump.close)
+	rank.Defer(s.close)
 	kept := min(p.Int("keep"), p.Int("set")) / p.Int("block")
 	s.pinnedBytes = p.Int("window") + kept*p.Int("block")
 	if s.away, err = s.newHomes(kept); err == nil && slices.Contains(rank.Cases, "serial") {
