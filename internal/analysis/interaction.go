@@ -9,14 +9,17 @@ import (
 	"github.com/gorun/gorun/internal/stats"
 )
 
+// onlyCombinedHas lists the parameters that each of its parts lacks.
+var onlyCombinedHas = map[string][]string{"kernel-storm": {"overlap"}, "allreduce": {"overlap", "graph"}}
+
 // interactions asks, wherever all three workloads ran alike, whether an interposer adds more to the
 // combined step than to its parts. HAMi's users found that it did.
 func interactions(rows []results.Row, pairings []pairing) []results.Interaction {
 	key := func(row results.Row, workload, name string) string {
 		cell := row.Cell
-		if cell.Workload = workload; workload == "allreduce" { // it has no launches to put in a graph
-			cell.Params = maps.Clone(cell.Params)
-			delete(cell.Params, "graph")
+		cell.Workload, cell.Params = workload, maps.Clone(cell.Params)
+		for _, param := range onlyCombinedHas[workload] {
+			delete(cell.Params, param)
 		}
 		return fmt.Sprint(cellKey(cell), name, row.Variant)
 	}
