@@ -5,6 +5,7 @@ import "C"
 
 import (
 	"fmt"
+	"sync"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -15,12 +16,19 @@ type Host[T Element] []T
 
 // Pinned returns page-locked memory, which the device reaches directly. It lives until the context is closed.
 func Pinned[T Element](c *Context, count int) (Host[T], error) {
+	memory, _, err := PinnedForNow[T](c, count)
+	return memory, err
+}
+
+// PinnedForNow is [Pinned] for memory that may be freed sooner.
+func PinnedForNow[T Element](c *Context, count int) (_ Host[T], free func() error, _ error) {
 	var memory unsafe.Pointer
 	if err := check("cuMemHostAlloc", C.gorun_cuMemHostAlloc(&memory, bytesOf[T](count), 0)); err != nil {
-		return nil, fmt.Errorf("pinning %d bytes: %w", bytesOf[T](count), err)
+		return nil, nil, fmt.Errorf("pinning %d bytes: %w", bytesOf[T](count), err)
 	}
-	c.onClose(func() error { return check("cuMemFreeHost", C.gorun_cuMemFreeHost(memory)) })
-	return unsafe.Slice((*T)(memory), count), nil
+	free = sync.OnceValue(func() error { return check("cuMemFreeHost", C.gorun_cuMemFreeHost(memory)) })
+	c.onClose(free)
+	return unsafe.Slice((*T)(memory), count), free, nil
 }
 
 // Pageable returns ordinary memory, which the driver copies by way of its own buffers. It lives until the context is closed.

@@ -37,7 +37,7 @@ func (l Library) Find(load func(path string) error) (string, error) {
 					continue
 				} else if err := load(path); err == nil {
 					return path
-				} else if dir != "" {
+				} else if isAbsent := strings.Contains(err.Error(), soname+": cannot open"); dir != "" || !isAbsent {
 					problem = err.Error()
 				}
 			}

@@ -32,6 +32,10 @@ func (o *overlapped) step(step *plugins.Step) error {
 	err := o.computed[0].Record()
 	for stage := 0; stage < len(o.reduced) && err == nil; stage++ {
 		err = cuda.InOrder(o.quantiser.Stages[stage], o.computed[stage+1].Record, func() error {
+			if o.gpu.Device.IsCPU() { // its collectives hold the host, so waiting for a peer would pass for computing
+				step.EndPhase(plugins.Compute)
+				defer step.EndPhase(plugins.Communication)
+			}
 			return o.gpu.On(o.beside, o.computed[stage+1].Await, o.reducing[stage].Record,
 				func() error { return o.statistics.ReduceStage(stage) }, o.reduced[stage].Record)
 		})

@@ -17,14 +17,24 @@ const ceilingCopy = 128 << 20
 func (s *swapper) ceiling() (c plugins.Case, err error) {
 	const inSeed, outSeed = 2, 3
 	words := min(ceilingCopy/4, s.budget.Len)
-	pinned, err := cuda.Pinned[uint32](s.Context, 2*words)
 	arriving, leaving := cuda.Allocate[uint32](s.Context, words, &err), cuda.Allocate[uint32](s.Context, words, &err)
 	if err != nil {
 		return c, err
 	}
-	source, target := pinned[:words], pinned[words:]
-	for i := range source {
-		source[i] = kernels.Pattern(i, inSeed)
+	var source, target cuda.Host[uint32]
+	c.Align = func() error {
+		if s.freeCeiling != nil {
+			return nil
+		}
+		pinned, free, err := cuda.PinnedForNow[uint32](s.Context, 2*words)
+		if err != nil {
+			return err
+		}
+		source, target, s.freeCeiling = pinned[:words], pinned[words:], free
+		for i := range source {
+			source[i] = kernels.Pattern(i, inSeed)
+		}
+		return nil
 	}
 	c.Step = func(step *plugins.Step) (err error) {
 		for left := s.budget.Len; left > 0 && err == nil; left -= words {
@@ -35,11 +45,20 @@ func (s *swapper) ceiling() (c plugins.Case, err error) {
 		}
 		err = errors.Join(err, s.On(s.in, s.Synchronize), s.On(s.out, s.Synchronize))
 		took := step.Elapsed().Seconds()
-		s.record(step, times{took, took}, 4*len(pinned))
+		s.record(step, times{took, took}, 8*words)
 		return err
 	}
 	c.Verify = func(context.Context) error {
 		return errors.Join(s.Check("the copy on the device", arriving, inSeed, 0), synthetic.CheckHost("the copy on the host", target, outSeed))
 	}
 	return c, s.Fill(leaving, outSeed)
+}
+
+// leaveCeiling unpins its buffers, so that the other cases hold only the pinned memory that they report.
+func (s *swapper) leaveCeiling() error {
+	free := s.freeCeiling
+	if s.freeCeiling = nil; free == nil {
+		return nil
+	}
+	return free()
 }

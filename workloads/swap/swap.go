@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"runtime"
 	"slices"
 
@@ -33,7 +34,7 @@ var Workload = plugins.Workload{
 		plugins.Size("set", 8<<30, "bytes of each working set, and so of device memory").Range(1<<20, 1<<40).OnCPU(16 << 20),
 		plugins.Size("window", 32<<20, "bytes of pinned memory that blocks pass through; it is quickest if it fits in the CPU's cache").Range(128<<10, 16<<30).OnCPU(2 << 20),
 		plugins.Size("block", 1<<20, "bytes that move at a time").Range(64<<10, 1<<30).OnCPU(256 << 10),
-		plugins.Size("keep", 992<<20, "bytes of the absent set that stay in pinned memory besides, and so need no copy by the host").Range(0, 16<<30).OnCPU(2 << 20),
+		plugins.Size("keep", 992<<20, "bytes of the absent set that stay in pinned memory besides, which duplex moves with no copy by the host").Range(0, 16<<30).OnCPU(2 << 20),
 		plugins.Int("threads", 0, "threads that move blocks between the window and pageable memory; 0 is all but one of the rank's share of the CPUs").Range(0, 256),
 	},
 	Plan:  plan,
@@ -77,6 +78,7 @@ type swapper struct {
 	// away holds the set that is not on the device; spare is where the serial case evicts to.
 	away, spare []home
 	pinnedBytes int
+	freeCeiling func() error // while the ceiling has its buffers
 	work        cuda.Replay
 	resident    int
 	turns       [2]uint32
@@ -90,7 +92,7 @@ func setup(_ context.Context, rank *plugins.Rank) (map[string]plugins.Case, erro
 	p, s := rank.Params, &swapper{}
 	threads := p.Int("threads")
 	if threads == 0 {
-		threads = max(1, runtime.GOMAXPROCS(0)/rank.LocalSize-1)
+		threads = max(1, shareOfCPUs(rank.LocalSize)-1)
 	}
 	if s.pump, err = newPump(gpu, p.Int("set")/4, p.Int("window")/4, p.Int("block")/4, threads); err != nil {
 		return nil, err
@@ -109,7 +111,7 @@ func setup(_ context.Context, rank *plugins.Rank) (map[string]plugins.Case, erro
 	if s.work, err = gpu.Prepare(&launch); err != nil {
 		return nil, err
 	}
-	cases := map[string]plugins.Case{"serial": s.caseOf(nil, s.serial), "duplex": s.caseOf(s.rehome, s.duplex)}
+	cases := map[string]plugins.Case{"serial": s.caseOf(s.serial, s.leaveCeiling), "duplex": s.caseOf(s.duplex, s.leaveCeiling, s.rehome)}
 	if slices.Contains(rank.Cases, "ceiling") {
 		if cases["ceiling"], err = s.ceiling(); err != nil {
 			return nil, err
@@ -118,6 +120,15 @@ func setup(_ context.Context, rank *plugins.Rank) (map[string]plugins.Case, erro
 	return cases, cuda.InOrder(
 		func() error { return gpu.Fill(s.budget, 1) }, gpu.Synchronize, func() error { return s.evict(s.away) },
 		func() error { return gpu.Fill(s.budget, 0) }, gpu.Synchronize)
+}
+
+// shareOfCPUs divides the launcher's CPUs, since a rank that is bound has only its share already.
+func shareOfCPUs(ranks int) int {
+	var launchers unix.CPUSet
+	if unix.SchedGetaffinity(os.Getppid(), &launchers) != nil {
+		return runtime.GOMAXPROCS(0) / ranks
+	}
+	return min(runtime.GOMAXPROCS(0), launchers.Count()/ranks)
 }
 
 // newHomes spreads the pinned ones evenly, so that the bus has them to carry while the host is busy with the rest.
@@ -179,12 +190,12 @@ func (s *swapper) duplex(step *plugins.Step) (times, error) {
 }
 
 // caseOf makes a step of a switch and then a turn of work, which changes every word so that a stale copy is wrong.
-func (s *swapper) caseOf(align func() error, change func(*plugins.Step) (times, error)) plugins.Case {
+func (s *swapper) caseOf(change func(*plugins.Step) (times, error), align ...func() error) plugins.Case {
 	check := func() error {
 		return s.Check(fmt.Sprint("working set ", s.resident), s.budget, s.resident, s.turns[s.resident])
 	}
 	return plugins.Case{
-		Align: align,
+		Align: func() error { return cuda.InOrder(align...) },
 		Step: func(step *plugins.Step) error {
 			busy, err := change(step)
 			if err != nil {
