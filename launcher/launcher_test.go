@@ -204,3 +204,11 @@ func TestOOMKillsAreCountedInEitherVersionOfCgroups(t *testing.T) {
 		}
 	}
 }
+
+func TestAGoPanicIsQuotedFromItsCause(t *testing.T) {
+	var last tail
+	last.write([]byte("step 7\npanic: index out of range\n\ngoroutine 1 [running]:\n" + strings.Repeat("grpc.frame()\n", 30)))
+	if lines := last.lines(); len(lines) != tailLines || lines[0] != "panic: index out of range" {
+		t.Errorf("%q", lines)
+	}
+}

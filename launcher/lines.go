@@ -3,6 +3,8 @@ package launcher
 import (
 	"bytes"
 	"io"
+	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -11,7 +13,7 @@ import (
 const (
 	// maxHeldLine bounds memory: a longer line is passed on in pieces.
 	maxHeldLine = 128 << 10
-	tailBytes   = 4 << 10
+	tailBytes   = 8 << 10
 	tailLines   = 10
 )
 
@@ -128,6 +130,8 @@ func (t *tail) write(data []byte) {
 	t.text = append(append(t.text[:0], kept...), data...)
 }
 
+var goCrash, goStack = regexp.MustCompile(`^(panic|fatal error): `), regexp.MustCompile(`^goroutine \d+ `)
+
 func (t *tail) lines() []string {
 	if t == nil {
 		return nil
@@ -141,6 +145,10 @@ func (t *tail) lines() []string {
 		if line = line[strings.LastIndexByte(line, '\r')+1:]; line != "" {
 			lines = append(lines, line)
 		}
+	}
+	// Go prints the cause before the stack, where Python prints it after.
+	if at := slices.IndexFunc(lines, goCrash.MatchString); at >= 0 && slices.ContainsFunc(lines[at:], goStack.MatchString) {
+		return lines[at:min(len(lines), at+tailLines)]
 	}
 	return lines[max(0, len(lines)-tailLines):]
 }

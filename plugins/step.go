@@ -56,12 +56,13 @@ func (s *Step) Record(name, unit string, value float64) {
 // batch times a run of steps of one case.
 type batch struct {
 	Step
-	rank     *Rank
-	name     string
-	do       func(*Step) error
-	delay    time.Duration
-	stepNS   []int64
-	counters map[string]int64 // as they stood at the start
+	rank        *Rank
+	name        string
+	do          func(*Step) error
+	delay       time.Duration
+	marksPhases bool
+	stepNS      []int64
+	counters    map[string]int64 // as they stood at the start
 }
 
 func newBatch(rank *Rank, name string, c Case, steps int, delay time.Duration) *batch {
@@ -88,7 +89,11 @@ func (b *batch) next(ctx context.Context) error {
 		time.Sleep(b.delay)
 		b.EndPhase(Compute)
 	}
+	begun := b.mark
 	err := b.do(&b.Step)
+	if b.marksPhases = b.marksPhases || b.mark != begun; !b.marksPhases {
+		delete(b.phases, Compute) // the planted wait alone is not the workload's computing
+	}
 	b.stepNS[b.index] = int64(b.Elapsed())
 	b.index++
 	return err

@@ -68,6 +68,9 @@ func IsEmpty(path string) bool {
 	return !slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return !strings.HasPrefix(entry.Name(), atomicfile.PartialPrefix) })
 }
 
+// IsManifest reports whether a file has the name of a sweep's manifest.
+func IsManifest(path string) bool { return filepath.Base(path) == manifestFile }
+
 // HasSweep reports whether a directory has a manifest.
 func HasSweep(path string) bool {
 	_, err := os.Stat(filepath.Join(path, manifestFile))
@@ -168,6 +171,11 @@ func LoadIsolation(path string) (*results.Isolation, error) {
 		return nil, exit.Usagef("%s is not what `gorun isolate --out` writes; for a sweep, name its directory", path)
 	} else if cells := float64(len(isolation.Variants)) * float64(len(isolation.Victims)) * float64(1+len(isolation.Neighbours)); cells > MaxPairings {
 		return nil, exit.Usagef("%s has %.0f pairings, over the limit of %d", path, cells, MaxPairings)
+	}
+	for _, promise := range isolation.Promises {
+		if promise.Limit != "memory" && promise.Limit != "compute" {
+			return nil, fmt.Errorf("%s: %w", path, exit.Unknown("limit", promise.Limit, []string{"memory", "compute"}))
+		}
 	}
 	return &isolation, nil
 }

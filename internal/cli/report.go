@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,6 +19,7 @@ import (
 	"github.com/gorun/gorun/internal/report"
 	"github.com/gorun/gorun/internal/results"
 	"github.com/gorun/gorun/internal/sweep"
+	"github.com/gorun/gorun/internal/trace"
 )
 
 var formatByExtension = map[string]string{".md": "markdown", ".csv": "csv", ".json": "json", ".html": "html"}
@@ -79,7 +81,9 @@ func renderer[T any](format string, value T, render func(io.Writer, string, T) e
 // publish sends a whole report, or nothing, to --out or standard output.
 func (in *invocation) publish(c *cli.Context, render func(io.Writer) error) error {
 	var rendered bytes.Buffer
-	if err := render(&rendered); err != nil {
+	if input := inputAt(c.String("out"), wordsOf(c)); input != "" {
+		return exit.Usagef("--out would overwrite %s, which is being read; name another file", input)
+	} else if err := render(&rendered); err != nil {
 		return err
 	} else if !c.IsSet("out") {
 		_, err = rendered.WriteTo(in.stdout)
@@ -88,6 +92,25 @@ func (in *invocation) publish(c *cli.Context, render func(io.Writer) error) erro
 		return err
 	}
 	return atomicfile.Write(c.String("out"), rendered.Bytes())
+}
+
+// inputAt returns the input that a path would replace: one of the files, or a rank's trace or a sweep's manifest in one of the directories.
+func inputAt(path string, inputs []string) string {
+	target, err := os.Stat(path)
+	if err != nil {
+		return ""
+	}
+	for _, input := range inputs {
+		if inside := filepath.Join(input, filepath.Base(path)); trace.IsRankFile(inside) || archive.IsManifest(inside) {
+			if info, err := os.Stat(inside); err == nil && os.SameFile(info, target) {
+				return inside
+			}
+		}
+		if info, err := os.Stat(input); err == nil && os.SameFile(info, target) {
+			return input
+		}
+	}
+	return ""
 }
 
 func wordsOf(c *cli.Context) []string {

@@ -186,7 +186,7 @@ func (in *invocation) sweep(c *cli.Context) error {
 			}
 		}
 		if nodes.Index() != 0 {
-			return plan.Follow(ctx, filepath.Join(path, fmt.Sprint("node-", nodes.Index())), in.showTrial)
+			return plan.Follow(ctx, filepath.Join(path, fmt.Sprint(nodeLogsPrefix, nodes.Index())), in.showTrial)
 		}
 		return in.runSweep(ctx, c, plan, path)
 	})
@@ -209,12 +209,23 @@ func (in *invocation) showTrial(done, total int) {
 
 func checkFresh(dir string, mayHoldSweep bool) error {
 	switch {
-	case dir == "" || archive.IsEmpty(dir) || (mayHoldSweep && archive.HasSweep(dir)):
+	case dir == "" || archive.IsEmpty(dir) || holdsOnlyNodeLogs(dir) || (mayHoldSweep && archive.HasSweep(dir)):
 		return nil
 	case archive.HasSweep(dir):
 		return exit.Usagef("%s already holds a sweep; add --resume to continue it, or choose another --out", dir)
 	}
 	return exit.Usagef("%s is not empty; choose another --out", dir)
+}
+
+// nodeLogsPrefix begins the name of the directory in which a node other than node 0 keeps its logs.
+const nodeLogsPrefix = "node-"
+
+func holdsOnlyNodeLogs(dir string) bool {
+	entries, _ := os.ReadDir(dir) // Lock reports a directory that cannot be used
+	return !slices.ContainsFunc(entries, func(entry os.DirEntry) bool {
+		index, isNode := strings.CutPrefix(entry.Name(), nodeLogsPrefix)
+		return !isNode || !entry.IsDir() || strings.Trim(index, "0123456789") != ""
+	})
 }
 
 // extent says how much work a plan is.

@@ -77,7 +77,7 @@ func (s *suite) limitCompute(ctx context.Context) (string, error) {
 
 func (s *suite) tryLimits(ctx context.Context, limits interpose.Limits, judge func(*interpose.Setup) (string, error)) (string, error) {
 	setup, err := s.prepareFor(ctx, limits)
-	if exit.Status(err) == exit.Usage {
+	if exit.IsUsage(err) {
 		return "refused: " + strings.TrimPrefix(err.Error(), s.Plugin.String()+": "), nil
 	} else if err != nil {
 		return "", err

@@ -85,7 +85,7 @@ func (c Config) startRanks(ctx context.Context, workload host.Plugin, job *plugi
 			Job: job, Rank: int32(rank), LocalRank: int32(rank), LocalSize: int32(c.Ranks), DeviceOrdinal: int32(c.Device.Ordinal(rank)),
 			ScratchDir: dir, StoreAddress: store.Address(), StoreSecret: secret, StoreScope: "workload",
 		})
-		return cmp.Or(err, judgeWork(response.GetWork()))
+		return cmp.Or(err, host.CheckWork(response.GetWork()))
 	})
 	if err != nil {
 		r.group.Kill()

@@ -24,7 +24,7 @@ func (s *suite) workloadChecks() []check {
 
 // adviseOn adds to a refusal how the suite can be given a job that the plugin takes.
 func adviseOn(err error) error {
-	if exit.Status(err) == exit.Usage {
+	if exit.IsUsage(err) {
 		return fmt.Errorf("%w; --param, --nproc and --device set the job that is tried", err)
 	}
 	return err

@@ -45,6 +45,12 @@ func Status(err error) int {
 	return Failed
 }
 
+// IsUsage reports a mistake of the user's. A rank that exits with the same status, as one that panics does, is none.
+func IsUsage(err error) bool {
+	own, isOwn := errors.AsType[statusError](err)
+	return isOwn && own.status == Usage && Status(err) == Usage
+}
+
 // Unknown is the usage error for a name that is not among the known ones.
 func Unknown(noun, name string, known []string) error {
 	return Usagef("unknown %s %q; %s", noun, name, Suggest(name, known))

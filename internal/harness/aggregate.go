@@ -11,6 +11,9 @@ import (
 	"github.com/gorun/gorun/plugins"
 )
 
+// smallestRate has a reciprocal that is still finite.
+const smallestRate = 1e-100
+
 // A rank that is late by less than this share of a step is no straggler, however short its own part.
 const leastLateness = 0.02
 
@@ -155,7 +158,7 @@ func meanMetrics(all []contribution) map[string]results.Metric {
 // stepMeans averages a rate by its inverse, so that it stays the amount over the ranks' mean time.
 func stepMeans(ranks []series) (means []float64) {
 	scale := func(value float64) float64 { return 1 / value }
-	if slices.ContainsFunc(ranks, func(s series) bool { return !strings.HasSuffix(s.Unit, "/s") || slices.Min(s.Values) < 1/largestFigure }) {
+	if slices.ContainsFunc(ranks, func(s series) bool { return !strings.HasSuffix(s.Unit, "/s") || slices.Min(s.Values) < smallestRate }) {
 		scale = func(value float64) float64 { return value }
 	}
 	var counts []float64

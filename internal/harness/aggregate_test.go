@@ -8,6 +8,7 @@ import (
 
 	"github.com/gorun/gorun/internal/results"
 	"github.com/gorun/gorun/plugins"
+	"github.com/gorun/gorun/plugins/host"
 	"github.com/gorun/gorun/plugins/pluginpb"
 )
 
@@ -55,7 +56,9 @@ func TestARateIsTheAmountOverTheMeanTime(t *testing.T) {
 func TestAPhaseOfSomeStepsOnlyKeepsItsPlace(t *testing.T) {
 	var r record
 	for _, phases := range [][]*pluginpb.Phase{nil, {{Name: "checkpoint", StepNs: []int64{7}}}, nil} {
-		r.add(&pluginpb.RunResponse{StepNs: []int64{9}, Phases: phases})
+		if err := r.add(&pluginpb.RunResponse{StepNs: []int64{9}, Phases: phases}); err != nil {
+			t.Fatal(err)
+		}
 	}
 	if !slices.Equal(r.PhaseNS["checkpoint"], []int64{0, 7, 0}) {
 		t.Error(r.PhaseNS)
@@ -63,10 +66,20 @@ func TestAPhaseOfSomeStepsOnlyKeepsItsPlace(t *testing.T) {
 }
 
 func TestMetricsThatAreNoFiguresAreRefused(t *testing.T) {
-	for want, values := range map[string][]float64{"is NaN": {math.NaN()}, "is +Inf": {math.Inf(1)}, "2 values for 1 steps": {1, 2}} {
-		err := CheckResponse(&pluginpb.RunResponse{StepNs: []int64{1}, Metrics: []*pluginpb.Metric{{Name: "loss", Values: values}}}, 1)
+	for want, values := range map[string][]float64{"is NaN": {math.NaN()}, "is +Inf": {math.Inf(1)}, "2 values and the steps are 1": {1, 2}} {
+		err := host.CheckRun(&pluginpb.RunResponse{StepNs: []int64{1}, Metrics: []*pluginpb.Metric{{Name: "loss", Values: values}}}, 1)
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%v, want %q", err, want)
+		}
+	}
+}
+
+func TestNamesAreBoundedAcrossBatches(t *testing.T) {
+	var r record
+	for batch := range maxNames + 1 {
+		err := r.add(&pluginpb.RunResponse{StepNs: []int64{1}, Counters: map[string]int64{strings.Repeat("n", 1+batch): 1}})
+		if (err != nil) != (batch == maxNames) {
+			t.Errorf("batch %d: %v", batch, err)
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/gorun/gorun/internal/telemetry"
+	"github.com/gorun/gorun/plugins/host"
 	"github.com/gorun/gorun/plugins/pluginpb"
 )
 
@@ -128,16 +129,13 @@ func (m *Measurement) run(ctx context.Context, steps int, keep bool) (slowest ti
 		if err != nil {
 			return err
 		}
-		if err := CheckResponse(response, steps); err != nil {
-			return err
-		}
-		if keep {
-			m.records[d.index].add(response)
+		if err = host.CheckRun(response, steps); err == nil && keep {
+			err = m.records[d.index].add(response)
 		}
 		for _, ns := range response.GetStepNs() {
 			batchNS[d.index] += ns
 		}
-		return nil
+		return err
 	})
 	if err != nil {
 		return 0, err

@@ -44,6 +44,7 @@ func (s *Session) Trace(ctx context.Context, name string, trace Trace) ([]string
 			Path: filepath.Join(trace.Dir, fmt.Sprintf("rank-%d.json", d.rank)), ClockOffsetNs: int64(offset),
 		})
 		if status.Code(err) == codes.Unimplemented {
+			_ = os.Remove(trace.Dir) // only if it is empty
 			return fmt.Errorf("it cannot be traced (%s); leave out --trace", host.Message(err))
 		}
 		warnings[d.index] = response.GetWarnings()

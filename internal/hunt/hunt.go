@@ -16,11 +16,16 @@ import (
 	"github.com/gorun/gorun/internal/interpose"
 	"github.com/gorun/gorun/internal/job"
 	"github.com/gorun/gorun/internal/results"
+	"github.com/gorun/gorun/internal/secret"
+	"github.com/gorun/gorun/internal/units"
 	"github.com/gorun/gorun/launcher"
 	"github.com/gorun/gorun/plugins/host"
 )
 
 var defaultDuration = map[string]time.Duration{hardware.CUDA: 100 * time.Millisecond, hardware.CPU: 30 * time.Millisecond}
+
+// trialsADimension is the fewest with which finding nothing says anything.
+const trialsADimension = 3
 
 // Spec is what to hunt for.
 type Spec struct {
@@ -31,7 +36,7 @@ type Spec struct {
 	Collapse  string
 	Threshold float64 // as a ratio
 	Budget    time.Duration
-	// Trials, if not zero, is a second budget, with which a seed gives the same search on any machine.
+	// Trials, if not zero, is a second budget, which does not depend on the machine's speed.
 	Trials                 int
 	Duration, TrialTimeout time.Duration
 	Seed                   uint64
@@ -126,10 +131,18 @@ func (p *Plan) Run(ctx context.Context, progress func(label string, done float64
 		p.Result.Findings = append(p.Result.Findings, p.describe(anomaly))
 	}
 	slices.SortStableFunc(p.Result.Findings, func(a, b results.Finding) int { return cmp.Compare(b.Ratio, a.Ratio) })
-	if err == nil && trials.scored == 0 {
-		return exit.Errorf(exit.Undecided, "no trial gave a figure; raise --budget or --trial-timeout, or narrow a --range")
+	if err != nil || trials.scored >= len(p.space)*trialsADimension || len(search.Anomalies) > 0 {
+		return err
+	} else if trials.scored > 0 {
+		results.Warn(&p.Result.Warnings, fmt.Sprintf("only %s gave a figure, too few to cover the parameters; raise --budget, or narrow a --range", units.Count(trials.scored, "trial")))
+		return nil
 	}
-	return err
+	advice := "raise --budget, or narrow a --range"
+	if len(p.Result.Failures) > 0 {
+		advice = "see the trials that failed"
+	}
+	results.Warn(&p.Result.Warnings, "nothing was measured")
+	return exit.Errorf(exit.Undecided, "no trial gave a figure; %s", advice)
 }
 
 // jobAt returns the job at a point.
@@ -173,9 +186,10 @@ func (p *Plan) describe(a *Anomaly) results.Finding {
 // command returns the shell command that measures a point: a sweep for an overhead, and a run for a collapse.
 func (p *Plan) command(point Point) string {
 	spec, escape := p.jobAt(point), func(text string) string { return text }
-	words := []string{"gorun", spec.Workload, "--interposer", spec.Interposer.String()}
+	interposer := secret.Redact("", spec.Interposer.String())
+	words := []string{"gorun", spec.Workload, "--interposer", interposer}
 	if p.Spec.Collapse == "" {
-		words, escape = []string{"gorun", "sweep", spec.Workload, "--interposer", interpose.None + "," + spec.Interposer.String()}, interpose.Escape
+		words, escape = []string{"gorun", "sweep", spec.Workload, "--interposer", interpose.None + "," + interposer}, interpose.Escape
 	}
 	words = append(words, "--device", p.Result.Device.Kind, "--case", interpose.Escape(spec.Cases[0]))
 	if spec.Ranks > 1 {
@@ -186,7 +200,7 @@ func (p *Plan) command(point Point) string {
 	}
 	for _, entry := range spec.Env {
 		key, value, _ := strings.Cut(entry, "=")
-		words = append(words, "--env", key+"="+escape(value))
+		words = append(words, "--env", key+"="+escape(secret.Redact(key, value)))
 	}
 	for i, d := range p.space {
 		if point[i] == d.Default && p.Spec.Ranges[d.Name] == "" {
@@ -194,7 +208,7 @@ func (p *Plan) command(point Point) string {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(spec.Params)) {
-		words = append(words, "--param", name+"="+escape(spec.Params[name]))
+		words = append(words, "--param", name+"="+escape(secret.Redact(name, spec.Params[name])))
 	}
 	return launcher.Quote(words...)
 }

@@ -146,11 +146,27 @@ func (m *minimiser) at(dimension, value int) float64 {
 	return score
 }
 
+// ends returns the lowest and highest values of a number that have a score, since a workload may refuse the outermost.
+func (m *minimiser) ends(dimension int) []int {
+	low, high := 0, len(m.Space[dimension].Values)-1
+	unscored := func(value int) bool {
+		return value != m.Point[dimension] && !m.isSkipped(m.Point.with(dimension, value)) && math.IsNaN(m.at(dimension, value))
+	}
+	for unscored(low) {
+		low++
+	}
+	for unscored(high) {
+		high--
+	}
+	return []int{low, high}
+}
+
 // ascend tries both ends of a number's range, and moves the point to one that is much worse, since
 // the search may have stopped on a flank. If neither differs, the number is set to its default.
 func (m *minimiser) ascend(dimension int) (isFlat bool) {
 	isFlat = true
-	for _, end := range []int{0, len(m.Space[dimension].Values) - 1} {
+	ends := m.ends(dimension)
+	for _, end := range ends {
 		score := m.at(dimension, end)
 		if isFlat = isFlat && !(math.Abs(score/m.peak-1) > flat); score > m.peak*(1+flat) {
 			for other := range m.Scores {
@@ -163,8 +179,8 @@ func (m *minimiser) ascend(dimension int) (isFlat bool) {
 		}
 	}
 	// An anomaly in the middle of the range would show at the ends.
-	if moved := m.Point.with(dimension, m.Space[dimension].Default); isFlat && !m.isSkipped(moved) {
-		m.Point = moved
+	if usual := m.Space[dimension].Default; isFlat && usual >= ends[0] && usual <= ends[1] && !m.isSkipped(m.Point.with(dimension, usual)) {
+		m.Point = m.Point.with(dimension, usual)
 	}
 	return isFlat
 }
@@ -173,10 +189,14 @@ func (m *minimiser) ascend(dimension int) (isFlat bool) {
 func (m *minimiser) bound(dimension int) {
 	d, within := m.Space[dimension], m.Within[dimension]
 	lost := func(value int) bool { return m.at(dimension, value) < m.peak/2 }
+	var ends []int
+	if d.Ordered {
+		ends = m.ends(dimension)
+	}
 	for value := range d.Values {
 		if !d.Ordered {
 			within[value] = !lost(value)
-		} else if (value == 0 || value == len(d.Values)-1) && lost(value) {
+		} else if slices.Contains(ends, value) && lost(value) {
 			inside, outside := m.Point[dimension], value
 			for max(inside-outside, outside-inside) > 1 {
 				if middle := (inside + outside) / 2; lost(middle) {
@@ -185,7 +205,11 @@ func (m *minimiser) bound(dimension int) {
 					inside = middle
 				}
 			}
-			clear(within[min(value, outside) : max(value, outside)+1])
+			if outside < inside {
+				clear(within[:outside+1])
+			} else {
+				clear(within[outside:])
+			}
 		}
 	}
 	m.Scores[dimension][m.Point[dimension]] = m.peak

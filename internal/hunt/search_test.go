@@ -146,6 +146,26 @@ func TestAnAnomalyEverywhereEndsTheSearch(t *testing.T) {
 	}
 }
 
+func TestANumberMattersThoughTheEndsOfItsRangeAreRefused(t *testing.T) {
+	for seed := range uint64(20) {
+		space, budget := plant(seed, 0).space, 300
+		s := &Search{Space: space, Threshold: 0.2, Random: rand.New(rand.NewPCG(seed, 0)), Measure: func(p Point) (float64, error) {
+			if budget--; budget < 0 {
+				return 0, ErrSpent
+			} else if p[2] < 2 || p[2] == levels-1 {
+				return 0, ErrNoScore
+			}
+			return float64(p[2] / 10), nil
+		}}
+		if err := s.Run(); err != nil || len(s.Anomalies) != 1 {
+			t.Fatalf("seed %d: %v, %d anomalies", seed, err, len(s.Anomalies))
+		}
+		if first, _ := s.Anomalies[0].Span(2); first != 10 || s.Anomalies[0].Point[2]/10 != 1 || s.Anomalies[0].Matters(3) {
+			t.Errorf("seed %d: %+v", seed, s.Anomalies[0])
+		}
+	}
+}
+
 func TestLevels(t *testing.T) {
 	number := func(kind pluginpb.ParamType, low, high float64) *pluginpb.Param {
 		return &pluginpb.Param{Name: "n", Type: kind, Min: &low, Max: &high}

@@ -16,7 +16,9 @@ import (
 	"github.com/gorun/gorun/internal/interpose"
 	"github.com/gorun/gorun/internal/job"
 	"github.com/gorun/gorun/internal/results"
+	"github.com/gorun/gorun/internal/secret"
 	"github.com/gorun/gorun/internal/stats"
+	"github.com/gorun/gorun/plugins/host"
 )
 
 const (
@@ -24,8 +26,12 @@ const (
 	keptFailures = 10
 )
 
-// errRefused is a point that the workload's plan refuses or skips, which is no failure.
-var errRefused = errors.New("the workload refuses the point")
+var (
+	// errRefused is a point that the workload's plan refuses or skips, which is no failure.
+	errRefused = errors.New("the workload refuses the point")
+	// errAtDefaults marks a failure to measure the yardstick of a collapse.
+	errAtDefaults = errors.New("at the defaults")
+)
 
 // trials scores points by running them in fresh processes.
 type trials struct {
@@ -52,10 +58,10 @@ func (t *trials) score(ctx context.Context, point Point) (score float64, err err
 		t.scored++
 		t.node.Log.Debug("trial", "ratio", math.Exp(score), "command", t.command(point))
 		return score, nil
-	case exit.Status(err) == exit.Usage:
+	case errors.Is(err, errAtDefaults) && exit.IsUsage(err):
 		return 0, err
 	case !errors.Is(err, errRefused) && len(t.Result.Failures) < keptFailures:
-		t.Result.Failures = append(t.Result.Failures, results.FailedTrial{Error: err.Error(), Command: t.command(point)})
+		t.Result.Failures = append(t.Result.Failures, results.FailedTrial{Error: secret.Redact("", err.Error()), Command: t.command(point)})
 	}
 	return 0, ErrNoScore
 }
@@ -81,7 +87,7 @@ func (t *trials) collapse(ctx context.Context, spec job.WorkloadSpec) (float64, 
 		for range repeats {
 			value, err := t.metric(ctx, usual)
 			if err != nil {
-				return 0, fmt.Errorf("at the defaults: %w", err)
+				return 0, fmt.Errorf("%w: %w", errAtDefaults, err)
 			}
 			values = append(values, value)
 		}
@@ -115,16 +121,19 @@ func (t *trials) race(ctx context.Context, specs []job.WorkloadSpec, each func(t
 	defer func() { err = cmp.Or(err, job.CloseAll(ctx, runs, &t.Result.Warnings)) }()
 	for _, spec := range specs {
 		workload, errPlan := t.node.PlanWorkload(ctx, spec)
-		if exit.Status(errPlan) == exit.Usage || (errPlan == nil && len(workload.Skipped) > 0) {
+		if exit.IsUsage(errPlan) {
 			return errRefused
-		} else if errPlan != nil {
-			return errPlan
+		} else if errPlan != nil { // the plugin may have died of this point, so the next gets a fresh one
+			return cmp.Or(errPlan, t.node.ClosePlugins(host.Workload))
+		}
+		if cases = slices.DeleteFunc(slices.Clone(workload.Cases), func(name string) bool { return workload.Skipped[name] != "" }); len(cases) == 0 {
+			return errRefused
 		}
 		run, errStart := workload.Start(ctx, io.Discard) // a failure's last lines are in its error
 		if errStart != nil {
 			return errStart
 		}
-		runs, cases = append(runs, run), workload.Cases
+		runs = append(runs, run)
 	}
 	for _, name := range cases {
 		turns, first, err := t.takeTurns(ctx, runs, name)

@@ -34,7 +34,7 @@ type runner struct {
 // interposer's failure goes in the result; the error is for what stops them all.
 func (p *Plan) Run(ctx context.Context, progress func(label string, done float64), save func() error) error {
 	r := &runner{Plan: p, progress: progress, throughput: map[cell][]float64{}, p99: map[cell][]float64{}}
-	if err := cmp.Or(r.checkPromises(ctx), save()); err != nil {
+	if err := r.checkPromises(ctx); err != nil {
 		return err
 	}
 	for round := range p.Spec.Rounds {

@@ -143,7 +143,9 @@ func (p *Plan) planJobs(ctx context.Context, names []string, interposer interpos
 			spec.Cases = cases[name]
 		}
 		workload, err := p.node.PlanWorkload(ctx, spec)
-		if err != nil {
+		if exit.IsUsage(err) && workload != nil { // the workload accepted the job, so the interposer refused it
+			return nil, fmt.Errorf("isolate always sets limits, so it needs an interposer that keeps them: %w", err)
+		} else if err != nil {
 			return nil, err
 		}
 		for _, c := range workload.Cases {

@@ -1,6 +1,7 @@
 package isolate
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -9,6 +10,7 @@ import (
 	"github.com/gorun/gorun/internal/interpose"
 	"github.com/gorun/gorun/internal/job"
 	"github.com/gorun/gorun/internal/results"
+	"github.com/gorun/gorun/internal/stats"
 	"github.com/gorun/gorun/native/cuda"
 )
 
@@ -17,6 +19,7 @@ const (
 	shareTolerance = 5
 	// A limiter needs longer to show its share than a neighbour does to show its harm.
 	shareDurations = 4
+	shareRepeats   = 3
 )
 
 // The cap is tested at a size of its own, small enough that what escapes it harms nobody.
@@ -24,7 +27,6 @@ var testedCap = map[string]int64{hardware.CUDA: 2 << 30, hardware.CPU: 256 << 20
 
 // checkPromises tests each interposer's limits with no neighbour.
 func (r *runner) checkPromises(ctx context.Context) error {
-	unlimited := map[string]float64{}
 	for _, v := range r.variants {
 		if v.interposer.Name == interpose.None {
 			continue
@@ -38,20 +40,10 @@ func (r *runner) checkPromises(ctx context.Context) error {
 		}
 		for _, kind := range []string{"launches", "graphs"} {
 			r.progress(v.interposer.Label+": the share of "+kind, 0)
-			promise := results.Promise{Interposer: v.interposer.Label, Limit: "compute", Kind: kind, Promised: float64(r.Result.Share)}
-			limited, err := r.timeProducts(ctx, v.interposer, kind)
-			if err == nil && unlimited[kind] == 0 {
-				unlimited[kind], err = r.timeProducts(ctx, interpose.Bare, kind)
-			}
+			r.Result.Promises = append(r.Result.Promises, r.checkShare(ctx, v.interposer, kind))
 			if ctx.Err() != nil {
 				return context.Cause(ctx)
-			} else if err != nil {
-				promise.Problem = err.Error()
-			} else {
-				promise.Got = 100 * unlimited[kind] / limited
 			}
-			promise.Failed = err != nil || math.Abs(promise.Got-promise.Promised) > shareTolerance
-			r.Result.Promises = append(r.Result.Promises, promise)
 		}
 	}
 	return nil
@@ -74,6 +66,24 @@ func (r *runner) checkCap(ctx context.Context, interposer interpose.Spec, kind s
 	default:
 		// A cap that allows nothing is no cap that holds.
 		promise.Got, promise.Failed = float64(report.Obtained), report.Obtained > limit || report.Obtained == 0
+	}
+	return promise
+}
+
+// checkShare repeats a miss, and then judges the median, so that one disturbed measurement breaks no promise.
+func (r *runner) checkShare(ctx context.Context, interposer interpose.Spec, kind string) results.Promise {
+	promise := results.Promise{Interposer: interposer.Label, Limit: "compute", Kind: kind, Promised: float64(r.Result.Share)}
+	var shares []float64
+	for len(shares) == 0 || (len(shares) < shareRepeats && (promise.Failed || len(shares) > 1)) {
+		limited, errLimited := r.timeProducts(ctx, interposer, kind)
+		unlimited, err := r.timeProducts(ctx, interpose.Bare, kind)
+		if err = cmp.Or(errLimited, err); err != nil {
+			promise.Failed, promise.Problem = true, err.Error()
+			break
+		}
+		shares = append(shares, 100*unlimited/limited)
+		promise.Got = stats.Median(shares)
+		promise.Failed = math.Abs(promise.Got-promise.Promised) > shareTolerance
 	}
 	return promise
 }

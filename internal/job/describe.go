@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/gorun/gorun/internal/hardware"
 	"github.com/gorun/gorun/internal/interpose"
@@ -99,4 +100,9 @@ func (n *Node) prove(ctx context.Context, spec Spec, device *hardware.Device, ex
 	intercepts, probed, err := setup.Probe(ctx, env, device.GPUs[0].Memory, n.Scratch)
 	described.Intercepts = &intercepts
 	return described, append(warnings, probed...), err
+}
+
+// NewProvenance begins a result now.
+func NewProvenance() results.Provenance {
+	return results.Provenance{Schema: results.Schema, Gorun: version.String(), Started: time.Now().UTC().Truncate(time.Second), Warnings: []string{}}
 }

@@ -4,13 +4,11 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/gorun/gorun/internal/exit"
 	"github.com/gorun/gorun/internal/hardware"
 	"github.com/gorun/gorun/internal/probe"
 	"github.com/gorun/gorun/internal/results"
-	"github.com/gorun/gorun/internal/version"
 	"github.com/gorun/gorun/launcher"
 	"github.com/gorun/gorun/native/cuda"
 )
@@ -47,9 +45,4 @@ func (n *Node) ProbeCap(ctx context.Context, spec Spec, device *hardware.Device,
 	}
 	defer func() { err = errors.Join(err, setup.Release(ctx)) }()
 	return probe.Ask(ctx, probe.Exceed(kind, spec.Limits.MemoryBytes), launcher.MergeEnv(env, setup.Env), n.Scratch)
-}
-
-// NewProvenance begins a result now.
-func NewProvenance() results.Provenance {
-	return results.Provenance{Schema: results.Schema, Gorun: version.String(), Started: time.Now().UTC().Truncate(time.Second), Warnings: []string{}}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/gorun/gorun/internal/results"
 	"github.com/gorun/gorun/internal/units"
+	"github.com/gorun/gorun/rendezvous"
 )
 
 // collectivesWorkload has cases named OPERATION/BYTES, each followed by OPERATION/BYTES/in-place if there is one.
@@ -49,6 +50,14 @@ func writeCollectives(out *strings.Builder, r *results.Result) {
 			out.WriteString(collectiveColumns(r.Cases[i+1]))
 		}
 		out.WriteString("\n")
+	}
+	for _, c := range r.Cases {
+		if isSized := strings.Contains(c.Name, "/"); isSized && len(c.Stragglers) > 0 {
+			fmt.Fprintf(out, "# stragglers in %s: %s\n", plain(c.Name), rendezvous.NameRanks(c.Stragglers))
+		}
+		if c.Trace != "" {
+			fmt.Fprintf(out, "# trace of %s: %s\n", plain(c.Name), plain(c.Trace))
+		}
 	}
 }
 

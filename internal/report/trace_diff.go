@@ -19,6 +19,7 @@ func TraceDiff(w io.Writer, format string, d *trace.Diff) error {
 	if d.A.Device == "cpu" || d.B.Device == "cpu" {
 		head.Notes = []string{CPUNotice}
 	}
+	head.Notes = append(head.Notes, "One pair of traces has no interval, so a difference may be noise; `gorun sweep` says whether it is real.")
 	per := " per " + d.Per
 	places := tableSection("Time"+per, "on", "place", "A", "B", "change")
 	places.addRow("", "elapsed", trace.FormatTime(d.A.TimeUS), trace.FormatTime(d.B.TimeUS), signedTime(d.DeltaUS))

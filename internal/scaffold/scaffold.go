@@ -47,6 +47,8 @@ func (p Project) Executable() string { return p.Kind.FileName(p.Name) }
 func (p Project) Write(dir string) error {
 	if !regexp.MustCompile(safeName).MatchString(p.Name) {
 		return exit.Usagef("%.80q cannot name a plugin; give a letter, and then up to 63 letters, digits, - or _", p.Name)
+	} else if short, isDoubled := strings.CutPrefix(p.Name, p.Kind.FileName("")); isDoubled {
+		return exit.Usagef("the executable gets its prefix by itself; name the plugin %q", short)
 	}
 	files, err := p.files()
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/gorun/gorun/internal/exit"
 	"github.com/gorun/gorun/internal/job"
 	"github.com/gorun/gorun/launcher"
 	"github.com/gorun/gorun/rendezvous"
@@ -65,6 +66,19 @@ func exchange[T any](ctx context.Context, n *Nodes, own T) []T {
 		return []T{own}
 	}
 	return all
+}
+
+// compare refuses nodes whose lines differ, and names the first that does.
+func (n *Nodes) compare(ctx context.Context, what string, lines ...string) error {
+	all := exchange(ctx, n, append(lines, "nothing more"))
+	for node, theirs := range all {
+		for i := range min(len(theirs), len(all[0])) {
+			if theirs[i] != all[0][i] {
+				return exit.Usagef("the nodes disagree on the sweep's %s: node 0 has %s, and node %d has %s; give them the same plugins and --device", what, all[0][i], node, theirs[i])
+			}
+		}
+	}
+	return n.err
 }
 
 // resized returns the placement of a job with so many ranks on this node.

@@ -9,12 +9,12 @@ package sweep
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/gorun/gorun/internal/exit"
 	"github.com/gorun/gorun/internal/interpose"
+	"github.com/gorun/gorun/internal/secret"
 )
 
 // Option is one setting, as text.
@@ -93,24 +93,6 @@ func one[T any](o Options, name string, parse func(string) (T, error), target *T
 
 func asText(text string) (string, error) { return text, nil }
 
-const redacted = "<redacted>"
-
-const secretName = `(?i:(?:token|secret|passw(?:or)?d|credentials?|auth|api[_-]?key|[_.-]key)(?:[_-][\w.-]*)?)`
-
-var (
-	secretKey = regexp.MustCompile(secretName + `$`)
-	// NAME=VALUE, --name VALUE inside a command, and the password of a URL.
-	secretInText = regexp.MustCompile(`(` + secretName + `=|--[\w-]*` + secretName + `\s+)(?:"[^"]*"|'[^']*'|[^\s:]+)|(://[^/\s:@]*:)[^/\s@]+(@)`)
-)
-
-// redact hides the value if the name it goes by, or a name inside it, suggests a secret.
-func redact(name, value string) string {
-	if secretKey.MatchString(name) {
-		return redacted
-	}
-	return secretInText.ReplaceAllString(value, "${1}${2}"+redacted+"${3}")
-}
-
 // Saved returns the options as a manifest records them: without secrets, and without those that do
 // not change what is measured.
 func (o Options) Saved() map[string][]string {
@@ -124,7 +106,7 @@ func (o Options) Saved() map[string][]string {
 			if name == "program" && i > 0 && strings.HasPrefix(option.Values[i-1], "-") && !strings.Contains(option.Values[i-1], "=") {
 				key = option.Values[i-1]
 			}
-			saved[name] = append(saved[name], redact(key, value))
+			saved[name] = append(saved[name], secret.Redact(key, value))
 		}
 	}
 	return saved
@@ -134,7 +116,7 @@ func (o Options) Saved() map[string][]string {
 func Restore(saved map[string][]string, origin string) (Options, error) {
 	options := Options{}
 	for name, values := range saved {
-		if slices.ContainsFunc(values, func(value string) bool { return strings.Contains(value, redacted) }) {
+		if slices.ContainsFunc(values, func(value string) bool { return strings.Contains(value, secret.Redacted) }) {
 			return nil, exit.Usagef("%s was not saved, since it may be a secret; repeat the whole command with --resume", name)
 		}
 		options[name] = Option{values, fmt.Sprintf("%s: %s", origin, name)}

@@ -17,6 +17,7 @@ import (
 	"github.com/gorun/gorun/internal/interpose"
 	"github.com/gorun/gorun/internal/job"
 	"github.com/gorun/gorun/internal/results"
+	"github.com/gorun/gorun/internal/secret"
 	"github.com/gorun/gorun/internal/version"
 	"github.com/gorun/gorun/launcher"
 	"github.com/gorun/gorun/plugins/host"
@@ -63,6 +64,9 @@ func NewPlan(ctx context.Context, node *job.Node, nodes *Nodes, spec *Spec, prog
 	if err != nil {
 		return nil, err
 	}
+	if err := nodes.compare(ctx, "workloads and their parameters", nameSubjects(subjects)...); err != nil { // they decide how often the nodes meet
+		return nil, err
+	}
 	planned := map[string]bool{}
 	for _, subject := range subjects {
 		for _, env := range spec.Options.combinations(EnvPrefix, spec.Options.keysUnder(EnvPrefix)) {
@@ -83,7 +87,23 @@ func NewPlan(ctx context.Context, node *job.Node, nodes *Nodes, spec *Spec, prog
 	if count := nodes.placement.World.Nodes; count > 1 {
 		p.Manifest.Nodes = count
 	}
-	return p, cmp.Or(nodes.err, node.ClosePlugins(host.Workload))
+	if err := nodes.compare(ctx, "plan", p.outline()...); err != nil {
+		return nil, err
+	}
+	return p, node.ClosePlugins(host.Workload)
+}
+
+// outline says what each cell measures, leaving out what may differ by node.
+func (p *Plan) outline() (lines []string) {
+	for i, cell := range p.Manifest.Cells {
+		v := p.cells[i][0]
+		line := fmt.Sprintf("%s on the %s device", cell.Workload, v.device.Kind)
+		if v.workload != nil {
+			line += fmt.Sprintf(", with %v, cases %v, skipping %v, for %+v", cell.Params, v.workload.Cases, slices.Sorted(maps.Keys(v.workload.Skipped)), v.goal)
+		}
+		lines = append(lines, line)
+	}
+	return lines
 }
 
 // subjects returns each workload with each choice of its parameters; or, for a program, one empty spec.
@@ -99,7 +119,7 @@ func (p *Plan) subjects(ctx context.Context) (subjects []job.WorkloadSpec, err e
 	var knownParams, knownCases []string
 	for _, name := range p.Spec.Workloads {
 		plugin, err := p.node.Plugin(ctx, host.Workload, name)
-		if exit.Status(err) == exit.Usage {
+		if exit.IsUsage(err) {
 			return nil, fmt.Errorf("%w (a program goes after --)", err)
 		} else if err != nil {
 			return nil, err
@@ -127,6 +147,13 @@ func (p *Plan) subjects(ctx context.Context) (subjects []job.WorkloadSpec, err e
 		}
 	}
 	return subjects, nil
+}
+
+func nameSubjects(subjects []job.WorkloadSpec) (lines []string) {
+	for _, subject := range subjects {
+		lines = append(lines, fmt.Sprint(subject.Workload, " ", slices.Sorted(maps.Keys(subject.Params)), subject.Cases))
+	}
+	return lines
 }
 
 // cellsOf crosses a subject with the rank counts and the limits.
@@ -157,7 +184,7 @@ func (p *Plan) addCell(ctx context.Context, spec job.WorkloadSpec) error {
 	}
 	for _, key := range p.Spec.Options.keysUnder(EnvPrefix) {
 		value, _ := launcher.LookupEnv(spec.Env, key)
-		if cell.Env[key] = redact(key, value); cell.Env[key] != value { // cells must still differ
+		if cell.Env[key] = secret.Redact(key, value); cell.Env[key] != value { // cells must still differ
 			cell.Env[key] += fmt.Sprintf("#%d", 1+slices.Index(p.Spec.Options[EnvPrefix+key].Values, value))
 		}
 	}
@@ -169,7 +196,7 @@ func (p *Plan) addCell(ctx context.Context, spec job.WorkloadSpec) error {
 		}
 		v, err := p.planVariant(ctx, own)
 		// A mistake of the user's stops the sweep now. A variant that is broken is a result.
-		if err != nil && (ctx.Err() != nil || exit.Status(err) == exit.Usage || v.device == nil) {
+		if err != nil && (ctx.Err() != nil || exit.IsUsage(err) || v.device == nil) {
 			return err
 		}
 		v.broken = err

@@ -12,6 +12,7 @@ import (
 	"github.com/gorun/gorun/internal/archive"
 	"github.com/gorun/gorun/internal/job"
 	"github.com/gorun/gorun/internal/results"
+	"github.com/gorun/gorun/internal/secret"
 )
 
 // giveUpAfter is how many failures in a row end a variant's trials in a cell, since each may take a time-out.
@@ -32,7 +33,7 @@ type trial struct {
 // fail records the first error.
 func (t *trial) fail(err error) {
 	if err != nil && t.Error == "" {
-		t.Error, t.Values = redact("", err.Error()), nil
+		t.Error, t.Values = secret.Redact("", err.Error()), nil
 	}
 }
 

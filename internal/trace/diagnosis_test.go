@@ -88,7 +88,7 @@ func TestATraceThatReachedItsCap(t *testing.T) {
 		sim := newSimulated(0)
 		s := summarise(t, sim.run(3, func() { sim.launch(500, 2) }).capped(c.events))
 		r := s.Ranks[0]
-		if s.Diagnosis.Kind != LaunchBound || r.Steps != c.steps || r.Launches.HostPct < 90 || !strings.Contains(s.Warnings[0], c.warning) {
+		if s.Diagnosis.Kind != LaunchBound || r.Steps != c.steps || r.Launches.HostPct < 90 || !strings.Contains(s.Warnings[len(s.Warnings)-1], c.warning) {
 			t.Errorf("%d events: %+v, %q", c.events, r, s.Warnings)
 		}
 	}

@@ -83,15 +83,42 @@ func casesBelow(dir string, depth int) (cases []string) {
 	return cases
 }
 
+// deepestCase is how many directories down a case's traces may be.
+const deepestCase = 3
+
 func noTracesIn(dir string) error {
-	const deepest, most = 3, 12
-	cases := casesBelow(dir, deepest)
+	const most = 12
+	cases := casesBelow(dir, deepestCase)
 	if len(cases) == 0 {
 		return exit.Usagef("%s holds no trace: no file in it ends in .json or .json.gz", dir)
 	} else if len(cases) > most {
 		cases = append(cases[:most], fmt.Sprintf("and %d more", len(cases)-most))
 	}
 	return exit.Usagef("%s holds traces only in its subdirectories; give one of them: %s", dir, strings.Join(cases, ", "))
+}
+
+// IsRankFile reports whether a file's name says that it holds a rank's trace.
+func IsRankFile(path string) bool {
+	_, isRank := rankInName(path)
+	return isRank
+}
+
+// warnOfAbsent names the job's ranks that have no file, since the one that the rest wait for may be among them.
+func (j *job) warnOfAbsent() {
+	const mostNamed = 1 << 16
+	size, present := 0, map[int]bool{}
+	for _, r := range j.ranks {
+		size, present[r.Rank] = max(size, r.worldSize), true
+	}
+	var absent []int
+	for rank := range min(size, mostNamed) {
+		if !present[rank] {
+			absent = append(absent, rank)
+		}
+	}
+	if len(absent) > 0 {
+		j.warnings = append(j.warnings, fmt.Sprintf("the job had %d ranks, and there is no trace of %s: waiting for an absent rank looks like communication", size, rendezvous.NameRanks(absent)))
+	}
 }
 
 func naming(path string, err error) error {
@@ -171,9 +198,12 @@ func load(paths []string, options Options) (*job, error) {
 			j.ranks = append(j.ranks, ranks[i])
 		}
 	}
-	if len(j.ranks) == 0 {
+	if len(j.ranks) == 0 && len(casesBelow(paths[0], deepestCase)) > 0 {
+		return nil, noTracesIn(paths[0])
+	} else if len(j.ranks) == 0 {
 		return nil, errs[0]
 	}
+	j.warnOfAbsent()
 	return j, j.choose(options.Ranks)
 }
 

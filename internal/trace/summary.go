@@ -40,8 +40,10 @@ func Summarise(paths []string, options Options) (*Summary, error) {
 		s.Ranks, s.WorldSize = append(s.Ranks, r), max(s.WorldSize, r.worldSize)
 		all.merge(r.totals)
 	}
-	if len(s.Ranks) == 0 {
-		return nil, exit.Usagef("%s %s; record it on a GPU with CUPTI (in PyTorch, with ProfilerActivity.CUDA)", j.ranks[0].File, hostOnly)
+	if first := j.ranks[0]; len(s.Ranks) == 0 && first.DroppedEvents > 0 {
+		return nil, exit.Usagef("%s %s, having dropped %d; raise --trace-events", first.File, hostOnly, first.DroppedEvents)
+	} else if len(s.Ranks) == 0 {
+		return nil, exit.Usagef("%s %s; if the work launches kernels, record it on a GPU with CUPTI (in PyTorch, with ProfilerActivity.CUDA)", j.ranks[0].File, hostOnly)
 	}
 	s.TopKernels, s.Lateness = all.topKernels(options.Top), findStragglers(s.Ranks)
 	for _, late := range s.Lateness {

@@ -83,7 +83,8 @@ func call[Request, Response any](ctx context.Context, c *Client,
 			err = fmt.Errorf("%s: %w", c.Plugin, err)
 		}
 	case err == nil:
-	case ctx.Err() != nil:
+	case ctx.Err() != nil || isDue(ctx):
+		<-ctx.Done()
 		err = context.Cause(ctx)
 	case status.Code(err) == codes.InvalidArgument:
 		err = exit.Usagef("%s: %s", c.Plugin, Message(err))
@@ -95,4 +96,10 @@ func call[Request, Response any](ctx context.Context, c *Client,
 		err = c.Cause(err)
 	}
 	return response, err
+}
+
+// isDue reports a deadline that has passed, which gRPC may notice a moment before the context does.
+func isDue(ctx context.Context) bool {
+	deadline, has := ctx.Deadline()
+	return has && !time.Now().Before(deadline)
 }

@@ -173,6 +173,9 @@ func (g *Group) Cause(err error) error {
 		}
 	case <-time.After(delay):
 	}
+	if status.Code(err) == codes.Unavailable {
+		return fmt.Errorf("%s: it exited, or closed its connection, in the middle of a call (%s)", g.Plugin, Message(err))
+	}
 	return fmt.Errorf("%s: %s", g.Plugin, Message(err))
 }
 

@@ -11,10 +11,11 @@ import (
 func TestImportsRunOneWay(t *testing.T) {
 	t.Parallel()
 	forbidden := map[string]string{ // importers, and what they may not import
-		`^launcher`:   `^(internal|plugins|workloads|native)`,
-		`^rendezvous`: `^(internal|plugins|workloads|native|launcher|os/exec)`,
-		`^workloads`:  `^(internal|launcher|plugins/host)`,
-		`^native`:     `^(internal|plugins|workloads|launcher)`,
+		`^launcher`:                     `^(internal|plugins|workloads|native)`,
+		`^rendezvous`:                   `^(internal|plugins|workloads|native|launcher|os/exec)`,
+		`^workloads`:                    `^(internal|launcher|plugins/host)`,
+		`^plugins(/device|/pluginpb)?$`: `^(internal|launcher|workloads|plugins/host)`,
+		`^native`:                       `^(internal|plugins|workloads|launcher)`,
 	}
 	only := map[string]string{"go-nvml": "internal/telemetry", "urfave/cli": "internal/cli"}
 	listing := succeed(t, nil, "go", "list", "-C", kit.Path(""), "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...").Stdout

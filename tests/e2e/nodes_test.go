@@ -215,6 +215,20 @@ func TestASweepRunsAcrossNodes(t *testing.T) {
 	expectAll(t, outputs, 2, "the sweep's rounds")
 }
 
+func TestASweepResumesWithNoSharedDirectory(t *testing.T) {
+	t.Parallel()
+	first, second := t.TempDir(), t.TempDir()
+	for _, rest := range [][]string{{"--rounds", "2"}, {"--rounds", "3", "--resume"}} {
+		node := func(index int, out string) []string {
+			return asNode(index, 1, slices.Concat(rest, []string{"--out", out, "--", "true"})...)
+		}
+		expectAll(t, runNodes(t, append([]string{"sweep", "--device", "cpu"}, static(t)...), node(0, first), node(1, second)), 0, "")
+	}
+	if saved, err := archive.Load(first); err != nil || len(saved.Trials) != 6 {
+		t.Errorf("%v: %+v", err, saved)
+	}
+}
+
 func TestCollectivesAndTracesCrossNodes(t *testing.T) {
 	t.Parallel()
 	dir := filepath.Join(t.TempDir(), "trace")

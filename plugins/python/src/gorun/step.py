@@ -23,6 +23,7 @@ class Step:
         self.case = case
         self._count, self._synchronize, self._peak_memory = count, synchronize, peak_memory
         self._start = self._mark = 0
+        self._marks_phases = False
         self._step_ns: list[int] = []
         self._phase_ns: dict[str, list[int]] = {}
         self._peak_bytes: dict[str, int] = {}
@@ -57,7 +58,11 @@ class Step:
         if delay_ns:
             time.sleep(delay_ns / 1e9)
             self.end_phase(COMPUTE)
+        begun = self._mark
         do(self)
+        self._marks_phases |= self._mark != begun
+        if not self._marks_phases:
+            self._phases.clear()  # the planted wait alone is not the workload's computing
         self._synchronize()
         self._step_ns.append(time.perf_counter_ns() - self._start)
 
