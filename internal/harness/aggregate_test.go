@@ -17,7 +17,7 @@ const ms = 1_000_000
 // rankOf has steps of 10 ms, of which so many are spent computing and the rest in a collective.
 func rankOf(rank int, computeMS int64) contribution {
 	part := contribution{Rank: results.Rank{Rank: rank, GPU: string(rune('a' + rank/2))}, Work: &results.Efficiency{FLOPs: 1e9, Precision: "fp32"}}
-	part.Record.add(&pluginpb.RunResponse{
+	_ = part.Record.add(&pluginpb.RunResponse{
 		StepNs: []int64{10 * ms, 10 * ms},
 		Phases: []*pluginpb.Phase{
 			{Name: plugins.Compute, StepNs: []int64{computeMS * ms, computeMS * ms}, PeakBytes: new(int64(100 * rank))},
