@@ -62,7 +62,7 @@ class Step:
         do(self)
         self._marks_phases |= self._mark != begun
         if not self._marks_phases:
-            self._phases.clear()  # the planted wait alone is not the workload's computing
+            self._phase_ns.clear()  # the planted wait alone is not the workload's computing
         self._synchronize()
         self._step_ns.append(time.perf_counter_ns() - self._start)
 
