@@ -123,7 +123,7 @@ class PyTorchTest(unittest.TestCase):
         from gorun import pytorch
 
         def first_event(**request):
-            rank = mock.Mock(rank=3, world_size=4, scratch_dir=Path(directory), profiler=None)
+            rank = mock.Mock(rank=3, world_size=4, local_size=1, scratch_dir=Path(directory), profiler=None)
             pytorch.instrument(rank)
             trace = gorun.Trace(Path(directory, "trace.json"), steps=2, **request)
             warnings = rank.profiler.trace(trace, lambda: torch.ones(2) + 1)
