@@ -24,8 +24,6 @@ const (
 	manifestFile = "sweep.json"
 	// maxFile is far more than a trial of 4096 ranks takes.
 	maxFile = 256 << 20
-	// MaxPairings is the largest matrix of an isolation test.
-	MaxPairings = 100_000
 )
 
 // Sweep is what a directory holds.
@@ -156,28 +154,6 @@ func Load(path string) (*Sweep, error) {
 		}
 	}
 	return s, nil
-}
-
-// LoadIsolation reads the file that `gorun isolate --out` wrote. It returns neither a result nor an
-// error for a path that could only be a sweep's.
-func LoadIsolation(path string) (*results.Isolation, error) {
-	if info, err := os.Stat(path); err != nil || info.IsDir() || filepath.Base(path) == manifestFile {
-		return nil, nil
-	}
-	var isolation results.Isolation
-	if err := load(path, &isolation); err != nil {
-		return nil, exit.Usagef("%s: %w", path, err)
-	} else if len(isolation.Victims) == 0 {
-		return nil, exit.Usagef("%s is not what `gorun isolate --out` writes; for a sweep, name its directory", path)
-	} else if cells := float64(len(isolation.Variants)) * float64(len(isolation.Victims)) * float64(1+len(isolation.Neighbours)); cells > MaxPairings {
-		return nil, exit.Usagef("%s has %.0f pairings, over the limit of %d", path, cells, MaxPairings)
-	}
-	for _, promise := range isolation.Promises {
-		if promise.Limit != "memory" && promise.Limit != "compute" {
-			return nil, fmt.Errorf("%s: %w", path, exit.Unknown("limit", promise.Limit, []string{"memory", "compute"}))
-		}
-	}
-	return &isolation, nil
 }
 
 func (s *Sweep) check(t results.Trial, name string) error {

@@ -31,7 +31,7 @@ func (in *invocation) readingCommands() []*cli.Command {
 
 func (in *invocation) reportCommand() *cli.Command {
 	return &cli.Command{
-		Name: "report", Usage: "show a saved sweep or isolation test", UsageText: "gorun report DIR|FILE [flags]", Action: in.reportSweep,
+		Name: "report", Usage: "show a saved sweep, isolation test or hunt", UsageText: "gorun report DIR|FILE [flags]", Action: in.reportSweep,
 		Flags: append(formatFlags("text, markdown, csv, json, benchstat or html"), budgetFlag()),
 	}
 }
@@ -177,22 +177,27 @@ func loadSweeps(c *cli.Context, names ...string) (sweeps []*archive.Sweep, budge
 	return sweeps, budget, nil
 }
 
-func (in *invocation) reportIsolation(c *cli.Context, isolation *results.Isolation) error {
+func reportFile[T any](in *invocation, c *cli.Context, result T, render func(io.Writer, string, T) error) error {
 	format, err := chooseFormat(c, "text", "json", "html")
 	if err != nil {
 		return err
 	} else if c.IsSet("max-overhead") {
 		return exit.Usagef("--max-overhead applies to sweeps; leave it out")
 	}
-	return in.publish(c, renderer(format, isolation, report.Isolation))
+	return in.publish(c, renderer(format, result, render))
 }
 
 func (in *invocation) reportSweep(c *cli.Context) error {
 	if paths := wordsOf(c); len(paths) == 1 {
-		if isolation, err := archive.LoadIsolation(paths[0]); err != nil {
+		saved, err := archive.LoadFile(paths[0])
+		if err != nil {
 			return err
-		} else if isolation != nil {
-			return in.reportIsolation(c, isolation)
+		}
+		switch saved := saved.(type) {
+		case *results.Isolation:
+			return reportFile(in, c, saved, report.Isolation)
+		case *results.Hunt:
+			return reportFile(in, c, saved, report.Hunt)
 		}
 	}
 	format, err := chooseFormat(c, append([]string{"json"}, report.SweepFormats...)...)

@@ -167,7 +167,7 @@ func (in *invocation) sweep(c *cli.Context) error {
 		return in.showPlan(c, spec, program)
 	}
 	for name, values := range spec.Options.Saved() {
-		launch.Terms["the sweep's "+name] = fmt.Sprint(values)
+		launch.Terms["the sweep's "+name] = strings.Join(values, ",")
 	}
 	return node.Attempt(c.Context, launch, job.Spec{Ranks: 1, Grace: job.TrialGrace}, func(ctx context.Context, placement job.Placement) error {
 		nodes, err := sweep.JoinNodes(ctx, spec, placement)
