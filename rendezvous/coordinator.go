@@ -26,6 +26,7 @@ type coordinator struct {
 	host    *Application // nil until the hosting node has applied
 	early   []*member    // those that applied before it
 	members []*member
+	guests  int // connected nodes other than the host, the refused among them
 	runID   string
 
 	attempt, restarts int
@@ -50,6 +51,10 @@ type member struct {
 // attend serves one node until its link ends.
 func (c *coordinator) attend(l *link, reader *bufio.Reader, application Application) error {
 	m := &member{Application: application, link: l, place: -1}
+	if !m.Hosting {
+		c.locked(func() { c.guests++ })
+		defer c.locked(func() { c.guests-- })
+	}
 	c.locked(func() { c.admit(m) })
 	err := l.run(reader, func(n notice) {
 		if n.Ready != nil || n.Ending != nil || m.Hosting { // the host's beats are our clock
@@ -244,7 +249,7 @@ func (c *coordinator) conclude(verdict Ending) {
 func (c *coordinator) linger() {
 	for deadline := time.Now().Add(lingerTime); time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
 		c.mu.Lock()
-		staying := c.verdict != nil && slices.ContainsFunc(c.members, func(m *member) bool { return !m.Hosting })
+		staying := c.verdict != nil && c.guests > 0
 		c.mu.Unlock()
 		if !staying {
 			return

@@ -225,3 +225,29 @@ func TestClockOffset(t *testing.T) {
 		t.Errorf("%v, %v", offset, err)
 	}
 }
+
+func TestTheServerStaysForARefusedNodeToHearWhy(t *testing.T) {
+	server := listen(t)
+	var nodes []*Node
+	for rank, client := range join(t, server, "", 2) {
+		node, err := client.Join(Application{
+			Terms: Terms{MinNodes: 2, MaxNodes: 2, MaxRestarts: rank}, NodeRank: rank, Hosting: rank == 0, JoinTimeout: time.Minute,
+		}, func(string) {})
+		if err != nil {
+			t.Fatal(err)
+		}
+		nodes = append(nodes, node)
+	}
+	if _, err := nodes[0].Next(t.Context(), 1, nil); err == nil || !strings.Contains(err.Error(), "--max-restarts") {
+		t.Fatal(err)
+	}
+	closed := make(chan error)
+	go func() { closed <- server.Close() }()
+	select {
+	case <-closed:
+		t.Fatal("the server left while the refused node was still connected")
+	case <-time.After(100 * time.Millisecond):
+	}
+	nodes[1].Close()
+	<-closed
+}
