@@ -21,6 +21,7 @@ import (
 	"github.com/gorun/gorun/internal/results"
 	"github.com/gorun/gorun/internal/sweep"
 	"github.com/gorun/gorun/internal/units"
+	"github.com/gorun/gorun/launcher"
 )
 
 const (
@@ -167,7 +168,7 @@ func (in *invocation) sweep(c *cli.Context) error {
 		return in.showPlan(c, spec, program)
 	}
 	for name, values := range spec.Options.Saved() {
-		launch.Terms["the sweep's "+name] = strings.Join(values, ",")
+		launch.Terms["the sweep's "+name] = launcher.Quote(values...)
 	}
 	return node.Attempt(c.Context, launch, job.Spec{Ranks: 1, Grace: job.TrialGrace}, func(ctx context.Context, placement job.Placement) error {
 		nodes, err := sweep.JoinNodes(ctx, spec, placement)
