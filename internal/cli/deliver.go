@@ -3,12 +3,15 @@ package cli
 import (
 	"bytes"
 	"io"
+	"os"
 	"path/filepath"
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/gorun/gorun/internal/archive"
 	"github.com/gorun/gorun/internal/atomicfile"
 	"github.com/gorun/gorun/internal/exit"
+	"github.com/gorun/gorun/internal/trace"
 )
 
 // checkOut finds out before the work whether --out can be written.
@@ -45,4 +48,49 @@ func show[T any](in *invocation, c *cli.Context, result T, warnings []string, re
 		in.log.Warn(warning)
 	}
 	return in.printJSON(result)
+}
+
+// renderer writes a value as JSON, or has render write it in another format.
+func renderer[T any](format string, value T, render func(io.Writer, string, T) error) func(io.Writer) error {
+	return func(w io.Writer) error {
+		if format == "json" {
+			return writeJSON(w, value)
+		}
+		return render(w, format, value)
+	}
+}
+
+// publish sends a whole report, or nothing, to --out or standard output.
+func (in *invocation) publish(c *cli.Context, render func(io.Writer) error) error {
+	var rendered bytes.Buffer
+	if input := inputAt(c.String("out"), wordsOf(c)); input != "" {
+		return exit.Usagef("--out would overwrite %s, which is being read; name another file", input)
+	} else if err := render(&rendered); err != nil {
+		return err
+	} else if !c.IsSet("out") {
+		_, err = rendered.WriteTo(in.stdout)
+		return err
+	} else if err := atomicfile.Check(c.String("out")); err != nil {
+		return err
+	}
+	return atomicfile.Write(c.String("out"), rendered.Bytes())
+}
+
+// inputAt returns the input that a path would replace: one of the files, or a rank's trace or a sweep's manifest in one of the directories.
+func inputAt(path string, inputs []string) string {
+	target, err := os.Stat(path)
+	if err != nil {
+		return ""
+	}
+	for _, input := range inputs {
+		if inside := filepath.Join(input, filepath.Base(path)); trace.IsRankFile(inside) || archive.IsManifest(inside) {
+			if info, err := os.Stat(inside); err == nil && os.SameFile(info, target) {
+				return inside
+			}
+		}
+		if info, err := os.Stat(input); err == nil && os.SameFile(info, target) {
+			return input
+		}
+	}
+	return ""
 }

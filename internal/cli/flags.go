@@ -138,3 +138,19 @@ func firstSet(c *cli.Context, names ...string) string {
 	}
 	return ""
 }
+
+func wordsOf(c *cli.Context) []string {
+	return slices.DeleteFunc(c.Args().Slice(), func(word string) bool { return word == "--" })
+}
+
+// readEach parses the items of a flag that takes a list.
+func readEach[T any](c *cli.Context, name string, parse func(string) (T, error)) (values []T, err error) {
+	for _, item := range readList(c.StringSlice(name)) {
+		value, err := parse(item)
+		if err != nil {
+			return nil, exit.Usagef("--%s: %w", name, err)
+		}
+		values = append(values, value)
+	}
+	return values, nil
+}

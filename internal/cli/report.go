@@ -1,11 +1,9 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"io"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -14,12 +12,10 @@ import (
 
 	"github.com/gorun/gorun/internal/analysis"
 	"github.com/gorun/gorun/internal/archive"
-	"github.com/gorun/gorun/internal/atomicfile"
 	"github.com/gorun/gorun/internal/exit"
 	"github.com/gorun/gorun/internal/report"
 	"github.com/gorun/gorun/internal/results"
 	"github.com/gorun/gorun/internal/sweep"
-	"github.com/gorun/gorun/internal/trace"
 )
 
 var formatByExtension = map[string]string{".md": "markdown", ".csv": "csv", ".json": "json", ".html": "html"}
@@ -66,67 +62,6 @@ func chooseFormat(c *cli.Context, known ...string) (string, error) {
 		return "", exit.Unknown("format", format, known)
 	}
 	return format, nil
-}
-
-// renderer writes a value as JSON, or has render write it in another format.
-func renderer[T any](format string, value T, render func(io.Writer, string, T) error) func(io.Writer) error {
-	return func(w io.Writer) error {
-		if format == "json" {
-			return writeJSON(w, value)
-		}
-		return render(w, format, value)
-	}
-}
-
-// publish sends a whole report, or nothing, to --out or standard output.
-func (in *invocation) publish(c *cli.Context, render func(io.Writer) error) error {
-	var rendered bytes.Buffer
-	if input := inputAt(c.String("out"), wordsOf(c)); input != "" {
-		return exit.Usagef("--out would overwrite %s, which is being read; name another file", input)
-	} else if err := render(&rendered); err != nil {
-		return err
-	} else if !c.IsSet("out") {
-		_, err = rendered.WriteTo(in.stdout)
-		return err
-	} else if err := atomicfile.Check(c.String("out")); err != nil {
-		return err
-	}
-	return atomicfile.Write(c.String("out"), rendered.Bytes())
-}
-
-// inputAt returns the input that a path would replace: one of the files, or a rank's trace or a sweep's manifest in one of the directories.
-func inputAt(path string, inputs []string) string {
-	target, err := os.Stat(path)
-	if err != nil {
-		return ""
-	}
-	for _, input := range inputs {
-		if inside := filepath.Join(input, filepath.Base(path)); trace.IsRankFile(inside) || archive.IsManifest(inside) {
-			if info, err := os.Stat(inside); err == nil && os.SameFile(info, target) {
-				return inside
-			}
-		}
-		if info, err := os.Stat(input); err == nil && os.SameFile(info, target) {
-			return input
-		}
-	}
-	return ""
-}
-
-func wordsOf(c *cli.Context) []string {
-	return slices.DeleteFunc(c.Args().Slice(), func(word string) bool { return word == "--" })
-}
-
-// readEach parses the items of a flag that takes a list.
-func readEach[T any](c *cli.Context, name string, parse func(string) (T, error)) (values []T, err error) {
-	for _, item := range readList(c.StringSlice(name)) {
-		value, err := parse(item)
-		if err != nil {
-			return nil, exit.Usagef("--%s: %w", name, err)
-		}
-		values = append(values, value)
-	}
-	return values, nil
 }
 
 // untilInterrupted gives up on work that only reads when a signal comes, even if it is blocked on a pipe.

@@ -129,13 +129,16 @@ func (m *Measurement) run(ctx context.Context, steps int, keep bool) (slowest ti
 		if err != nil {
 			return err
 		}
-		if err = host.CheckRun(response, steps); err == nil && keep {
-			err = m.records[d.index].add(response)
+		if err := host.CheckRun(response, steps); err != nil {
+			return err
 		}
 		for _, ns := range response.GetStepNs() {
 			batchNS[d.index] += ns
 		}
-		return err
+		if keep {
+			return m.records[d.index].add(response)
+		}
+		return nil
 	})
 	if err != nil {
 		return 0, err

@@ -189,32 +189,36 @@ func (m *minimiser) ascend(dimension int) (isFlat bool) {
 func (m *minimiser) bound(dimension int) {
 	d, within := m.Space[dimension], m.Within[dimension]
 	lost := func(value int) bool { return m.at(dimension, value) < m.peak/2 }
-	var ends []int
 	if d.Ordered {
-		ends = m.ends(dimension)
-	}
-	for value := range d.Values {
-		if !d.Ordered {
+		for _, end := range m.ends(dimension) {
+			if lost(end) {
+				clearBeyond(within, m.Point[dimension], end, lost)
+			}
+		}
+	} else {
+		for value := range d.Values {
 			within[value] = !lost(value)
-		} else if slices.Contains(ends, value) && lost(value) {
-			inside, outside := m.Point[dimension], value
-			for max(inside-outside, outside-inside) > 1 {
-				if middle := (inside + outside) / 2; lost(middle) {
-					outside = middle
-				} else {
-					inside = middle
-				}
-			}
-			if outside < inside {
-				clear(within[:outside+1])
-			} else {
-				clear(within[outside:])
-			}
 		}
 	}
 	m.Scores[dimension][m.Point[dimension]] = m.peak
 	if atDefault := m.at(dimension, d.Default); !m.Matters(dimension) && atDefault > m.peak*(1-flat) {
 		m.Point = m.Point.with(dimension, d.Default)
+	}
+}
+
+// clearBeyond bisects for the nearest value at which the anomaly is lost, and takes it and all past it out of the region.
+func clearBeyond(within []bool, inside, outside int, lost func(value int) bool) {
+	for max(inside-outside, outside-inside) > 1 {
+		if middle := (inside + outside) / 2; lost(middle) {
+			outside = middle
+		} else {
+			inside = middle
+		}
+	}
+	if outside < inside {
+		clear(within[:outside+1])
+	} else {
+		clear(within[outside:])
 	}
 }
 

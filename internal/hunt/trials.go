@@ -126,7 +126,7 @@ func (t *trials) race(ctx context.Context, specs []job.WorkloadSpec, each func(t
 		} else if errPlan != nil { // the plugin may have died of this point, so the next gets a fresh one
 			return cmp.Or(errPlan, t.node.ClosePlugins(host.Workload))
 		}
-		if cases = slices.DeleteFunc(slices.Clone(workload.Cases), func(name string) bool { return workload.Skipped[name] != "" }); len(cases) == 0 {
+		if cases = workload.Runnable(); len(cases) == 0 {
 			return errRefused
 		}
 		run, errStart := workload.Start(ctx, io.Discard) // a failure's last lines are in its error

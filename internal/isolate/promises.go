@@ -74,7 +74,7 @@ func (r *runner) checkCap(ctx context.Context, interposer interpose.Spec, kind s
 func (r *runner) checkShare(ctx context.Context, interposer interpose.Spec, kind string) results.Promise {
 	promise := results.Promise{Interposer: interposer.Label, Limit: "compute", Kind: kind, Promised: float64(r.Result.Share)}
 	var shares []float64
-	for len(shares) == 0 || (len(shares) < shareRepeats && (promise.Failed || len(shares) > 1)) {
+	for attempt := range shareRepeats {
 		limited, errLimited := r.timeProducts(ctx, interposer, kind)
 		unlimited, err := r.timeProducts(ctx, interpose.Bare, kind)
 		if err = cmp.Or(errLimited, err); err != nil {
@@ -84,6 +84,9 @@ func (r *runner) checkShare(ctx context.Context, interposer interpose.Spec, kind
 		shares = append(shares, 100*unlimited/limited)
 		promise.Got = stats.Median(shares)
 		promise.Failed = math.Abs(promise.Got-promise.Promised) > shareTolerance
+		if attempt == 0 && !promise.Failed {
+			break
+		}
 	}
 	return promise
 }

@@ -104,6 +104,9 @@ func (w *Workload) Goal(asked harness.Goal, duration time.Duration) harness.Goal
 	return asked
 }
 
+// Runnable returns the cases that are not skipped.
+func (w *Workload) Runnable() []string { return w.job.GetCases() }
+
 // Header returns what every result of the workload will say, apart from its cases.
 func (w *Workload) Header() results.Result {
 	header := w.header
