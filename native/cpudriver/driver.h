@@ -14,6 +14,7 @@
 #include "machine.h"
 
 CUDA_FUNCTIONS(CUDA_EXPORT, CUDA_EXPORT_TWINS)
+CUDA_LATER_FUNCTIONS(CUDA_EXPORT)
 
 #define TRY(call)                                                                                   \
   do {                                                                                              \
@@ -84,13 +85,13 @@ struct CUstream_st {
   CUstreamCaptureMode capture_mode;
   atomic_bool capture_failed;
   CUcontext context;
+  const void *thread; /* whose own stream it is, or null */
   uint32_t number; /* as traces show it */
   CUstream next;
 };
 
 /* stream.c */
 CUresult resolve_stream(CUstream *stream);
-struct work *new_work(const struct host_kernel *kernel, long threads, const void *args);
 CUresult submit(CUstream stream, const struct host_kernel *kernel, long threads, const void *args);
 /* Waits for a context's streams: all of them, or those that the null stream waits for. */
 void drain_context(CUcontext context, bool blocking_only);

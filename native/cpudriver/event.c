@@ -7,6 +7,7 @@ struct CUevent_st {
   atomic_int references; /* the handle, and each queued record or wait */
   atomic_ulong recorded, reached;
   _Atomic int64_t reached_ns;
+  _Atomic(CUstream) captured_in; /* if its latest record was during a capture */
 };
 
 struct occurrence {
@@ -36,7 +37,10 @@ static void await(long threads, const void *args) {
 static CUresult submit_occurrence(CUstream stream, const struct host_kernel *kernel, CUevent event, bool is_new) {
   if (!event) return CUDA_ERROR_INVALID_HANDLE;
   TRY(resolve_stream(&stream));
-  /* A capture here is one stream's work in order, so events add nothing to it. */
+  /* A capture here is one stream's work in order: events add nothing to it, and no other stream can join it. */
+  if (is_new) event->captured_in = stream->capture ? stream : NULL;
+  CUstream origin = event->captured_in;
+  if (origin && origin != stream && origin->capture) return check_no_capture(origin);
   if (stream->capture) return CUDA_SUCCESS;
   event->references++;
   struct occurrence occurrence = {event, is_new ? ++event->recorded : event->recorded};

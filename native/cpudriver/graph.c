@@ -1,5 +1,5 @@
 /* Stream capture and graphs. A graph is one stream's work in order; an executable shares it.
- * Capture is as easy to spoil as on a GPU, so that tests catch an interposer that would spoil it. */
+ * As on a GPU, querying or awaiting a stream or an event spoils a capture, so tests catch an interposer that does. */
 #include "driver.h"
 
 static atomic_int global_captures;

@@ -17,7 +17,7 @@ static const struct {
   const char *name;
   int since;
   void *plain, *per_thread;
-} functions[] = {CUDA_FUNCTIONS(ROW, TWIN_ROW)};
+} functions[] = {CUDA_FUNCTIONS(ROW, TWIN_ROW) CUDA_LATER_FUNCTIONS(ROW)};
 
 CUresult cuGetProcAddress_v2(const char *name, void **fn, int version, cuuint64_t flags,
                              CUdriverProcAddressQueryResult *status) {

@@ -5,7 +5,7 @@
 
 #include "driver.h"
 
-struct work *new_work(const struct host_kernel *kernel, long threads, const void *args) {
+static struct work *new_work(const struct host_kernel *kernel, long threads, const void *args) {
   struct work *work = malloc(sizeof *work + kernel->args_size);
   if (!work) return NULL;
   *work = (struct work){.kernel = *kernel, .threads = threads};
@@ -99,6 +99,14 @@ static CUstream first_stream(CUcontext context) {
   return stream;
 }
 
+/* Needs driver_lock. A thread that comes back to a context finds the stream that it left there. */
+static CUstream stream_of_thread(CUcontext context, const void *thread) {
+  CUstream stream = context->streams;
+  while (stream && stream->thread != thread) stream = stream->next;
+  if (!stream && (stream = new_stream(context, true))) stream->thread = thread;
+  return stream;
+}
+
 CUresult resolve_stream(CUstream *stream) {
   static __thread CUstream per_thread[MAX_DEVICES];
   if (*stream > CU_STREAM_PER_THREAD) return (*stream)->destroyed ? CUDA_ERROR_INVALID_HANDLE : CUDA_SUCCESS;
@@ -106,7 +114,8 @@ CUresult resolve_stream(CUstream *stream) {
   TRY(current_context(&context));
   CUstream *slot = *stream == CU_STREAM_PER_THREAD ? &per_thread[context->device] : &context->legacy;
   pthread_mutex_lock(&driver_lock);
-  if (!*slot || (*slot)->context != context) *slot = new_stream(context, true);
+  if (!*slot || (*slot)->context != context)
+    *slot = *stream == CU_STREAM_PER_THREAD ? stream_of_thread(context, per_thread) : new_stream(context, true);
   *stream = *slot;
   pthread_mutex_unlock(&driver_lock);
   return *stream ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
@@ -124,6 +133,8 @@ CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
 /* Queued work still runs, as on a GPU. */
 CUresult cuStreamDestroy_v2(CUstream stream) {
   if (stream <= CU_STREAM_PER_THREAD || stream->destroyed) return CUDA_ERROR_INVALID_HANDLE;
+  CUgraph abandoned; /* or the stream would still be capturing when it is reused */
+  if (cuStreamEndCapture(stream, &abandoned) == CUDA_SUCCESS) cuGraphDestroy(abandoned);
   pthread_mutex_lock(&stream->lock);
   stream->destroyed = true;
   pthread_cond_broadcast(&stream->changed);

@@ -155,14 +155,18 @@
   F(cuGraphDestroy, cuGraphDestroy, 10000, (CUgraph graph))                                         \
   F(cuGraphExecDestroy, cuGraphExecDestroy, 10000, (CUgraphExec exec))
 
-/* Older and newer forms that an interposer must hook, and that the CPU driver does without. */
-#define CUDA_OTHER_FUNCTIONS(F, S)                                                                  \
-  F(cuDevicePrimaryCtxRelease, cuDevicePrimaryCtxRelease, 7000, (CUdevice device))                  \
-  F(cuDevicePrimaryCtxReset, cuDevicePrimaryCtxReset, 7000, (CUdevice device))                      \
+/* Later forms whose arguments differ, so that a lookup at their version must not find the first. */
+#define CUDA_LATER_FUNCTIONS(F)                                                                     \
   F(cuCtxCreate_v3, cuCtxCreate, 11040,                                                             \
     (CUcontext *context, CUexecAffinityParam *params, int count, unsigned flags, CUdevice device))  \
   F(cuCtxCreate_v4, cuCtxCreate, 12050,                                                             \
-    (CUcontext *context, CUctxCreateParams *params, unsigned flags, CUdevice device))               \
+    (CUcontext *context, CUctxCreateParams *params, unsigned flags, CUdevice device))
+
+/* The other forms that an interposer must hook. The CPU driver has only the later ones above. */
+#define CUDA_OTHER_FUNCTIONS(F, S)                                                                  \
+  F(cuDevicePrimaryCtxRelease, cuDevicePrimaryCtxRelease, 7000, (CUdevice device))                  \
+  F(cuDevicePrimaryCtxReset, cuDevicePrimaryCtxReset, 7000, (CUdevice device))                      \
+  CUDA_LATER_FUNCTIONS(F)                                                                           \
   F(cuGraphInstantiate, cuGraphInstantiate, 10000,                                                  \
     (CUgraphExec *exec, CUgraph graph, CUgraphNode *failed, char *log, size_t size))                \
   F(cuGraphInstantiate_v2, cuGraphInstantiate, 11000,                                               \
