@@ -139,17 +139,19 @@ func cacheDir() (string, error) {
 		strings.ReplaceAll(errors.Join(errs...).Error(), "\n", "; "))
 }
 
-// claim makes the directory, and checks that no other user could have put a library in it.
+// claim makes the directory, and checks that it is ours and not open to all. Its group may write: a pod's fsGroup sets that.
 func claim(dir string) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	info, err := os.Lstat(dir)
-	if err != nil {
-		return err
-	}
-	if int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid() || (info.IsDir() && info.Mode().Perm()&0o002 != 0) {
-		return fmt.Errorf("%s is open to another user", dir)
+	for _, stat := range []func(string) (os.FileInfo, error){os.Lstat, os.Stat} { // a link, and what it leads to
+		info, err := stat(dir)
+		if err != nil {
+			return err
+		}
+		if int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid() || (info.IsDir() && info.Mode().Perm()&0o002 != 0) {
+			return fmt.Errorf("%s is open to another user", dir)
+		}
 	}
 	const writable = 2
 	if err := syscall.Access(dir, writable); err != nil {
