@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/gorun/gorun/internal/stats"
 	"github.com/gorun/gorun/tests/kit"
 )
 
@@ -39,12 +38,13 @@ func interposers() []string {
 
 // medians runs the interposers in turn, and returns each one's median figure.
 func medians(device string, env []string, key string, scenario ...string) map[string]float64 {
-	samples, middle := map[string][]float64{}, map[string]float64{}
-	for range map[string]int{"cpu": 9, "cuda": 3}[device] {
-		for _, interposer := range interposers() {
-			samples[interposer] = append(samples[interposer], figures(under(interposer, device, env, scenario...), key)[0])
-			middle[interposer] = stats.Median(samples[interposer])
-		}
+	var runs []func() float64
+	for _, interposer := range interposers() {
+		runs = append(runs, func() float64 { return figures(under(interposer, device, env, scenario...), key)[0] })
+	}
+	middle := map[string]float64{}
+	for i, median := range race(map[string]int{"cpu": 9, "cuda": 3}[device], runs...) {
+		middle[interposers()[i]] = median
 	}
 	return middle
 }
@@ -151,4 +151,27 @@ func twoJobs(device string, limits [2]int, sharedClock bool) (outputs [2]kit.Out
 	}
 	jobs.Wait()
 	return outputs
+}
+
+// modelCosts says what each of the old HAMi's five costs adds to a launch, against the model with none of them.
+func modelCosts(device string) {
+	if device != "cpu" {
+		show("skipped", "a GPU's launches vary by more than these costs")
+		return
+	}
+	variants := "hami-model:costs=none:as=nothing"
+	for _, cost := range []string{"getenv", "slots", "clock", "limiter", "devicecount", "all"} {
+		variants += ",hami-model:costs=" + cost + ":as=" + cost
+	}
+	if hami := os.Getenv("HAMI_OLD_LIB"); hami != "" {
+		variants += ",hami:lib=" + hami + ":as=the real old HAMi"
+	}
+	if os.Getenv("HAMI_LIB") != "" {
+		variants += ",hami:as=the real HAMi"
+	}
+	// One point and one dimension leave nothing in a step but its launches.
+	for _, c := range sweep(device, "kernel-storm", "--case", "balanced", "--param", "batch=1", "--param", "dim=1", "--gpu-memory", "1g", "--interposer", variants).Comparisons {
+		show(c.Interposer, "%+.1f ns a launch (%+.1f to %+.1f), %s", *c.AddedNS, c.AddedNSCI[0], c.AddedNSCI[1], c.Verdict)
+	}
+	show("variables in the environment, which getenv scans", "%d", len(os.Environ()))
 }

@@ -9,27 +9,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gorun/gorun/internal/stats"
 	"github.com/gorun/gorun/rendezvous"
 	"github.com/gorun/gorun/tests/kit"
 )
 
 const hydra = "mpiexec.hydra"
-
-// race runs the measurements in turn, and returns each one's median.
-func race(rounds int, measurements ...func() float64) []float64 {
-	samples := make([][]float64, len(measurements))
-	for range rounds {
-		for i, measure := range measurements {
-			samples[i] = append(samples[i], measure())
-		}
-	}
-	medians := make([]float64, len(samples))
-	for i, sample := range samples {
-		medians[i] = stats.Median(sample)
-	}
-	return medians
-}
 
 // wallClock measures a command in milliseconds. Its output is thrown away.
 func wallClock(argv ...string) func() float64 {

@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/gorun/gorun/internal/stats"
 	"github.com/gorun/gorun/tests/kit"
 )
 
@@ -72,4 +73,19 @@ func driverEnv(device string) []string {
 		return []string{kit.CPUDriver()}
 	}
 	return nil
+}
+
+// race runs the measurements in turn, and returns each one's median.
+func race(rounds int, measurements ...func() float64) []float64 {
+	samples := make([][]float64, len(measurements))
+	for range rounds {
+		for i, measure := range measurements {
+			samples[i] = append(samples[i], measure())
+		}
+	}
+	medians := make([]float64, len(samples))
+	for i, sample := range samples {
+		medians[i] = stats.Median(sample)
+	}
+	return medians
 }

@@ -39,26 +39,3 @@ func statistics(device string) {
 	}
 	show("a planted 10% slowdown, 10 default sweeps", "found in %d %s; the interval holds 10%% in %d", found, against("at least 9", found >= 9), covered)
 }
-
-// modelCosts says what each of the old HAMi's five costs adds to a launch, against the model with none of them.
-func modelCosts(device string) {
-	if device != "cpu" {
-		show("skipped", "a GPU's launches vary by more than these costs")
-		return
-	}
-	variants := "hami-model:costs=none:as=nothing"
-	for _, cost := range []string{"getenv", "slots", "clock", "limiter", "devicecount", "all"} {
-		variants += ",hami-model:costs=" + cost + ":as=" + cost
-	}
-	if hami := os.Getenv("HAMI_OLD_LIB"); hami != "" {
-		variants += ",hami:lib=" + hami + ":as=the real old HAMi"
-	}
-	if os.Getenv("HAMI_LIB") != "" {
-		variants += ",hami:as=the real HAMi"
-	}
-	// One point and one dimension leave nothing in a step but its launches.
-	for _, c := range sweep(device, "kernel-storm", "--case", "balanced", "--param", "batch=1", "--param", "dim=1", "--gpu-memory", "1g", "--interposer", variants).Comparisons {
-		show(c.Interposer, "%+.1f ns a launch (%+.1f to %+.1f), %s", *c.AddedNS, c.AddedNSCI[0], c.AddedNSCI[1], c.Verdict)
-	}
-	show("variables in the environment, which getenv scans", "%d", len(os.Environ()))
-}

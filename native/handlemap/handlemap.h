@@ -1,4 +1,4 @@
-/* A hash map from driver handles and device addresses to what they hold. Every operation takes
+/* A hash map from driver handles and device addresses to what they hold. Put, find and take need
  * constant time however many entries there are. The caller locks. */
 #ifndef GORUN_HANDLEMAP_H
 #define GORUN_HANDLEMAP_H

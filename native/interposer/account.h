@@ -29,7 +29,8 @@ void account_begin(const struct gpu *gpu);
 void account_end(const struct gpu *gpu);
 
 /* Begins a change with a charge. If that does not fit, it first gives back what the driver only
- * caches; so the caller must hold no lock. False means a refusal, and that no change has begun. */
+ * caches; so the caller must hold neither the pools' lock nor the graphs'. False means a refusal,
+ * and that no change has begun. */
 bool account_admit(const struct gpu *gpu, enum charge_kind kind, uint64_t bytes);
 /* Charges if that fits as things stand. */
 bool account_try(const struct gpu *gpu, enum charge_kind kind, uint64_t bytes);

@@ -14,7 +14,8 @@ static void forget_lanes(void) {
 }
 AFTER_FORK(forget_lanes)
 
-struct lane *existing_lane(CUstream stream, CUcontext context) {
+/* Needs lanes_lock. */
+static struct lane *existing_lane(CUstream stream, CUcontext context) {
   struct lane *lane = lanes;
   for (; lane; lane = lane->next)
     if (lane->stream == stream && (stream > CU_STREAM_PER_THREAD || lane->context == context) &&

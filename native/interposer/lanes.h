@@ -58,8 +58,7 @@ extern atomic_int captures;
 
 /* *lane is null for a stream that the driver does not know. */
 CUresult find_lane(CUstream stream, struct lane **lane);
-/* These two need lanes_lock. */
-struct lane *existing_lane(CUstream stream, CUcontext context);
+/* Needs lanes_lock. */
 void forget_lanes_of(CUcontext context);
 
 /* sampler.c: makes sure that lanes are being sampled. */

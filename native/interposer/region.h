@@ -35,7 +35,7 @@ struct region {
   int slot; /* -1 until joined */
 };
 
-/* These three log why they fail. The caller serialises them. */
+/* These three log why they fail. The caller serialises the first two. */
 bool region_open(struct region *region, const char *path);
 bool region_join(struct region *region, const char *path);
 struct shared_gpu *region_gpu(const struct region *region, const char *uuid);

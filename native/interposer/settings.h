@@ -22,7 +22,7 @@ struct settings {
 
 const struct settings *settings(void);
 
-enum { LOG_ERROR = 0, LOG_WARNING = 2, LOG_INFO = 3, LOG_DEBUG = 4 };
+enum { LOG_ERROR = 0, LOG_WARNING = 2, LOG_INFO = 3 };
 __attribute__((format(printf, 2, 3))) void say(int level, const char *format, ...);
 
 #endif

@@ -63,8 +63,9 @@ func (l Library) Find(load func(path string) error) (string, error) {
 		}
 	}
 	if found == "" {
-		return "", fmt.Errorf("%s not found (tried $%s, %s on the loader's path, Python's %s: %s); run `pip install %s` or set %[2]s",
-			l.Name, l.Variable, l.Sonames[0], l.InPython[0], problem, l.Package)
+		places := strings.Join(append([]string{"the loader's path"}, l.Dirs...), ", ")
+		return "", fmt.Errorf("%s not found (tried $%s, %s on %s, Python's %s: %s); run `pip install %s` or set %[2]s",
+			l.Name, l.Variable, l.Sonames[0], places, l.InPython[0], problem, l.Package)
 	}
 	return found, nil
 }

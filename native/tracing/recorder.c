@@ -39,11 +39,10 @@ const struct activity *recorder_shelf(int shelf, size_t *kept, size_t *offered) 
   return shelves[shelf].items;
 }
 
-bool record_cpu_driver(bool on) {
+void record_cpu_driver(bool on) {
   void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
   __typeof__(&gorunCpuRecord) record = driver ? dlsym(driver, "gorunCpuRecord") : NULL;
   if (record) record(on ? recorder_add : NULL);
-  return record;
 }
 
 char *demangle(const char *name) {

@@ -16,8 +16,8 @@ void recorder_close(void);
 void recorder_add(const struct activity *activity);
 /* *offered counts those that found no room too. */
 const struct activity *recorder_shelf(int shelf, size_t *kept, size_t *offered);
-/* False if the driver is not gorun's. */
-bool record_cpu_driver(bool on);
+/* Does nothing if the driver is not gorun's. */
+void record_cpu_driver(bool on);
 /* The caller frees the result, which is null if the name is not C++'s or there is no C++ library. */
 char *demangle(const char *name);
 

@@ -35,7 +35,7 @@ var Workload = plugins.Workload{
 		plugins.Int("launches", 1000, "launches a step, in the case launches").Range(1, 100_000),
 		plugins.Int("matrix", 4096, "side of the matrices, in arithmetic").Range(synthetic.Tile, 8192).OnCPU(128),
 		plugins.Size("size", 256<<20, "bytes a step, in memory and the PCIe cases").Range(4<<10, 1<<30).OnCPU(4 << 20),
-		plugins.Int("streams", 1, "streams that share a step's work").Range(1, 32),
+		plugins.Int("streams", 1, "streams that share a step's work, or each do a product").Range(1, 32),
 		plugins.Bool("pinned", true, "copy to and from pinned memory"),
 		plugins.Bool("graph", false, "replay each stream's kernels as a CUDA graph"),
 		plugins.Size("alloc-size", 1<<10, "bytes of each allocation, in alloc").Range(16, 16<<20),

@@ -1,7 +1,7 @@
 // Package swap is the workload in which two working sets take turns in one budget of device memory.
 //
-// Each block is in one place only, on the device or in pageable host memory, and passes between
-// them through a small pinned window. All allocations are plain: nothing is oversubscribed.
+// Each block is in one place only, on the device or on the host. There a few are kept pinned, and the
+// rest pass through a small pinned window. All allocations are plain: nothing is oversubscribed.
 package swap
 
 import (
