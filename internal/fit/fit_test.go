@@ -175,6 +175,10 @@ func TestOurResults(t *testing.T) {
 	if f := mustFit(t, text, Options{}); f.Op != AllReduce || !near(*f.BusGBps, 1) {
 		t.Errorf("%+v", f)
 	}
+	wrong := strings.Replace(resultOf("all-reduce/N"), `"metrics"`, `"wrong_answer": "element 0 is 1", "metrics"`, 1)
+	if f := mustFit(t, wrong, Options{}); !strings.Contains(strings.Join(f.Warnings, "\n"), "wrong values in 1 row") {
+		t.Errorf("%q", f.Warnings)
+	}
 }
 
 func check(t *testing.T, text string) {

@@ -7,31 +7,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-)
 
-// result is the part of a run's JSON that a fit needs.
-type result struct {
-	Workload  string `json:"workload"`
-	WorldSize int    `json:"world_size"`
-	Device    struct {
-		Kind string `json:"kind"`
-	} `json:"device"`
-	Cases []struct {
-		Name    string `json:"name"`
-		Skipped string `json:"skipped"`
-		Wrong   string `json:"wrong"`
-		Metrics struct {
-			Time struct {
-				Unit   string  `json:"unit"`
-				Median float64 `json:"median"`
-			} `json:"time"`
-		} `json:"metrics"`
-	} `json:"cases"`
-}
+	"github.com/gorun/gorun/internal/results"
+)
 
 // readResult reads what `gorun collectives --json` printed. Its cases are named OP/BYTES and OP/BYTES/in-place.
 func readResult(text []byte) (tables []*table, err error) {
-	var r result
+	var r results.Result
 	if err := json.Unmarshal(text, &r); err != nil {
 		return nil, fmt.Errorf("it is not a whole result of gorun's: %w", err)
 	} else if r.Workload != "collectives" {
@@ -47,12 +29,12 @@ func readResult(text []byte) (tables []*table, err error) {
 		opName, sizeText, _ := strings.Cut(name, "/")
 		op, errOp := ParseOperation(opName)
 		size, errSize := strconv.ParseUint(sizeText, 10, 63)
-		p := point{float64(size), c.Metrics.Time.Median}
+		p := point{float64(size), c.Metrics["time"].Median}
 		if errOp != nil || errSize != nil {
 			return nil, fmt.Errorf("its case %.80q is not named OPERATION/BYTES", c.Name)
 		} else if size == 0 {
 			continue
-		} else if c.Metrics.Time.Unit != "us" || !p.plausible() {
+		} else if c.Metrics["time"].Unit != "us" || !p.plausible() {
 			return nil, fmt.Errorf(`its case %.80q has no usable "time" metric in "us"`, c.Name)
 		}
 		at := slices.IndexFunc(tables, func(t *table) bool { return t.op == op })
