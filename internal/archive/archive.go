@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"math"
 	"os"
 	"path/filepath"
@@ -59,12 +58,6 @@ func Lock(path string) (*Dir, error) {
 
 // Close gives up the lock.
 func (d *Dir) Close() { d.lock.Close() }
-
-// IsEmpty reports whether a directory is missing, or holds nothing but a write that was cut short.
-func IsEmpty(path string) bool {
-	entries, _ := os.ReadDir(path) // Lock reports a directory that cannot be used
-	return !slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return !strings.HasPrefix(entry.Name(), atomicfile.PartialPrefix) })
-}
 
 // IsManifest reports whether a file has the name of a sweep's manifest.
 func IsManifest(path string) bool { return filepath.Base(path) == manifestFile }

@@ -2,9 +2,13 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
+	"encoding/json"
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -63,14 +67,10 @@ func renderer[T any](format string, value T, render func(io.Writer, string, T) e
 // publish sends a whole report, or nothing, to --out or standard output.
 func (in *invocation) publish(c *cli.Context, render func(io.Writer) error) error {
 	var rendered bytes.Buffer
-	if input := inputAt(c.String("out"), wordsOf(c)); input != "" {
-		return exit.Usagef("--out would overwrite %s, which is being read; name another file", input)
-	} else if err := render(&rendered); err != nil {
+	if err := render(&rendered); err != nil {
 		return err
 	} else if !c.IsSet("out") {
 		_, err = rendered.WriteTo(in.stdout)
-		return err
-	} else if err := atomicfile.Check(c.String("out")); err != nil {
 		return err
 	}
 	return atomicfile.Write(c.String("out"), rendered.Bytes())
@@ -94,3 +94,40 @@ func inputAt(path string, inputs []string) string {
 	}
 	return ""
 }
+
+var formatByExtension = map[string]string{".md": "markdown", ".csv": "csv", ".json": "json", ".html": "html"}
+
+func formatOf(c *cli.Context) string {
+	if c.Bool("json") {
+		return "json"
+	}
+	format := strings.ToLower(c.String("format"))
+	return cmp.Or(formatByExtension["."+format], format)
+}
+
+func formatFlags(formats string) []cli.Flag {
+	return []cli.Flag{
+		text(outputFlags, "format", "", "`FORMAT`: "+formats+" (default: by --out's ending, else text)"),
+		toggle(outputFlags, "json", "the same as --format json"),
+		text(outputFlags, "out", "", "write to `PATH` instead of standard output", "o"),
+	}
+}
+
+// chooseFormat reads the flags of formatFlags, and checks --out for publish.
+func chooseFormat(c *cli.Context, known ...string) (string, error) {
+	format := cmp.Or(formatOf(c), formatByExtension[filepath.Ext(c.String("out"))], "text")
+	if !slices.Contains(known, format) {
+		return "", exit.Unknown("format", format, known)
+	} else if input := inputAt(c.String("out"), wordsOf(c)); input != "" {
+		return "", exit.Usagef("--out would overwrite %s, which is being read; name another file", input)
+	}
+	return format, checkOut(c)
+}
+
+func writeJSON(w io.Writer, value any) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
+}
+
+func (in *invocation) printJSON(value any) error { return writeJSON(in.stdout, value) }

@@ -154,3 +154,30 @@ func readEach[T any](c *cli.Context, name string, parse func(string) (T, error))
 	}
 	return values, nil
 }
+
+// strainFlags are those of the commands that strain a GPU on purpose.
+func strainFlags() []cli.Flag {
+	return []cli.Flag{
+		text(jobFlags, "device", hardware.Auto, "`KIND` of device: auto, cuda or cpu"),
+		repeated(jobFlags, "env", "add `KEY=VALUE` to each rank's environment"),
+		toggle(methodFlags, "force", "run even if other processes are on the GPU"),
+		toggle(outputFlags, "json", "print the result as JSON"),
+		text(outputFlags, "out", "", "also save it to `PATH`: as HTML if that ends in .html, else as JSON"),
+	}
+}
+
+func oneOf(noun, value string, choices ...string) (string, error) {
+	if choice := strings.ToLower(value); slices.Contains(choices, choice) {
+		return choice, nil
+	}
+	return "", exit.Unknown(noun, value, choices)
+}
+
+// soleWord returns a command's one argument.
+func soleWord(c *cli.Context) (string, error) {
+	words := wordsOf(c)
+	if len(words) != 1 {
+		return "", exit.Usagef("%s takes one argument, not %d: %s", c.App.Name, len(words), c.App.UsageText)
+	}
+	return words[0], nil
+}

@@ -107,14 +107,3 @@ func (in *invocation) isolate(c *cli.Context) error {
 	}
 	return err
 }
-
-// strainFlags are those of the commands that strain a GPU on purpose.
-func strainFlags() []cli.Flag {
-	return []cli.Flag{
-		text(jobFlags, "device", hardware.Auto, "`KIND` of device: auto, cuda or cpu"),
-		repeated(jobFlags, "env", "add `KEY=VALUE` to each rank's environment"),
-		toggle(methodFlags, "force", "run even if other processes are on the GPU"),
-		toggle(outputFlags, "json", "print the result as JSON"),
-		text(outputFlags, "out", "", "also save it to `PATH`: as HTML if that ends in .html, else as JSON"),
-	}
-}

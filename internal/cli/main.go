@@ -3,15 +3,12 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/urfave/cli/v2"
@@ -67,9 +64,9 @@ func (in *invocation) run(args []string) (err error) {
 func (in *invocation) report(err error) int {
 	in.console.hideProgress()
 	switch {
-	case err == nil || err.Error() == "":
-	case errors.Is(err, launcher.ErrOutputClosed) || errors.Is(err, syscall.EPIPE):
-		return 128 + int(syscall.SIGPIPE) // in silence, like any program in a pipeline
+	case err == nil:
+	case job.IsClosedPipe(err):
+		return job.ClosedPipeStatus // in silence, like any program in a pipeline
 	case in.logJSON:
 		in.log.Error(err.Error(), "exit_status", exit.Status(err))
 	default:
@@ -87,14 +84,6 @@ func (in *invocation) say(format string, args ...any) {
 	}
 }
 
-func writeJSON(w io.Writer, value any) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(value)
-}
-
-func (in *invocation) printJSON(value any) error { return writeJSON(in.stdout, value) }
-
 func (in *invocation) needNode() (node *job.Node, err error) {
 	if in.node == nil {
 		if node, err = job.NewNode(in.catalog, in.log, in.console, func(text string) { in.say("%s", text) }); err != nil {
@@ -106,7 +95,10 @@ func (in *invocation) needNode() (node *job.Node, err error) {
 }
 
 func (in *invocation) commands() []*cli.Command {
-	return slices.Concat([]*cli.Command{in.listCommand(), in.doctorCommand()}, in.measuringCommands(), in.readingCommands(), []*cli.Command{in.pluginCommand()})
+	return []*cli.Command{
+		in.listCommand(), in.doctorCommand(), in.sweepCommand(), in.isolateCommand(), in.huntCommand(),
+		in.reportCommand(), in.compareCommand(), in.traceCommand(), in.fitCommand(), in.pluginCommand(),
+	}
 }
 
 func findCommand(commands []*cli.Command, name string) *cli.Command {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -48,22 +47,6 @@ func (in *invocation) pluginCommand() *cli.Command {
 			},
 		}},
 	}
-}
-
-func oneOf(noun, value string, choices ...string) (string, error) {
-	if choice := strings.ToLower(value); slices.Contains(choices, choice) {
-		return choice, nil
-	}
-	return "", exit.Unknown(noun, value, choices)
-}
-
-// soleWord returns a command's one argument.
-func soleWord(c *cli.Context) (string, error) {
-	words := wordsOf(c)
-	if len(words) != 1 {
-		return "", exit.Usagef("%s takes one argument, not %d: %s", c.App.Name, len(words), c.App.UsageText)
-	}
-	return words[0], nil
 }
 
 func (in *invocation) newPlugin(c *cli.Context) error {

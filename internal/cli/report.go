@@ -1,11 +1,8 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"io"
-	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -17,13 +14,6 @@ import (
 	"github.com/gorun/gorun/internal/results"
 	"github.com/gorun/gorun/internal/sweep"
 )
-
-var formatByExtension = map[string]string{".md": "markdown", ".csv": "csv", ".json": "json", ".html": "html"}
-
-// readingCommands are those that only read what was measured before.
-func (in *invocation) readingCommands() []*cli.Command {
-	return []*cli.Command{in.reportCommand(), in.compareCommand(), in.traceCommand(), in.fitCommand()}
-}
 
 func (in *invocation) reportCommand() *cli.Command {
 	return &cli.Command{
@@ -37,31 +27,6 @@ func (in *invocation) compareCommand() *cli.Command {
 		Name: "compare", Usage: "say whether overheads changed between two saved sweeps", UsageText: "gorun compare OLD NEW [flags]",
 		Flags: []cli.Flag{toggle(outputFlags, "json", "print the answer as JSON"), budgetFlag()}, Action: in.compare,
 	}
-}
-
-func formatOf(c *cli.Context) string {
-	if c.Bool("json") {
-		return "json"
-	}
-	format := strings.ToLower(c.String("format"))
-	return cmp.Or(formatByExtension["."+format], format)
-}
-
-func formatFlags(formats string) []cli.Flag {
-	return []cli.Flag{
-		text(outputFlags, "format", "", "`FORMAT`: "+formats+" (default: by --out's ending, else text)"),
-		toggle(outputFlags, "json", "the same as --format json"),
-		text(outputFlags, "out", "", "write to `PATH` instead of standard output", "o"),
-	}
-}
-
-// chooseFormat reads the flags of formatFlags.
-func chooseFormat(c *cli.Context, known ...string) (string, error) {
-	format := cmp.Or(formatOf(c), formatByExtension[filepath.Ext(c.String("out"))], "text")
-	if !slices.Contains(known, format) {
-		return "", exit.Unknown("format", format, known)
-	}
-	return format, nil
 }
 
 // untilInterrupted gives up on work that only reads when a signal comes, even if it is blocked on a pipe.
@@ -174,16 +139,4 @@ func (in *invocation) compare(c *cli.Context) error {
 		comparisons = append(comparisons, change.Comparison)
 	}
 	return in.gate(comparisons, changes.Missing, budget)
-}
-
-// gate applies --max-overhead, if it was given.
-func (in *invocation) gate(comparisons []results.Comparison, missing int, budget *float64) error {
-	if budget == nil {
-		return nil
-	}
-	err := analysis.Gate(comparisons, missing, *budget)
-	if err == nil {
-		in.say("passed: every interval is under the budget of %.4g%%", 100**budget)
-	}
-	return err
 }

@@ -1,14 +1,9 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"maps"
-	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -29,15 +24,6 @@ const (
 	methodFlags  = "Method"
 	programFlags = "Timing a program"
 )
-
-func budgetFlag() cli.Flag {
-	return text(outputFlags, "max-overhead", "", "gate: exit 1 if an interval is over `PERCENT`, and 3 if the data cannot decide")
-}
-
-// measuringCommands are those that run many jobs and compare them.
-func (in *invocation) measuringCommands() []*cli.Command {
-	return []*cli.Command{in.sweepCommand(), in.isolateCommand(), in.huntCommand()}
-}
 
 func (in *invocation) sweepCommand() *cli.Command {
 	return &cli.Command{
@@ -73,79 +59,12 @@ func (in *invocation) sweepCommand() *cli.Command {
 	}
 }
 
-// sweepFlags returns the options that the command line gives.
-func sweepFlags(c *cli.Context) (sweep.Options, error) {
-	options := sweep.Options{}
-	add := func(name, origin, list string) {
-		options[name] = sweep.Option{Values: append(options[name].Values, sweep.SplitList(name, list)...), Origin: origin}
-	}
-	words := c.Args().Slice()
-	if at := slices.Index(words, "--"); at >= 0 {
-		options["program"], words = sweep.Option{Values: words[at+1:], Origin: "the program after --"}, words[:at]
-	}
-	if c.Bool("resume") && !c.IsSet("out") && len(words) == 1 && archive.HasSweep(words[0]) {
-		options["out"], words = sweep.Option{Values: words}, nil
-	}
-	for _, word := range words {
-		add("workload", "the list of workloads", word)
-	}
-	for _, name := range sweep.ListOptions {
-		for _, list := range c.StringSlice(name) {
-			add(name, "--"+name, list)
-		}
-	}
-	for _, name := range sweep.ScalarOptions {
-		if c.IsSet(name) {
-			options[name] = sweep.Option{Values: []string{fmt.Sprint(c.Value(name))}, Origin: "--" + name}
-		}
-	}
-	for flag, prefix := range map[string]string{"env": sweep.EnvPrefix, "param": sweep.ParamPrefix} {
-		for _, item := range c.StringSlice(flag) {
-			key, list, isPair := strings.Cut(item, "=")
-			if !isPair || key == "" {
-				return nil, exit.Usagef("--%s %q is not KEY=VALUE", flag, item)
-			}
-			add(prefix+key, "--"+flag+" "+key, list)
-		}
-	}
-	return options, nil
-}
-
-// readSweep lays the flags over the file's options or, in resuming with neither workloads nor a file, over the saved ones.
-func readSweep(c *cli.Context) (*sweep.Spec, error) {
-	flags, err := sweepFlags(c)
-	if err != nil {
-		return nil, err
-	}
-	options := sweep.Options{}
-	if c.IsSet("file") {
-		options, err = sweep.ReadFile(c.String("file"))
-	} else if out := flags["out"].Values; c.Bool("resume") && len(out) > 0 && flags["workload"].Values == nil && flags["program"].Values == nil {
-		var saved *archive.Sweep
-		if saved, err = archive.Load(out[0]); err == nil {
-			options, err = sweep.Restore(saved.Manifest.Options, out[0])
-		}
-	}
-	if err != nil {
-		return nil, err
-	}
-	if firstSet(c, "steps", "duration") != "" { // either replaces the other
-		delete(options, "steps")
-		delete(options, "duration")
-	}
-	maps.Copy(options, flags)
-	if _, hasOut := options["out"]; c.Bool("resume") && !hasOut {
-		return nil, exit.Usagef("--resume needs the sweep's directory; add --out DIR")
-	}
-	return options.Parse()
-}
-
 func (in *invocation) sweep(c *cli.Context) error {
 	spec, err := readSweep(c)
 	if err != nil {
 		return err
 	}
-	if err := checkFresh(spec.Out, c.Bool("resume") || c.Bool("dry-run")); err != nil {
+	if err := archive.CheckFresh(spec.Out, c.Bool("resume") || c.Bool("dry-run")); err != nil {
 		return err
 	}
 	var program string
@@ -182,12 +101,12 @@ func (in *invocation) sweep(c *cli.Context) error {
 		}
 		path := spec.Out
 		if path == "" {
-			if path, err = defaultSweepDir(); err != nil {
+			if path, err = archive.DefaultDir(); err != nil {
 				return err
 			}
 		}
 		if nodes.Index() != 0 {
-			return plan.Follow(ctx, filepath.Join(path, fmt.Sprint(nodeLogsPrefix, nodes.Index())), in.showTrial)
+			return plan.Follow(ctx, archive.NodeDir(path, nodes.Index()), in.showTrial)
 		}
 		return in.runSweep(ctx, c, plan, path)
 	})
@@ -208,27 +127,6 @@ func (in *invocation) showTrial(done, total int) {
 	in.console.showProgress(fmt.Sprintf("trial %d of %d", done+1, total), float64(done)/float64(total))
 }
 
-func checkFresh(dir string, mayHoldSweep bool) error {
-	switch {
-	case dir == "" || archive.IsEmpty(dir) || holdsOnlyNodeLogs(dir) || (mayHoldSweep && archive.HasSweep(dir)):
-		return nil
-	case archive.HasSweep(dir):
-		return exit.Usagef("%s already holds a sweep; add --resume to continue it, or choose another --out", dir)
-	}
-	return exit.Usagef("%s is not empty; choose another --out", dir)
-}
-
-// nodeLogsPrefix begins the name of the directory in which a node other than node 0 keeps its logs.
-const nodeLogsPrefix = "node-"
-
-func holdsOnlyNodeLogs(dir string) bool {
-	entries, _ := os.ReadDir(dir) // Lock reports a directory that cannot be used
-	return !slices.ContainsFunc(entries, func(entry os.DirEntry) bool {
-		index, isNode := strings.CutPrefix(entry.Name(), nodeLogsPrefix)
-		return !isNode || !entry.IsDir() || strings.Trim(index, "0123456789") != ""
-	})
-}
-
 // extent says how much work a plan is.
 func extent(plan *sweep.Plan) string {
 	shape := fmt.Sprintf("%s × %s × %d rounds", units.Count(len(plan.Manifest.Cells), "cell"),
@@ -241,29 +139,13 @@ func extent(plan *sweep.Plan) string {
 	return fmt.Sprintf("%d trials (%s), estimated at %s", plan.Trials(), shape, max(plan.Estimate().Round(time.Second), time.Second))
 }
 
-// defaultSweepDir keeps a sweep that was given no --out, without littering the working directory.
-func defaultSweepDir() (string, error) {
-	state := cmp.Or(os.Getenv("XDG_STATE_HOME"), filepath.Join(os.Getenv("HOME"), ".local", "state"))
-	parent := filepath.Join(state, "gorun", "sweeps")
-	if filepath.IsAbs(parent) && os.MkdirAll(parent, 0o700) == nil {
-		if dir, err := os.MkdirTemp(parent, time.Now().Format("20060102-150405-")); err == nil {
-			return dir, nil
-		}
-	}
-	dir, err := os.MkdirTemp(os.Getenv("GORUN_TMPDIR"), "gorun-sweep-")
-	if err != nil {
-		return "", exit.Usagef("no place to save the sweep (%w); pass --out DIR", err)
-	}
-	return dir, nil
-}
-
 func (in *invocation) runSweep(ctx context.Context, c *cli.Context, plan *sweep.Plan, path string) error {
 	dir, err := archive.Lock(path)
 	if err != nil {
 		return err
 	}
 	defer dir.Close()
-	if err := checkFresh(path, c.Bool("resume")); err != nil { // again, now that no other sweep can begin there
+	if err := archive.CheckFresh(path, c.Bool("resume")); err != nil { // again, now that no other sweep can begin there
 		return err
 	}
 	saved := &archive.Sweep{}

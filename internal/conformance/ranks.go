@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -33,25 +32,9 @@ type ranks struct {
 
 // planJob returns the job that the workload makes of the parameters, without the cases that it skips.
 func (c Config) planJob(ctx context.Context, client *host.Client, params map[string]string) (*pluginpb.Job, error) {
-	onCPU := c.Device.Kind == hardware.CPU
-	values, err := client.Resolve(params, onCPU)
-	if err != nil {
-		return nil, err
-	}
-	job := &pluginpb.Job{Params: values.Text(), Device: c.Device.Kind, WorldSize: int32(c.Ranks), Nodes: 1, Cases: client.Description.GetCases()}
-	plan, err := client.Plan(ctx, job)
-	if err != nil {
-		return nil, err
-	}
-	maps.Copy(job.Params, plan.GetParams())
-	if values, err = client.Resolve(job.Params, onCPU); err != nil {
-		return nil, fmt.Errorf("its plan contradicts its description: %w", err)
-	}
-	if job.Params = values.Text(); len(plan.GetCases()) > 0 {
-		job.Cases = plan.GetCases()
-	}
-	job.Cases = slices.DeleteFunc(slices.Clone(job.Cases), func(name string) bool { return plan.GetSkipped()[name] != "" })
-	return job, nil
+	job := &pluginpb.Job{Params: params, Device: c.Device.Kind, WorldSize: int32(c.Ranks), Nodes: 1, Cases: client.Description.GetCases()}
+	_, _, err := client.Plan(ctx, job)
+	return job, err
 }
 
 // startRanks starts the job's processes under the interposer, as a run would, and has them set up.

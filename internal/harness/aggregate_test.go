@@ -8,7 +8,6 @@ import (
 
 	"github.com/gorun/gorun/internal/results"
 	"github.com/gorun/gorun/plugins"
-	"github.com/gorun/gorun/plugins/host"
 	"github.com/gorun/gorun/plugins/pluginpb"
 )
 
@@ -62,15 +61,6 @@ func TestAPhaseOfSomeStepsOnlyKeepsItsPlace(t *testing.T) {
 	}
 	if !slices.Equal(r.PhaseNS["checkpoint"], []int64{0, 7, 0}) {
 		t.Error(r.PhaseNS)
-	}
-}
-
-func TestMetricsThatAreNoFiguresAreRefused(t *testing.T) {
-	for want, values := range map[string][]float64{"is NaN": {math.NaN()}, "is +Inf": {math.Inf(1)}, "2 values and the steps are 1": {1, 2}} {
-		err := host.CheckRun(&pluginpb.RunResponse{StepNs: []int64{1}, Metrics: []*pluginpb.Metric{{Name: "loss", Values: values}}}, 1)
-		if err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%v, want %q", err, want)
-		}
 	}
 }
 

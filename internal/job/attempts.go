@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"syscall"
 	"time"
 
 	"github.com/gorun/gorun/internal/cluster"
@@ -83,8 +82,8 @@ func endingOf(err error) *rendezvous.Ending {
 	ending := &rendezvous.Ending{Status: exit.Status(err), Message: err.Error(), Final: true}
 	if interrupt, is := errors.AsType[Interrupt](err); is {
 		ending.Signal = int(interrupt.Signal)
-	} else if errors.Is(err, launcher.ErrOutputClosed) || errors.Is(err, syscall.EPIPE) {
-		ending.Status, ending.Message = 128+int(syscall.SIGPIPE), ""
+	} else if IsClosedPipe(err) {
+		ending.Status, ending.Message = ClosedPipeStatus, "the job's output was closed on "+launcher.Hostname()
 	} else if _, is := errors.AsType[*launcher.Failure](err); is {
 		ending.Final = false
 	}
@@ -111,6 +110,7 @@ func (n *Node) Attempt(ctx context.Context, launch Launch, spec Spec, attempt fu
 		members, store, launch.MasterPort = joined, joined.Store, 0
 	}
 	var ending *rendezvous.Ending
+	var own error
 	for {
 		port, reservation, err := launcher.ReservePort()
 		if err != nil {
@@ -119,13 +119,16 @@ func (n *Node) Attempt(ctx context.Context, launch Launch, spec Spec, attempt fu
 		round, err := members.Next(ctx, port, ending)
 		if round == nil {
 			reservation.Close()
-			return conclude(ctx, members, err, spec.Grace)
+			if err = conclude(ctx, members, err, spec.Grace); IsClosedPipe(own) && exit.Status(err) == ClosedPipeStatus {
+				return own // only the other nodes need to be told
+			}
+			return err
 		}
 		if round.Attempt > 0 {
 			n.Say(fmt.Sprintf("%s\ngorun: starting attempt %d (%d of %d restarts used)", round.Cause, round.Attempt+1, round.Restarts, launch.MaxRestarts))
 		}
 		store.Scope = fmt.Sprintf("attempt-%d/", round.Attempt)
-		ending = runAttempt(ctx, members, Placement{World: worldOf(*round, launch), Round: *round, Store: store}, attempt)
+		ending, own = runAttempt(ctx, members, Placement{World: worldOf(*round, launch), Round: *round, Store: store}, attempt)
 		reservation.Close()
 	}
 }
@@ -145,7 +148,8 @@ func conclude(ctx context.Context, members membership, verdict error, grace time
 	return cmp.Or(verdict, error(own))
 }
 
-func runAttempt(ctx context.Context, members membership, placement Placement, attempt func(context.Context, Placement) error) *rendezvous.Ending {
+// runAttempt returns what this node has to tell the others, and the attempt's own error.
+func runAttempt(ctx context.Context, members membership, placement Placement, attempt func(context.Context, Placement) error) (*rendezvous.Ending, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	watched := make(chan struct{})
 	var elsewhere *rendezvous.Ending
@@ -162,12 +166,13 @@ func runAttempt(ctx context.Context, members membership, placement Placement, at
 		}
 	}()
 	placement.Fail = func(err error) { members.Fail(*endingOf(err)) }
-	ending := endingOf(attempt(ctx, placement))
+	err := attempt(ctx, placement)
+	ending := endingOf(err)
 	cancel(attemptOver{})
 	if <-watched; ending == elsewhere {
-		return nil // it is another node's to tell
+		return nil, err // it is another node's to tell
 	}
-	return ending
+	return ending, err
 }
 
 type attemptOver struct{}

@@ -11,9 +11,11 @@ import (
 
 	"github.com/gorun/gorun/internal/hardware"
 	"github.com/gorun/gorun/internal/interpose"
+	"github.com/gorun/gorun/internal/probe"
 	"github.com/gorun/gorun/internal/results"
 	"github.com/gorun/gorun/internal/units"
 	"github.com/gorun/gorun/internal/version"
+	"github.com/gorun/gorun/launcher"
 )
 
 // Describe checks that the executable can be measured as the spec asks, and returns the part of its
@@ -105,4 +107,15 @@ func (n *Node) prove(ctx context.Context, spec Spec, device *hardware.Device, ex
 // NewProvenance begins a result now.
 func NewProvenance() results.Provenance {
 	return results.Provenance{Schema: results.Schema, Gorun: version.String(), Started: time.Now().UTC().Truncate(time.Second), Warnings: []string{}}
+}
+
+// ProbeCap tries, in a job of its own, to get more than the spec's memory cap with one kind of allocation.
+func (n *Node) ProbeCap(ctx context.Context, spec Spec, device *hardware.Device, kind string) (_ probe.Report, err error) {
+	env := baseEnv(spec, device)
+	setup, _, err := n.prepareInterposer(ctx, spec, env)
+	if err != nil {
+		return probe.Report{}, err
+	}
+	defer func() { err = errors.Join(err, setup.Release(ctx)) }()
+	return probe.Ask(ctx, probe.Exceed(kind, spec.Limits.MemoryBytes), launcher.MergeEnv(env, setup.Env), n.Scratch)
 }

@@ -2,6 +2,7 @@ package job
 
 import (
 	"context"
+	"errors"
 	"os"
 	"os/signal"
 	"syscall"
@@ -18,6 +19,14 @@ func (i Interrupt) Error() string { return "stopped by " + launcher.SignalName(i
 
 // ExitStatus returns the status of a process that the signal ended.
 func (i Interrupt) ExitStatus() int { return 128 + int(i.Signal) }
+
+// ClosedPipeStatus is that of any program whose reader has gone.
+const ClosedPipeStatus = 128 + int(syscall.SIGPIPE)
+
+// IsClosedPipe reports whether an error only says that the reader of gorun's output has gone.
+func IsClosedPipe(err error) bool {
+	return errors.Is(err, launcher.ErrOutputClosed) || errors.Is(err, syscall.EPIPE)
+}
 
 // WithInterrupts returns a context that the signals which end a job cancel, with an [Interrupt] as its cause.
 func WithInterrupts(parent context.Context) (ctx context.Context, stop func()) {

@@ -125,27 +125,14 @@ func chooseCases(plugin *host.Client, asked []string) ([]string, error) {
 }
 
 func (w *Workload) plan(ctx context.Context, plugin *host.Client) (host.Values, error) {
-	onCPU := w.Device.Kind == hardware.CPU
-	params, err := plugin.Resolve(w.Spec.Params, onCPU)
+	w.job = &pluginpb.Job{Params: w.Spec.Params, Device: w.Device.Kind, WorldSize: int32(w.Spec.worldSize()), Nodes: int32(w.Spec.nodes()), Cases: w.Cases}
+	plan, params, err := plugin.Plan(ctx, w.job)
 	if err != nil {
 		return nil, err
 	}
-	w.job = &pluginpb.Job{Params: params.Text(), Device: w.Device.Kind, WorldSize: int32(w.Spec.worldSize()), Nodes: int32(w.Spec.nodes()), Cases: w.Cases}
-	plan, err := plugin.Plan(ctx, w.job)
-	if err != nil {
-		return nil, err
-	}
-	maps.Copy(w.job.Params, plan.GetParams())
-	if params, err = plugin.Resolve(w.job.Params, onCPU); err != nil {
-		return nil, exit.Errorf(exit.Failed, "a plan that contradicts its description: %w", err)
-	}
-	if len(plan.GetCases()) > 0 {
-		w.Cases = plan.GetCases()
-	}
-	if w.Skipped = plan.GetSkipped(); plan.GetSteps() != 0 {
+	if w.Cases, w.Skipped = plan.GetCases(), plan.GetSkipped(); plan.GetSteps() != 0 {
 		w.Steps = int(min(max(plan.GetSteps(), harness.MinSteps), harness.MaxSteps))
 	}
-	w.job.Cases = slices.DeleteFunc(slices.Clone(w.Cases), func(name string) bool { return w.Skipped[name] != "" })
 	return params, w.checkFit(plan.GetDeviceBytes())
 }
 

@@ -1,15 +1,11 @@
 package job
 
 import (
-	"context"
-	"errors"
 	"slices"
 
 	"github.com/gorun/gorun/internal/exit"
 	"github.com/gorun/gorun/internal/hardware"
-	"github.com/gorun/gorun/internal/probe"
 	"github.com/gorun/gorun/internal/results"
-	"github.com/gorun/gorun/launcher"
 	"github.com/gorun/gorun/native/cuda"
 )
 
@@ -34,15 +30,4 @@ func (n *Node) CheckIdle(device *hardware.Device, ranks int, force bool, warning
 	}
 	results.Warn(warnings, OthersOnGPU)
 	return nil
-}
-
-// ProbeCap tries, in a job of its own, to get more than the spec's memory cap with one kind of allocation.
-func (n *Node) ProbeCap(ctx context.Context, spec Spec, device *hardware.Device, kind string) (_ probe.Report, err error) {
-	env := baseEnv(spec, device)
-	setup, _, err := n.prepareInterposer(ctx, spec, env)
-	if err != nil {
-		return probe.Report{}, err
-	}
-	defer func() { err = errors.Join(err, setup.Release(ctx)) }()
-	return probe.Ask(ctx, probe.Exceed(kind, spec.Limits.MemoryBytes), launcher.MergeEnv(env, setup.Env), n.Scratch)
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"text/tabwriter"
+
+	"github.com/gorun/gorun/internal/results"
 )
 
 // document is a report before it has a format. All of it is plain text, which each format escapes.
@@ -127,3 +129,17 @@ func (d document) writeMarkdown(w io.Writer) error {
 	_, err := io.WriteString(w, out.String())
 	return err
 }
+
+func headOf(title string, p results.Provenance, facts ...string) document {
+	head := document{Title: title, Facts: append([]string{"device: " + p.Device.String()}, facts...), Warnings: p.Warnings}
+	if p.Device.Kind == "cpu" {
+		head.Notes = []string{CPUNotice}
+	}
+	return head
+}
+
+func tableSection(heading string, header ...string) section {
+	return section{Heading: heading, Table: document{Header: header}}
+}
+
+func (s *section) addRow(cells ...string) { s.Table.Rows = append(s.Table.Rows, cells) }

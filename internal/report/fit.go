@@ -8,7 +8,6 @@ import (
 	"strconv"
 
 	"github.com/gorun/gorun/internal/fit"
-	"github.com/gorun/gorun/internal/trace"
 	"github.com/gorun/gorun/internal/units"
 )
 
@@ -20,7 +19,7 @@ func Fit(w io.Writer, format string, f *fit.Fit) error {
 	}
 	segments := tableSection("Segments: time = α + size / algbw", "from", "to", "α", "algbw GB/s", "busbw GB/s")
 	for _, s := range f.Segments {
-		segments.addRow(units.FormatSize(s.FromBytes), units.FormatSize(s.ToBytes), trace.FormatTime(s.AlphaUS), bandwidthText(s.AlgorithmGBps), bandwidthText(s.BusGBps))
+		segments.addRow(units.FormatSize(s.FromBytes), units.FormatSize(s.ToBytes), units.FormatMicros(s.AlphaUS), bandwidthText(s.AlgorithmGBps), bandwidthText(s.BusGBps))
 	}
 	sections := []section{segments, residualSection(f, format == "text"), predictionSection(f)}
 	if format == "html" {
@@ -45,7 +44,7 @@ func fitFacts(f *fit.Fit) []string {
 	if f.Ranks > 0 {
 		what += ", " + units.Count(f.Ranks, "rank")
 	}
-	model := "latency " + trace.FormatTime(f.AlphaUS)
+	model := "latency " + units.FormatMicros(f.AlphaUS)
 	if f.BusGBps != nil {
 		model += ", bus bandwidth " + bandwidthText(f.BusGBps) + " GB/s"
 	}
@@ -67,7 +66,7 @@ func residualSection(f *fit.Fit, withPlot bool) section {
 		low, high = min(low, row.MeasuredUS, row.FittedUS), max(high, row.MeasuredUS, row.FittedUS)
 	}
 	for _, row := range f.Rows {
-		cells := []string{units.FormatSize(row.Bytes), trace.FormatTime(row.MeasuredUS), trace.FormatTime(row.FittedUS), fmt.Sprintf("%+.1f%%", row.ErrorPct)}
+		cells := []string{units.FormatSize(row.Bytes), units.FormatMicros(row.MeasuredUS), units.FormatMicros(row.FittedUS), fmt.Sprintf("%+.1f%%", row.ErrorPct)}
 		if row.Spike {
 			cells[3] += " (spike)"
 			s.Text = "A spike is slower than larger sizes. It does not shape the fit, but counts in its error."
@@ -92,12 +91,12 @@ func predictionSection(f *fit.Fit) section {
 			ranks = strconv.Itoa(p.Ranks)
 		}
 		if p.TreeUS != nil {
-			tree = trace.FormatTime(*p.TreeUS)
+			tree = units.FormatMicros(*p.TreeUS)
 		}
 		if p.Extrapolated {
 			note = "outside the measured sizes"
 		}
-		s.addRow(ranks, units.FormatSize(p.Bytes), trace.FormatTime(p.RingUS), tree, note)
+		s.addRow(ranks, units.FormatSize(p.Bytes), units.FormatMicros(p.RingUS), tree, note)
 	}
 	s.Table.dropEmptyColumns()
 	return s

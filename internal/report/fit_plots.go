@@ -8,7 +8,6 @@ import (
 	"gonum.org/v1/plot"
 
 	"github.com/gorun/gorun/internal/fit"
-	"github.com/gorun/gorun/internal/trace"
 	"github.com/gorun/gorun/internal/units"
 )
 
@@ -56,7 +55,7 @@ func fitPlots(f *fit.Fit) (section, error) {
 		times.line(i+1, 0, fitted)
 	}
 	times.Y.Min, times.Y.Max = math.Floor(times.Y.Min), math.Ceil(times.Y.Max)
-	times.Y.Tick.Marker = powerTicks(func(exponent float64) string { return trace.FormatTime(math.Pow(10, exponent)) })
+	times.Y.Tick.Marker = powerTicks(func(exponent float64) string { return units.FormatMicros(math.Pow(10, exponent)) })
 	residuals.line(0, 2, marks{{x: errors[0].x}, {x: errors[len(errors)-1].x}})
 	residuals.points(0, "", errors)
 	residuals.Y.Min, residuals.Y.Max = min(residuals.Y.Min, -1), max(residuals.Y.Max, 1)

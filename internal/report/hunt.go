@@ -22,7 +22,7 @@ func Hunt(w io.Writer, format string, h *results.Hunt) error {
 	for i, f := range h.Findings {
 		s := section{Heading: fmt.Sprintf("Finding %d: "+effect+" (95%% interval %.3g to %.3g)", i+1, f.Ratio, f.CI[0], f.CI[1])}
 		if s.Text = "It needs only these:"; !f.Minimised {
-			s.Text = "The budget ran out before it was cut down; raise --budget. It was seen at:"
+			s.Text = "The budget ran out before it was cut down; raise --budget or --trials. It was seen at:"
 		} else if len(f.Conditions) == 0 {
 			s.Text = "It depends on none of the parameters."
 		}
@@ -47,6 +47,9 @@ func Hunt(w io.Writer, format string, h *results.Hunt) error {
 
 func conditionText(c results.Condition) string {
 	var bounds, samples []string
+	if c.AtLeast != "" && c.AtLeast == c.AtMost {
+		c.OneOf, c.AtLeast, c.AtMost = []string{c.AtLeast}, "", ""
+	}
 	for _, bound := range [][2]string{{"≥ ", c.AtLeast}, {"≤ ", c.AtMost}, {"is ", strings.Join(c.OneOf, " or ")}} {
 		if bound[1] != "" {
 			bounds = append(bounds, bound[0]+bound[1])

@@ -3,9 +3,7 @@ package report
 import (
 	"fmt"
 	"io"
-	"maps"
 	"slices"
-	"strings"
 
 	"github.com/gorun/gorun/internal/archive"
 	"github.com/gorun/gorun/internal/results"
@@ -28,80 +26,6 @@ func Sweep(w io.Writer, format string, sweep *archive.Sweep, s *results.Summary)
 		return sweepDocument(s).writeMarkdown(w)
 	}
 	return sweepDocument(s).writeText(w)
-}
-
-// cellNamer words what tells a cell from the others; what they all share is said once.
-type cellNamer struct {
-	shared map[string]string
-}
-
-func settingsOf(cell results.Cell) map[string]string {
-	settings := maps.Collect(maps.All(cell.Env))
-	for name, value := range cell.Params {
-		settings[name] = valueText(value)
-	}
-	return settings
-}
-
-func newCellNamer(cells []results.Cell) cellNamer {
-	shared, varies := map[string]string{}, map[string]bool{}
-	for _, cell := range cells {
-		for name, value := range settingsOf(cell) {
-			if earlier, seen := shared[name]; seen && earlier != value {
-				varies[name] = true
-			}
-			shared[name] = value
-		}
-	}
-	maps.DeleteFunc(shared, func(name, _ string) bool { return varies[name] })
-	return cellNamer{shared}
-}
-
-func (n cellNamer) own(cell results.Cell) string {
-	settings := settingsOf(cell)
-	maps.DeleteFunc(settings, func(name, _ string) bool { _, isShared := n.shared[name]; return isShared })
-	return pairs(settings)
-}
-
-func (n cellNamer) facts() []string {
-	if len(n.shared) == 0 {
-		return nil
-	}
-	return []string{"settings: " + pairs(n.shared)}
-}
-
-// name is for a sentence or a plot.
-func (n cellNamer) name(cell results.Cell, caseName string) string {
-	parts := []string{subject(cell, caseName), units.Count(cell.Ranks, "rank"), n.own(cell), limitsText(cell.MemoryBytes, cell.ComputePercent)}
-	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ", ")
-}
-
-func subject(cell results.Cell, caseName string) string {
-	if caseName == "" || caseName == cell.Workload || caseName == "program" {
-		return cell.Workload
-	}
-	return cell.Workload + "/" + caseName
-}
-
-func cellsOf(s *results.Summary) (cells []results.Cell) {
-	for _, row := range s.Rows {
-		cells = append(cells, row.Cell)
-	}
-	for _, failure := range s.Failures {
-		cells = append(cells, failure.Cell)
-	}
-	return cells
-}
-
-func labelOf(label string, isModel bool) string {
-	if isModel && !strings.Contains(label, "model") {
-		return label + " (model)"
-	}
-	return label
-}
-
-func variantLabel(s *results.Summary, index int) string {
-	return labelOf(s.Variants[index].Label, s.Variants[index].Model)
 }
 
 func percent(ratio float64) string { return fmt.Sprintf("%+.1f%%", 100*(ratio-1)) }
@@ -189,50 +113,4 @@ func sweepNotes(s *results.Summary, namer cellNamer) (notes []string) {
 		notes = append(notes, CPUNotice)
 	}
 	return notes
-}
-
-// Changes writes how one sweep differs from an older one.
-func Changes(w io.Writer, changes *results.Changes) error {
-	var cells []results.Cell
-	for _, c := range changes.Comparisons {
-		cells = append(cells, c.Cell)
-	}
-	namer := newCellNamer(cells)
-	d := document{
-		Facts:    append([]string{"old: " + changes.Old.String(), "new: " + changes.New.String()}, namer.facts()...),
-		Header:   []string{"workload", "nproc", "settings", "limits", "interposer", "old overhead", "new overhead", "change", "95% interval", "verdict"},
-		Warnings: changes.Warnings,
-	}
-	for _, c := range changes.Comparisons {
-		verdict := verdictOf(c.Comparison)
-		if c.Verdict == results.Throttled {
-			verdict = "throttled, so not overhead"
-		}
-		d.Rows = append(d.Rows, []string{
-			subject(c.Cell, c.Case), fmt.Sprint(c.Ranks), namer.own(c.Cell), limitsText(c.MemoryBytes, c.ComputePercent), labelOf(c.Interposer, c.Model),
-			percent(c.OldRatio), percent(c.NewRatio), percent(c.Ratio), interval(c.CI), verdict,
-		})
-	}
-	if d.dropEmptyColumns(); changes.Old.Kind == "cpu" || changes.New.Kind == "cpu" {
-		d.Notes = []string{CPUNotice}
-	}
-	return d.writeText(w)
-}
-
-// Plan writes what a sweep will run.
-func Plan(w io.Writer, m results.Manifest, notes ...string) error {
-	namer := newCellNamer(m.Cells)
-	var labels []string
-	for _, variant := range m.Variants {
-		labels = append(labels, labelOf(variant.Label, variant.Model))
-	}
-	d := document{
-		Facts:  append([]string{"device: " + m.Device.String(), "interposers: " + strings.Join(labels, ", ") + " (the first is the baseline)"}, namer.facts()...),
-		Header: []string{"workload", "nproc", "settings", "limits"}, Notes: notes, Warnings: m.Warnings,
-	}
-	for _, cell := range m.Cells {
-		d.Rows = append(d.Rows, []string{cell.Workload, fmt.Sprint(cell.Ranks), namer.own(cell), limitsText(cell.MemoryBytes, cell.ComputePercent)})
-	}
-	d.dropEmptyColumns()
-	return d.writeText(w)
 }

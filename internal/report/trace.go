@@ -67,23 +67,17 @@ func someRanks(s *trace.Summary, most int) (ranks []*trace.Rank) {
 	return ranks
 }
 
-func tableSection(heading string, header ...string) section {
-	return section{Heading: heading, Table: document{Header: header}}
-}
-
-func (s *section) addRow(cells ...string) { s.Table.Rows = append(s.Table.Rows, cells) }
-
 func temporalSection(ranks []*trace.Rank) section {
 	s := tableSection("GPU time", "rank", "steps", "step", "span", "idle", "compute", "non-compute", "communication overlapped")
 	for _, r := range ranks {
 		steps, step, overlap := "", "", ""
 		if r.Steps > 0 {
-			steps, step = strconv.Itoa(r.Steps), trace.FormatTime(r.StepUS)
+			steps, step = strconv.Itoa(r.Steps), units.FormatMicros(r.StepUS)
 		}
 		if r.OverlapPct != nil {
 			overlap = percentText(*r.OverlapPct)
 		}
-		s.addRow(strconv.Itoa(r.Rank), steps, step, trace.FormatTime(r.SpanUS), percentText(r.IdlePct), percentText(r.ComputePct), percentText(r.NonComputePct), overlap)
+		s.addRow(strconv.Itoa(r.Rank), steps, step, units.FormatMicros(r.SpanUS), percentText(r.IdlePct), percentText(r.ComputePct), percentText(r.NonComputePct), overlap)
 	}
 	return s
 }
@@ -107,7 +101,7 @@ func topKernelSection(summary *trace.Summary) section {
 		s.Heading += ", over all ranks"
 	}
 	for _, k := range summary.TopKernels {
-		s.addRow(percentText(k.Pct), trace.FormatTime(k.TotalUS), fmt.Sprint(k.Count), trace.FormatTime(k.MeanUS), k.Type, trace.Abbreviate(k.Name))
+		s.addRow(percentText(k.Pct), units.FormatMicros(k.TotalUS), fmt.Sprint(k.Count), units.FormatMicros(k.MeanUS), k.Type, trace.Abbreviate(k.Name))
 	}
 	return s
 }
@@ -120,7 +114,7 @@ func idleSection(ranks []*trace.Rank) section {
 			if r.Idle[0].Device != r.Idle[len(r.Idle)-1].Device {
 				stream += fmt.Sprint(" of GPU ", idle.Device)
 			}
-			s.addRow(strconv.Itoa(r.Rank), stream, trace.FormatTime(idle.HostWaitUS), trace.FormatTime(idle.KernelWaitUS), trace.FormatTime(idle.OtherUS))
+			s.addRow(strconv.Itoa(r.Rank), stream, units.FormatMicros(idle.HostWaitUS), units.FormatMicros(idle.KernelWaitUS), units.FormatMicros(idle.OtherUS))
 		}
 	}
 	return s
@@ -132,7 +126,7 @@ func launchSection(ranks []*trace.Rank) section {
 		if s == nil {
 			return ""
 		}
-		return trace.FormatTime(s.MedianUS) + " (" + trace.FormatTime(s.P99US) + ")"
+		return units.FormatMicros(s.MedianUS) + " (" + units.FormatMicros(s.P99US) + ")"
 	}
 	for _, r := range ranks {
 		if l := r.Launches; l.Kernels > 0 {
@@ -151,7 +145,7 @@ func copySection(ranks []*trace.Rank) section {
 			if c.GBps > 0 {
 				size, mean, peak = units.FormatSize(c.Bytes), fmt.Sprintf("%.2f", c.GBps), fmt.Sprintf("%.2f", c.PeakGBps)
 			}
-			s.addRow(strconv.Itoa(r.Rank), fmt.Sprint(c.Count), size, trace.FormatTime(c.TimeUS), mean, peak, trace.Abbreviate(c.Name))
+			s.addRow(strconv.Itoa(r.Rank), fmt.Sprint(c.Count), size, units.FormatMicros(c.TimeUS), mean, peak, trace.Abbreviate(c.Name))
 		}
 	}
 	return s
@@ -160,7 +154,7 @@ func copySection(ranks []*trace.Rank) section {
 func stragglerSection(late []trace.Lateness) section {
 	s := tableSection("Stragglers", "rank", "late by", "of its step", "late in")
 	for _, l := range late {
-		s.addRow(strconv.Itoa(l.Rank), trace.FormatTime(l.LateUS), percentText(l.StepPct), fmt.Sprintf("%d of %s", l.LateSteps, units.Count(l.Steps, "step")))
+		s.addRow(strconv.Itoa(l.Rank), units.FormatMicros(l.LateUS), percentText(l.StepPct), fmt.Sprintf("%d of %s", l.LateSteps, units.Count(l.Steps, "step")))
 	}
 	return s
 }

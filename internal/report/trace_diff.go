@@ -22,9 +22,9 @@ func TraceDiff(w io.Writer, format string, d *trace.Diff) error {
 	head.Notes = append(head.Notes, "One pair of traces has no interval, so a difference may be noise; `gorun sweep` says whether it is real.")
 	per := " per " + d.Per
 	places := tableSection("Time"+per, "on", "place", "A", "B", "change")
-	places.addRow("", "elapsed", trace.FormatTime(d.A.TimeUS), trace.FormatTime(d.B.TimeUS), signedTime(d.DeltaUS))
+	places.addRow("", "elapsed", units.FormatMicros(d.A.TimeUS), units.FormatMicros(d.B.TimeUS), signedTime(d.DeltaUS))
 	for _, p := range d.Places {
-		places.addRow(map[bool]string{false: "host", true: "GPU"}[p.Place.OnGPU()], string(p.Place), trace.FormatTime(p.AUS), trace.FormatTime(p.BUS), signedTime(p.DeltaUS))
+		places.addRow(map[bool]string{false: "host", true: "GPU"}[p.Place.OnGPU()], string(p.Place), units.FormatMicros(p.AUS), units.FormatMicros(p.BUS), signedTime(p.DeltaUS))
 	}
 	return writeSections(w, format, head, []section{
 		places, changeSection("Largest changes in self time", per, d.Changes), changeSection("Largest changes in count", per, d.CountChanges),
@@ -34,9 +34,9 @@ func TraceDiff(w io.Writer, format string, d *trace.Diff) error {
 
 func signedTime(us float64) string {
 	if us > 0 {
-		return "+" + trace.FormatTime(us)
+		return "+" + units.FormatMicros(us)
 	}
-	return trace.FormatTime(us)
+	return units.FormatMicros(us)
 }
 
 func changeSection(heading, per string, changes []trace.Change) section {
@@ -54,7 +54,7 @@ func changeSection(heading, per string, changes []trace.Change) section {
 		if u.Count == 0 {
 			return "-"
 		}
-		return trace.FormatTime(us)
+		return units.FormatMicros(us)
 	}
 	for _, c := range changes {
 		s.addRow(signedTime(c.DeltaSelfUS), fromTo(count(c.A), count(c.B)), fromTo(each(c.A, c.A.PerCallUS), each(c.B, c.B.PerCallUS)),

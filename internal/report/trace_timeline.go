@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/gorun/gorun/internal/trace"
+	"github.com/gorun/gorun/internal/units"
 )
 
 //go:embed trace_timeline.html
@@ -88,7 +89,7 @@ func drawTimelines(ranks []*trace.Rank, timelines []trace.Timeline) (d timelineD
 	}
 	pixels := func(nanoseconds float64) float64 { return timelineWidth * nanoseconds / length }
 	for _, tick := range roundTicks(0, length) {
-		d.Ticks = append(d.Ticks, shape{X: timelineLeft + pixels(tick.Value), Text: trace.FormatTime(tick.Value / 1e3)})
+		d.Ticks = append(d.Ticks, shape{X: timelineLeft + pixels(tick.Value), Text: units.FormatMicros(tick.Value / 1e3)})
 	}
 	d.Height = timelineTop
 	for i, t := range timelines {

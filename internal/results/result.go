@@ -159,30 +159,11 @@ type Efficiency struct {
 	HFU        float64 `json:"hfu_pct,omitempty"`
 }
 
-// Telemetry is NVML's view of a whole GPU while a case was measured, other tenants included. For a
-// case it covers all of the job's GPUs: traffic and memory are summed, and utilisation is averaged.
-type Telemetry struct {
-	Samples     int      `json:"samples"`
-	PCIeRX      *Reading `json:"pcie_rx_bytes_per_s,omitempty"` // into the GPU
-	PCIeTX      *Reading `json:"pcie_tx_bytes_per_s,omitempty"` // out of it
-	Utilisation *Reading `json:"utilization_pct,omitempty"`
-	Memory      *Reading `json:"memory_used_bytes,omitempty"`
-	Clock       *Reading `json:"sm_clock_mhz,omitempty"`
-	// Throttled is the share of samples in which the clock was held down, for ThrottleReasons.
-	Throttled       *float64    `json:"throttled_pct,omitempty"`
-	ThrottleReasons []string    `json:"throttle_reasons,omitempty"`
-	PCIeSeries      []PCIePoint `json:"pcie_series,omitempty"`
-}
-
-// Reading is one quantity over the samples.
-type Reading struct {
-	Mean float64 `json:"mean"`
-	Peak float64 `json:"peak"`
-}
-
-// PCIePoint is the traffic at a moment, in bytes a second.
-type PCIePoint struct {
-	Seconds float64 `json:"s"`
-	RX      float64 `json:"rx"`
-	TX      float64 `json:"tx"`
+// Provenance says what made a result of isolate or hunt.
+type Provenance struct {
+	Schema   int       `json:"schema"`
+	Gorun    string    `json:"gorun_version"`
+	Started  time.Time `json:"started"`
+	Device   Device    `json:"device"`
+	Warnings []string  `json:"warnings"`
 }

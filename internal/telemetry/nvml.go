@@ -26,9 +26,6 @@ func open(library nvml.Interface) (*NVML, error) {
 	return &NVML{library}, nil
 }
 
-// Close unloads it.
-func (n *NVML) Close() { _ = n.library.Shutdown() } // nothing is left to do if this fails
-
 // has guards every call: one to a symbol that the driver lacks would end the process.
 func (n *NVML) has(symbol string) bool { return n.library.Extensions().LookupSymbol(symbol) == nil }
 

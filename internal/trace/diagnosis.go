@@ -123,10 +123,10 @@ func (r *Rank) evidence() (lines []string) {
 	case LaunchBound, HostBound, Stalled:
 		if l.Call != nil && l.Kernel != nil {
 			say("The host is inside launch calls for %.0f%% of the time: %s, of %s each, for kernels of %s (medians).",
-				l.HostPct, units.Count(l.Calls, "call"), FormatTime(l.Call.MedianUS), FormatTime(l.Kernel.MedianUS))
+				l.HostPct, units.Count(l.Calls, "call"), units.FormatMicros(l.Call.MedianUS), units.FormatMicros(l.Kernel.MedianUS))
 		}
 		if l.Calls > 2 && l.Call.MaxUS > l.Call.MeanUS*float64(l.Calls)/2 {
-			say("One call of %s is most of that: a kernel's first launch loads its code, so warm up before tracing.", FormatTime(l.Call.MaxUS))
+			say("One call of %s is most of that: a kernel's first launch loads its code, so warm up before tracing.", units.FormatMicros(l.Call.MaxUS))
 		}
 		say("Of the idle time, %.0f%% is waiting for the host, %.0f%% is short gaps between kernels, and %.0f%% is longer gaps with work queued.",
 			percent(b.hostWait, b.idle), percent(b.kernelWait, b.idle), percent(b.stalled, b.idle))
@@ -141,7 +141,7 @@ func (r *Rank) evidence() (lines []string) {
 	case ComputeBound:
 		if at := slices.IndexFunc(r.TopKernels, func(k Kernel) bool { return k.Type == Compute.String() }); at >= 0 {
 			k := r.TopKernels[at]
-			say("The top kernel is %.0f%% of the GPU's work, at %s a run: %s", k.Pct, FormatTime(k.MeanUS), Abbreviate(k.Name))
+			say("The top kernel is %.0f%% of the GPU's work, at %s a run: %s", k.Pct, units.FormatMicros(k.MeanUS), Abbreviate(k.Name))
 		}
 	}
 	return lines
@@ -184,7 +184,7 @@ func diagnoseStragglers(ranks []*Rank, late []Lateness) Diagnosis {
 	for i, l := range late {
 		if named = append(named, l.Rank); i < mostListed {
 			d.Evidence = append(d.Evidence, fmt.Sprintf("Rank %d arrives %s after its peers, which is %.0f%% of its step, in %d of %s.",
-				l.Rank, FormatTime(l.LateUS), l.StepPct, l.LateSteps, units.Count(l.Steps, "step")))
+				l.Rank, units.FormatMicros(l.LateUS), l.StepPct, l.LateSteps, units.Count(l.Steps, "step")))
 		}
 	}
 	who := rendezvous.NameRanks(named)

@@ -131,7 +131,7 @@ func (r *Rank) noteFlaws(from *recording) {
 	r.DroppedEvents = from.own.DroppedEvents
 	extent := "only its first " + units.Count(r.Steps, "whole step")
 	if r.Steps == 0 {
-		extent = "only the first " + FormatTime(micros(r.elapsed)) + " of its first step"
+		extent = "only the first " + units.FormatMicros(micros(r.elapsed)) + " of its first step"
 	}
 	r.warn("the recorder reached its cap and dropped %d later events, so the figures cover %s", r.DroppedEvents, extent)
 }

@@ -6,6 +6,8 @@ import (
 	"math"
 	"slices"
 	"strings"
+
+	"github.com/gorun/gorun/internal/units"
 )
 
 // A change smaller than this share of A's time is not worth naming: one pair of traces cannot tell it from noise.
@@ -23,7 +25,7 @@ func (d *Diff) judge(changes []Change) (v Verdict) {
 	unit := map[string]string{PerStep: " a step", PerLaunch: " a launch"}[d.Per]
 	noticeable := noticeableShare * d.A.TimeUS
 	direction := math.Copysign(1, d.DeltaUS)
-	overall := fmt.Sprintf("B takes %s %s than A%s (%+.1f%%).", FormatTime(math.Abs(d.DeltaUS)), moreOrLess(d.DeltaUS), unit, percent(d.DeltaUS, d.A.TimeUS))
+	overall := fmt.Sprintf("B takes %s %s than A%s (%+.1f%%).", units.FormatMicros(math.Abs(d.DeltaUS)), moreOrLess(d.DeltaUS), unit, percent(d.DeltaUS, d.A.TimeUS))
 	lead := map[float64]string{1: "The added time is in", -1: "The saved time is in"}[direction]
 	isSame := math.Abs(d.DeltaUS) <= noticeable
 	if isSame {
@@ -36,7 +38,7 @@ func (d *Diff) judge(changes []Change) (v Verdict) {
 	inPlace := slices.DeleteFunc(slices.Clone(changes), func(c Change) bool { return c.Place != p.Place })
 	c := slices.MaxFunc(inPlace, func(a, b Change) int { return cmp.Compare(direction*a.DeltaSelfUS, direction*b.DeltaSelfUS) })
 	return Verdict{p.Place, c.Name, fmt.Sprintf("%s %s %s: %s %s%s. %s",
-		overall, lead, p.Place, FormatTime(math.Abs(p.DeltaUS)), moreOrLess(p.DeltaUS), unit, describe(c, unit))}
+		overall, lead, p.Place, units.FormatMicros(math.Abs(p.DeltaUS)), moreOrLess(p.DeltaUS), unit, describe(c, unit))}
 }
 
 func moreOrLess(delta float64) string {
@@ -89,7 +91,7 @@ func describe(c Change, unit string) string {
 	case math.Abs(c.B.Count-c.A.Count)*c.A.SelfPerCallUS > math.Abs(c.DeltaSelfUS)/2:
 		return fmt.Sprintf("The largest part is %s, whose count went from %.6g to %.6g%s.", name, c.A.Count, c.B.Count, unit)
 	}
-	text := fmt.Sprintf("The largest part is %s, whose self time went from %s to %s each", name, FormatTime(c.A.SelfPerCallUS), FormatTime(c.B.SelfPerCallUS))
+	text := fmt.Sprintf("The largest part is %s, whose self time went from %s to %s each", name, units.FormatMicros(c.A.SelfPerCallUS), units.FormatMicros(c.B.SelfPerCallUS))
 	if strings.HasPrefix(c.Name, ownPrefix+"cu") {
 		return text + ": that is outside the driver, where an interposer runs."
 	}

@@ -125,3 +125,19 @@ func Count(n int, noun string) string {
 	}
 	return strconv.Itoa(n) + " " + noun
 }
+
+// FormatMicros writes microseconds to three digits, in the unit that suits them.
+func FormatMicros(us float64) string {
+	value, unit := us, "µs"
+	switch size := math.Abs(us); {
+	case size == 0:
+		return "0"
+	case size >= 999.5e3:
+		value, unit = us/1e6, "s"
+	case size >= 999.5:
+		value, unit = us/1e3, "ms"
+	case size < 0.9995:
+		return fmt.Sprintf("%.0f ns", us*1e3)
+	}
+	return strconv.FormatFloat(value, 'f', max(0, 2-int(math.Log10(math.Abs(value)*1.0005))), 64) + " " + unit
+}

@@ -3,7 +3,9 @@ package host
 import (
 	"context"
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc"
@@ -55,9 +57,29 @@ func (c *Client) interposer() pluginpb.InterposerClient {
 	return pluginpb.NewInterposerClient(c.Conns[0])
 }
 
-// Plan asks a workload what it makes of a job.
-func (c *Client) Plan(ctx context.Context, job *pluginpb.Job) (*pluginpb.WorkloadPlan, error) {
-	return call(ctx, c, c.workload().Plan, job, checkPlan)
+// Plan asks a workload what it makes of a job, which holds the user's parameters and the cases asked for.
+// It completes the job for Setup: with every parameter's value, and the cases that will run. The
+// plan's cases are all of them, the skipped too.
+func (c *Client) Plan(ctx context.Context, job *pluginpb.Job) (*pluginpb.WorkloadPlan, Values, error) {
+	onCPU := job.GetDevice() == "cpu"
+	values, err := c.Resolve(job.GetParams(), onCPU)
+	if err != nil {
+		return nil, nil, err
+	}
+	job.Params = values.Text()
+	plan, err := call(ctx, c, c.workload().Plan, job, checkPlan)
+	if err != nil {
+		return nil, nil, err
+	}
+	maps.Copy(job.Params, plan.GetParams())
+	if values, err = c.Resolve(job.Params, onCPU); err != nil {
+		return nil, nil, exit.Errorf(exit.Failed, "a plan that contradicts its description: %w", err)
+	}
+	if job.Params = values.Text(); len(plan.Cases) == 0 {
+		plan.Cases = job.Cases
+	}
+	job.Cases = slices.DeleteFunc(slices.Clone(plan.Cases), func(name string) bool { return plan.Skipped[name] != "" })
+	return plan, values, nil
 }
 
 // Prepare asks an interposer how to run a job under it.

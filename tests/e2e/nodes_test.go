@@ -94,6 +94,22 @@ func TestEveryNodeExitsWithTheFirstFailure(t *testing.T) {
 	expectAll(t, outputs, 7, "| it broke")
 }
 
+func TestOnlyTheOtherNodesAreToldOfAClosedPipe(t *testing.T) {
+	t.Parallel()
+	common := slices.Concat([]string{kit.Gorun(), "--timeout", "1m"}, static(t))
+	var outputs [2]kit.Output
+	var nodes sync.WaitGroup
+	for i, script := range []string{"yes", "sleep 600"} {
+		argv := slices.Concat([]string{"bash", "-o", "pipefail", "-c", `"$@" | head -1`, "bash"}, common, asNode(i, 2, "sh", "-c", script))
+		nodes.Go(func() { outputs[i] = kit.Run([]string{"GORUN_TOKEN=pipe"}, argv...) })
+	}
+	nodes.Wait()
+	expectAll(t, outputs[1:], 141, "the job's output was closed on ")
+	if first := outputs[0]; first.Status != 141 || strings.Contains(first.Stderr, "closed") {
+		t.Errorf("%+v", first)
+	}
+}
+
 // [pytorch#135712, #147064] The nodes take turns to fail, so neither alone uses the limit up.
 func TestRestartsAreJobWide(t *testing.T) {
 	t.Parallel()

@@ -82,3 +82,16 @@ func TestTraceAndFitPagesInABrowser(t *testing.T) {
 		}
 	}
 }
+
+func TestTheHTMLReportInABrowser(t *testing.T) {
+	t.Parallel()
+	dir := hostileSweep(t)
+	page := filepath.Join(dir, "report.html")
+	succeed(t, nil, kit.Gorun(), "report", dir, "--out", page)
+	dom := evaluateIn(t, page, `[d.title, [...d.querySelectorAll('svg')].filter(s => s.getBoundingClientRect().height > 50 && s.querySelector('path')).length,
+		d.querySelectorAll('tbody tr').length, d.querySelectorAll('script, img, [src], [href]').length,
+		d.documentElement.scrollWidth <= 1200, d.querySelector('tbody').textContent.includes('<img src=x>')].join(';')`)
+	if !strings.Contains(dom, "FOUND gorun: What each interposer costs;4;4;0;true;true") {
+		t.Error(dom)
+	}
+}

@@ -1,16 +1,5 @@
 package results
 
-import "time"
-
-// Provenance says what made a result of isolate or hunt.
-type Provenance struct {
-	Schema   int       `json:"schema"`
-	Gorun    string    `json:"gorun_version"`
-	Started  time.Time `json:"started"`
-	Device   Device    `json:"device"`
-	Warnings []string  `json:"warnings"`
-}
-
 // Isolation is what victims keep beside neighbours, under each interposer.
 type Isolation struct {
 	Provenance
@@ -75,53 +64,4 @@ func (i *Isolation) Failures() (pairings, promises, interposers int) {
 		}
 	}
 	return pairings, promises, len(i.Errors)
-}
-
-// Hunt is what a search of a workload's parameters found.
-type Hunt struct {
-	Provenance
-	Workload   string     `json:"workload"`
-	Interposer Interposer `json:"interposer"`
-	// Collapse names the metric that was watched; without it the hunt was for overhead.
-	Collapse  string    `json:"collapse,omitempty"`
-	Threshold float64   `json:"threshold"`
-	Seed      uint64    `json:"seed"`
-	Searched  []string  `json:"searched"` // the parameters
-	Trials    int       `json:"trials"`
-	Findings  []Finding `json:"findings"`
-	// Failures holds the first few trials that failed or ran out of time.
-	Failures []FailedTrial `json:"failures"`
-}
-
-// Finding is a confirmed anomaly.
-type Finding struct {
-	// Ratio is time over the baseline's or, for a collapse, the metric at the defaults over the metric here.
-	Ratio float64    `json:"ratio"`
-	CI    [2]float64 `json:"ci"`
-	// Minimised is false if the budget ran out first; the conditions are then only one point.
-	Minimised  bool        `json:"minimised"`
-	Conditions []Condition `json:"conditions"`
-	Command    string      `json:"command"`
-}
-
-// Condition is a parameter that matters. A number has a bound or two, and anything else has values.
-type Condition struct {
-	Name    string   `json:"name"`
-	AtLeast string   `json:"at_least,omitempty"`
-	AtMost  string   `json:"at_most,omitempty"`
-	OneOf   []string `json:"one_of,omitempty"`
-	// Samples shows how the ratio follows this parameter, with the others held.
-	Samples []Sample `json:"samples,omitempty"`
-}
-
-// Sample is the ratio at one value.
-type Sample struct {
-	Value string  `json:"value"`
-	Ratio float64 `json:"ratio"`
-}
-
-// FailedTrial is a point that could not be measured.
-type FailedTrial struct {
-	Error   string `json:"error"`
-	Command string `json:"command"`
 }
