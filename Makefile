@@ -62,8 +62,10 @@ bench: build fixtures ## DEVICE=cuda for the GPU's; ONLY=NAME for one
 	GORUN_KIT_BUILT=1 go run -trimpath ./bench $(DEVICE) $(ONLY)
 
 C_WARNINGS := -Wall -Wextra -Wshadow -Wno-unused-parameter -Werror
+# With our flag, golangci-lint finds the packages in the build cache and does not compile them again.
+lint: export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 lint: ## needs golangci-lint, ruff, mypy and MPICH
-	go vet -trimpath -tags gpu,peers,install ./...
+	go vet -tags gpu,peers,install ./...
 	golangci-lint run
 	for module in examples/go-workload tests/kubernetes; do (cd $$module && golangci-lint run) || exit; done
 	for file in $$(find native tests/fixtures examples -name '*.c' ! -name cupti_records.c); do $(CC) -Inative -O2 -D_GNU_SOURCE $(C_WARNINGS) -c -o /dev/null $$file || exit; done
