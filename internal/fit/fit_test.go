@@ -175,6 +175,9 @@ func TestOurResults(t *testing.T) {
 	if f := mustFit(t, text, Options{}); f.Op != AllReduce || !near(*f.BusGBps, 1) {
 		t.Errorf("%+v", f)
 	}
+	if fenced := mustFit(t, "```json\r\n"+text+"\r\n```\r\n", Options{}); !slices.Equal(fenced.Rows, mustFit(t, text, Options{}).Rows) {
+		t.Errorf("%+v", fenced)
+	}
 	wrong := strings.Replace(resultOf("all-reduce/N"), `"metrics"`, `"wrong_answer": "element 0 is 1", "metrics"`, 1)
 	if f := mustFit(t, wrong, Options{}); !strings.Contains(strings.Join(f.Warnings, "\n"), "wrong values in 1 row") {
 		t.Errorf("%q", f.Warnings)

@@ -28,7 +28,8 @@ func (f *Fit) read(file io.Reader) ([]*table, error) {
 	if text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text); err != nil {
 		return nil, err
 	}
-	switch content := bytes.TrimSpace(text); {
+	// A result pasted from Markdown keeps its fence.
+	switch content := bytes.TrimSpace(bytes.TrimPrefix(bytes.Trim(text, "` \t\r\n"), []byte("json"))); {
 	case len(content) == 0:
 		return nil, errors.New("it is empty")
 	case content[0] == '{':

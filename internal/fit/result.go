@@ -13,7 +13,10 @@ import (
 
 // readResult reads what `gorun collectives --json` printed. Its cases are named OP/BYTES and OP/BYTES/in-place.
 func readResult(text []byte) (tables []*table, err error) {
-	var r results.Result
+	var r struct {
+		results.Result
+		Started any `json:"started"` // unused, so it may be respelt
+	}
 	if err := json.Unmarshal(text, &r); err != nil {
 		return nil, fmt.Errorf("it is not a whole result of gorun's: %w", err)
 	} else if r.Workload != "collectives" {
