@@ -2,7 +2,10 @@
 
 #include <string.h>
 
+#include "arithmetic.h"
 #include "background.h"
+#include "clock.h"
+#include "fork.h"
 #include "ledger.h"
 #include "usage.h"
 

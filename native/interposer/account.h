@@ -6,6 +6,7 @@
 #ifndef GORUN_ACCOUNT_H
 #define GORUN_ACCOUNT_H
 
+#include "arithmetic.h"
 #include "gpu.h"
 
 enum charge_kind {
@@ -14,10 +15,6 @@ enum charge_kind {
   CHARGE_CONTEXT,  /* an estimate, which the driver's figure may lower */
   CHARGE_KINDS
 };
-
-static inline uint64_t round_up(uint64_t bytes, uint64_t unit) {
-  return bytes > UINT64_MAX - unit ? UINT64_MAX : (bytes + unit - 1) / unit * unit;
-}
 
 /* What the driver sets aside for an allocation: a large one takes whole pages of 2 MiB. */
 static inline uint64_t allocation_size(uint64_t bytes) { return round_up(bytes, bytes > 1 << 20 ? 2 << 20 : 512); }

@@ -1,9 +1,12 @@
 #include "background.h"
 
+#include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+#include "clock.h"
 
 #include "settings.h"
 

@@ -1,5 +1,6 @@
 /* Contexts take memory, and their end frees all that they own and ends their streams. */
-#include "background.h"
+#include "driver_calls.h"
+#include "fork.h"
 #include "holdings.h"
 #include "lanes.h"
 

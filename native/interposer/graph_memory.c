@@ -6,7 +6,8 @@
 
 #include "../handlemap/handlemap.h"
 #include "account.h"
-#include "background.h"
+#include "arithmetic.h"
+#include "fork.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct {

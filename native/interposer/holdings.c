@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "background.h"
+#include "fork.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct handle_map spaces[HANDLE_SPACES];

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "fork.h"
+
 pthread_mutex_t lanes_lock = PTHREAD_MUTEX_INITIALIZER;
 struct lane *lanes;
 atomic_int captures;

@@ -7,7 +7,9 @@
 #ifndef GORUN_LANES_H
 #define GORUN_LANES_H
 
-#include "background.h"
+#include <pthread.h>
+
+#include "driver_calls.h"
 #include "gpu.h"
 
 enum { MARKERS = 64 };

@@ -1,5 +1,6 @@
 /* Plain, pitched and managed allocations, and arrays. */
 #include "../cuda/array_bytes.h"
+#include "arithmetic.h"
 #include "holdings.h"
 
 enum { USUAL_PITCH = 512 };

@@ -2,7 +2,8 @@
 #include <string.h>
 
 #include "../handlemap/handlemap.h"
-#include "background.h"
+#include "driver_calls.h"
+#include "fork.h"
 #include "holdings.h"
 
 /* Held across the driver's allocation, so that a pool's growth is put down to the call that caused it. */

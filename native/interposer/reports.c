@@ -1,5 +1,5 @@
 /* What CUDA and NVML say of memory: the cap as the total, and the job's usage against it. */
-#include "background.h"
+#include "arithmetic.h"
 #include "holdings.h"
 #include "ledger.h"
 

@@ -1,6 +1,10 @@
 /* The thread that measures time in flight, by asking now and then whether each lane has work. */
 #include <string.h>
 
+#include "arithmetic.h"
+#include "background.h"
+#include "clock.h"
+#include "fork.h"
 #include "lanes.h"
 #include "share.h"
 

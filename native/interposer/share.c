@@ -2,7 +2,10 @@
  * job that stays within its share over every WINDOW never owes anything. */
 #include "share.h"
 
+#include "arithmetic.h"
 #include "background.h"
+#include "clock.h"
+#include "fork.h"
 
 #define WINDOW (100 * MILLISECONDS)
 /* A hold lasts until this much is saved up, so that work runs in stretches long enough to measure. */

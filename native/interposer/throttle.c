@@ -2,6 +2,8 @@
  * Queued work cannot be called back, so a deep queue would spend a share long before it is earned. */
 #include <limits.h>
 
+#include "arithmetic.h"
+#include "clock.h"
 #include "lanes.h"
 #include "share.h"
 

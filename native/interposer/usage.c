@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "background.h"
+#include "clock.h"
 
 enum { ATTEMPTS = 5, PAGE = 2 << 20, MOST_PAGES = 8 };
 

@@ -5,7 +5,7 @@
 
 #include "../handlemap/handlemap.h"
 #include "account.h"
-#include "background.h"
+#include "fork.h"
 
 /* Mappings point here and not at a handle, whose value the driver may reuse once it is released. */
 struct physical {
