@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "background.h"
 #include "fork.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

@@ -1,6 +1,5 @@
 #include "ledger.h"
 
-#include "background.h"
 #include "clock.h"
 
 enum { RACE_ATTEMPTS = 16 };

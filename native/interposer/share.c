@@ -3,7 +3,6 @@
 #include "share.h"
 
 #include "arithmetic.h"
-#include "background.h"
 #include "clock.h"
 #include "fork.h"
 

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "background.h"
 #include "clock.h"
 
 enum { ATTEMPTS = 5, PAGE = 2 << 20, MOST_PAGES = 8 };
