@@ -63,11 +63,11 @@ bench: build fixtures ## DEVICE=cuda for the GPU's; ONLY=NAME for one
 
 C_WARNINGS := -Wall -Wextra -Wshadow -Wno-unused-parameter -Werror
 # With our flag, golangci-lint finds the packages in the build cache and does not compile them again.
-lint: export GOFLAGS := $(shell go env GOFLAGS) -trimpath
+GOLANGCI   := GOFLAGS="$$(go env GOFLAGS) -trimpath" golangci-lint run
 lint: ## needs golangci-lint, ruff, mypy and MPICH
-	go vet -tags gpu,peers,install ./...
-	golangci-lint run
-	for module in examples/go-workload tests/kubernetes; do (cd $$module && golangci-lint run) || exit; done
+	go vet -trimpath -tags gpu,peers,install ./...
+	$(GOLANGCI)
+	for module in examples/go-workload tests/kubernetes; do (cd $$module && $(GOLANGCI)) || exit; done
 	for file in $$(find native tests/fixtures examples -name '*.c' ! -name cupti_records.c); do $(CC) -Inative -O2 -D_GNU_SOURCE $(C_WARNINGS) -c -o /dev/null $$file || exit; done
 	mpicc.mpich $(C_WARNINGS) -c -o /dev/null tests/peers/testdata/allreduce.c
 	ruff check && ruff format --check

@@ -39,12 +39,13 @@ func interposers() []string {
 // medians runs the interposers in turn, and returns each one's median figure.
 func medians(device string, env []string, key string, scenario ...string) map[string]float64 {
 	var runs []func() float64
-	for _, interposer := range interposers() {
+	names := interposers()
+	for _, interposer := range names {
 		runs = append(runs, func() float64 { return figures(under(interposer, device, env, scenario...), key)[0] })
 	}
 	middle := map[string]float64{}
 	for i, median := range race(map[string]int{"cpu": 9, "cuda": 3}[device], runs...) {
-		middle[interposers()[i]] = median
+		middle[names[i]] = median
 	}
 	return middle
 }

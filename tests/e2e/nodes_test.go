@@ -31,8 +31,13 @@ func freePort(t *testing.T) string {
 	return strconv.Itoa(port)
 }
 
-// runNodes runs one gorun for each list of arguments, after those that are common. Node 0 starts last.
+// runNodes runs one gorun for each list of arguments, after those that are common.
 func runNodes(t *testing.T, common []string, nodes ...[]string) []kit.Output {
+	return runTogether(t, append([]string{kit.Gorun()}, common...), nodes...)
+}
+
+// runTogether runs the command once with each list of further arguments. Node 0 starts last.
+func runTogether(t *testing.T, command []string, nodes ...[]string) []kit.Output {
 	outputs, env := make([]kit.Output, len(nodes)), []string{"GORUN_TOKEN=", "XDG_CONFIG_HOME=" + t.TempDir()}
 	var running sync.WaitGroup
 	for i, own := range nodes {
@@ -40,7 +45,7 @@ func runNodes(t *testing.T, common []string, nodes ...[]string) []kit.Output {
 			if i == 0 {
 				time.Sleep(300 * time.Millisecond)
 			}
-			outputs[i] = kit.Run(env, slices.Concat([]string{kit.Gorun()}, common, own)...)
+			outputs[i] = kit.Run(env, slices.Concat(command, own)...)
 		})
 	}
 	running.Wait()
@@ -96,14 +101,8 @@ func TestEveryNodeExitsWithTheFirstFailure(t *testing.T) {
 
 func TestOnlyTheOtherNodesAreToldOfAClosedPipe(t *testing.T) {
 	t.Parallel()
-	common := slices.Concat([]string{kit.Gorun(), "--timeout", "1m"}, static(t))
-	var outputs [2]kit.Output
-	var nodes sync.WaitGroup
-	for i, script := range []string{"yes", "sleep 600"} {
-		argv := slices.Concat([]string{"bash", "-o", "pipefail", "-c", `"$@" | head -1`, "bash"}, common, asNode(i, 2, "sh", "-c", script))
-		nodes.Go(func() { outputs[i] = kit.Run([]string{"GORUN_TOKEN=pipe"}, argv...) })
-	}
-	nodes.Wait()
+	piped := []string{"bash", "-o", "pipefail", "-c", `"$@" | head -1`, "bash", kit.Gorun(), "--timeout", "1m"}
+	outputs := runTogether(t, append(piped, static(t)...), asNode(0, 2, "sh", "-c", "yes"), asNode(1, 2, "sh", "-c", "sleep 600"))
 	expectAll(t, outputs[1:], 141, "the job's output was closed on ")
 	if first := outputs[0]; first.Status != 141 || strings.Contains(first.Stderr, "closed") {
 		t.Errorf("%+v", first)
