@@ -31,6 +31,7 @@ func (in *invocation) isolateCommand() *cli.Command {
 			text(methodFlags, "p99-threshold", "", "a `FRACTION` of its own for the p99; 0 never fails (default: --threshold)"),
 			text(methodFlags, "duration", "", "measure each pairing for `D` (default: 1s on a GPU, 0.2s on the CPU)"),
 			text(methodFlags, "rounds", "3", "`N` rounds of fresh processes"),
+			text(methodFlags, "stall-timeout", "5m", "fail an interposer if one of its jobs is silent for `D`"),
 		}, strainFlags()...),
 	}
 }
@@ -71,6 +72,7 @@ func readIsolation(c *cli.Context) (spec isolate.Spec, err error) {
 	readInto(c, "neighbour-memory", interpose.ParseMemory, &spec.NeighbourLimits.MemoryBytes, &err)
 	readInto(c, "threshold", parseFraction, &spec.Threshold, &err)
 	readInto(c, "duration", units.ParseSpan, &spec.Duration, &err)
+	readInto(c, "stall-timeout", units.ParseSpan, &spec.Stall, &err)
 	readInto(c, "rounds", units.IntBetween(1, 1000), &spec.Rounds, &err)
 	if spec.P99Threshold = spec.Threshold; c.IsSet("p99-threshold") {
 		readInto(c, "p99-threshold", parseFraction, &spec.P99Threshold, &err)

@@ -120,6 +120,7 @@ func (t *trials) race(ctx context.Context, specs []job.WorkloadSpec, each func(t
 	var cases []string
 	defer func() { err = cmp.Or(err, job.CloseAll(ctx, runs, &t.Result.Warnings)) }()
 	for _, spec := range specs {
+		spec.Stall = t.Spec.TrialTimeout // so that the one limit which the user can raise comes first
 		workload, errPlan := t.node.PlanWorkload(ctx, spec)
 		if exit.IsUsage(errPlan) {
 			return errRefused

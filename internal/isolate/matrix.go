@@ -3,6 +3,7 @@ package isolate
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"math"
 	"time"
 
@@ -12,11 +13,21 @@ import (
 	"github.com/gorun/gorun/internal/stats"
 )
 
-// neighbourBatch is long beside the call between batches, in which the neighbour rests.
-const neighbourBatch = 200 * time.Millisecond
+const (
+	// starvation is how many times longer than its promise allows a starved victim takes.
+	starvation = 10
+	// leastPatience keeps a busy host's hiccup from passing for starvation.
+	leastPatience = 2 * time.Second
+)
 
-// timings holds each victim's step times, by name.
-type timings map[string]stats.Summary
+// timing is one measurement's step times.
+type timing struct {
+	stats.Summary
+	wall time.Duration // with the warm-up, but not the check of the answer
+}
+
+// timings holds each victim's, by name.
+type timings map[string]timing
 
 // cell is a place in one interposer's matrix.
 type cell struct{ interposer, victim, neighbour string }
@@ -28,19 +39,20 @@ type runner struct {
 	done     int
 	// The logarithms of what each round kept.
 	throughput, p99 map[cell][]float64
+	starved         map[cell]int // rounds
 }
 
 // Run checks the promises and fills the matrix. It calls save whenever the result has grown. An
 // interposer's failure goes in the result; the error is for what stops them all.
 func (p *Plan) Run(ctx context.Context, progress func(label string, done float64), save func() error) error {
-	r := &runner{Plan: p, progress: progress, throughput: map[cell][]float64{}, p99: map[cell][]float64{}}
+	r := &runner{Plan: p, progress: progress, throughput: map[cell][]float64{}, p99: map[cell][]float64{}, starved: map[cell]int{}}
 	if err := r.checkPromises(ctx); err != nil {
 		return err
 	}
 	for round := range p.Spec.Rounds {
-		var alone timings
+		var baseline timings
 		err := r.withJobs(ctx, p.baseline, func(runs []*job.Run) (err error) {
-			alone, err = r.measureAll(ctx, p.baseline, runs, true)
+			baseline, err = r.measureAlone(ctx, p.baseline, runs, true)
 			return err
 		})
 		if err != nil {
@@ -50,7 +62,7 @@ func (p *Plan) Run(ctx context.Context, progress func(label string, done float64
 			v := p.variants[(i+round)%len(p.variants)] // so that none always meets the warmest GPU
 			if p.Result.Errors[v.interposer.Label] != "" {
 				continue
-			} else if err := r.runVariant(ctx, v, alone); ctx.Err() != nil {
+			} else if err := r.runVariant(ctx, v, baseline); ctx.Err() != nil {
 				return context.Cause(ctx)
 			} else if err != nil {
 				p.Result.Errors[v.interposer.Label] = err.Error()
@@ -79,25 +91,41 @@ func (r *runner) withJobs(ctx context.Context, jobs []*job.Workload, use func([]
 	return use(runs)
 }
 
-func (r *runner) runVariant(ctx context.Context, v variant, alone timings) error {
+func (r *runner) runVariant(ctx context.Context, v variant, baseline timings) error {
 	return r.withJobs(ctx, v.victims, func(victims []*job.Run) error {
-		column := func(neighbour string) error {
-			// The answers are checked after the last neighbour; most depend on every step before.
-			beside, err := r.measureAll(ctx, v.victims, victims, neighbour == r.Result.Neighbours[len(r.Result.Neighbours)-1])
-			for victim, got := range beside {
-				at, share := cell{v.interposer.Label, victim, neighbour}, float64(r.Result.Share)/100
-				r.throughput[at] = append(r.throughput[at], math.Log(alone[victim].Mean/share/got.Mean))
-				r.p99[at] = append(r.p99[at], math.Log(alone[victim].P99/share/got.P99))
-			}
+		alone, err := r.measureAlone(ctx, v.victims, victims, false)
+		for victim, got := range alone {
+			r.record(cell{v.interposer.Label, victim, results.Alone}, baseline[victim], got)
+		}
+		if err != nil {
 			return err
 		}
-		if err := column(results.Alone); err != nil {
-			return err
+		column := func(n *neighbour) error {
+			// The answers are checked after the last neighbour; most depend on every step before.
+			verify := n.name == r.Result.Neighbours[len(r.Result.Neighbours)-1]
+			return r.eachVictim(v.victims, victims, func(run *job.Run, name, victim string) error {
+				patience := patienceFor(r.Spec.Duration, r.share(), baseline[victim].Mean, alone[victim].Mean)
+				var got timing
+				err := n.yieldAfter(ctx, patience, func() (err error) {
+					if got, err = measure(ctx, run, name, r.Spec.Duration, verify); err != nil {
+						return fmt.Errorf("victim %s beside %s: %w", victim, n.name, err)
+					}
+					return nil
+				})
+				if err != nil {
+					return err
+				} else if at := (cell{v.interposer.Label, victim, n.name}); got.wall > patience {
+					r.starved[at]++
+				} else {
+					r.record(at, baseline[victim], got)
+				}
+				return nil
+			})
 		}
 		return r.withJobs(ctx, v.neighbours, func(neighbours []*job.Run) error {
 			for i, workload := range v.neighbours {
 				for _, name := range workload.Cases {
-					if err := during(ctx, neighbours[i], name, func() error { return column(nameOf(workload, name)) }); err != nil {
+					if err := during(ctx, neighbours[i], name, nameOf(workload, name), column); err != nil {
 						return err
 					}
 				}
@@ -107,64 +135,65 @@ func (r *runner) runVariant(ctx context.Context, v variant, alone timings) error
 	})
 }
 
-// during keeps a case running while work is done, and then checks its answer.
-func during(ctx context.Context, run *job.Run, name string, work func() error) error {
-	measurement, err := run.Begin(ctx, name, harness.Goal{Steps: harness.MaxSteps})
-	if err != nil {
-		return err
-	}
-	working, stop := context.WithCancel(ctx)
-	ended := make(chan error, 1)
-	go func() {
-		var err error
-		for err == nil && working.Err() == nil {
-			err = measurement.Unmeasured(ctx, neighbourBatch)
-		}
-		ended <- err
-	}()
-	errWork := work()
-	stop()
-	if err := cmp.Or(errWork, <-ended); err != nil {
-		return err
-	}
-	if _, err := measurement.Batch(ctx, 0); err != nil {
-		return err
-	}
-	_, err = run.Finish(ctx, measurement, true)
-	return err
+// patienceFor returns how long a measurement may take before its victim counts as starved. Batches are
+// sized by earlier steps, so at its promised pace a victim needs at most the duration over its share,
+// or else the time of the fewest steps.
+func patienceFor(duration time.Duration, share, baselineMS, aloneMS float64) time.Duration {
+	fewestSteps := (1 + harness.MinSteps) * max(baselineMS/share, aloneMS) * float64(time.Millisecond)
+	return max(leastPatience, time.Duration(min(starvation*max(float64(duration)/share, fewestSteps), math.MaxInt64/2)))
 }
 
-func (r *runner) measureAll(ctx context.Context, jobs []*job.Workload, runs []*job.Run, verify bool) (timings, error) {
-	all := timings{}
+func (r *runner) share() float64 { return float64(r.Result.Share) / 100 }
+
+func (r *runner) record(at cell, baseline, got timing) {
+	r.throughput[at] = append(r.throughput[at], math.Log(baseline.Mean/r.share()/got.Mean))
+	r.p99[at] = append(r.p99[at], math.Log(baseline.P99/r.share()/got.P99))
+}
+
+// eachVictim visits each case of each job, with its name in the job and its name in the matrix.
+func (r *runner) eachVictim(jobs []*job.Workload, runs []*job.Run, visit func(run *job.Run, name, victim string) error) error {
 	for i, workload := range jobs {
 		for _, name := range workload.Cases {
 			r.progress(workload.Spec.Interposer.Label+": "+nameOf(workload, name), float64(r.done)/float64(r.Measurements()))
-			ms, err := measure(ctx, runs[i], name, r.Spec.Duration, verify)
-			if err != nil {
-				return nil, err
+			if err := visit(runs[i], name, nameOf(workload, name)); err != nil {
+				return err
 			}
-			all[nameOf(workload, name)] = ms
 			r.done++
 		}
 	}
-	return all, nil
+	return nil
 }
 
-func measure(ctx context.Context, run *job.Run, name string, duration time.Duration, verify bool) (stats.Summary, error) {
+// measureAlone returns what it has measured, even with an error.
+func (r *runner) measureAlone(ctx context.Context, jobs []*job.Workload, runs []*job.Run, verify bool) (timings, error) {
+	all := timings{}
+	return all, r.eachVictim(jobs, runs, func(run *job.Run, name, victim string) error {
+		got, err := measure(ctx, run, name, r.Spec.Duration, verify)
+		if err != nil {
+			return fmt.Errorf("victim %s alone: %w", victim, err)
+		}
+		all[victim] = got
+		return nil
+	})
+}
+
+func measure(ctx context.Context, run *job.Run, name string, duration time.Duration, verify bool) (timing, error) {
+	began := time.Now()
 	measurement, err := run.Begin(ctx, name, harness.Goal{Duration: duration})
 	if err == nil {
 		err = measurement.Complete(ctx, func(float64) {})
 	}
 	if err != nil {
-		return stats.Summary{}, err
+		return timing{}, err
 	}
+	wall := time.Since(began)
 	measured, err := run.Finish(ctx, measurement, verify)
 	if err != nil {
-		return stats.Summary{}, err
+		return timing{}, err
 	}
 	ms := *measured.MSPerStep
 	ms.Mean, ms.P99 = max(ms.Mean, 1e-6), max(ms.P99, 1e-6) // they are divided by
-	return ms, nil
+	return timing{ms, wall}, nil
 }
 
 func (r *runner) summarise() {
@@ -172,10 +201,10 @@ func (r *runner) summarise() {
 	for _, v := range r.variants {
 		for _, victim := range r.Result.Victims {
 			for _, neighbour := range append([]string{results.Alone}, r.Result.Neighbours...) {
-				if at := (cell{v.interposer.Label, victim, neighbour}); len(r.throughput[at]) > 0 {
+				if at := (cell{v.interposer.Label, victim, neighbour}); len(r.throughput[at])+r.starved[at] > 0 {
 					r.Result.Pairings = append(r.Result.Pairings, results.Pairing{
-						Interposer: at.interposer, Victim: victim, Neighbour: neighbour,
-						Throughput: kept(r.throughput[at], r.Spec.Threshold), P99: kept(r.p99[at], r.Spec.P99Threshold),
+						Interposer: at.interposer, Victim: victim, Neighbour: neighbour, StarvedRounds: r.starved[at],
+						Throughput: kept(r.throughput[at], r.starved[at], r.Spec.Threshold), P99: kept(r.p99[at], r.starved[at], r.Spec.P99Threshold),
 					})
 				}
 			}
@@ -183,7 +212,10 @@ func (r *runner) summarise() {
 	}
 }
 
-func kept(logs []float64, threshold float64) results.Kept {
+func kept(logs []float64, starved int, threshold float64) results.Kept {
+	if starved > 0 { // one round of nothing makes the geometric mean nothing
+		return results.Kept{Failed: threshold > 0}
+	}
 	k := results.Kept{Fraction: math.Exp(stats.Mean(logs))}
 	if k.Failed = k.Fraction < threshold; len(logs) > 1 {
 		_, interval := stats.EstimateMean(logs).Ratio()

@@ -37,6 +37,7 @@ type Spec struct {
 	Device                  string
 	Env                     []string
 	Duration                time.Duration // of each measurement; zero for the device's default
+	Stall                   time.Duration
 	Rounds                  int
 	Threshold, P99Threshold float64
 	Force                   bool
@@ -112,7 +113,7 @@ func (p *Plan) checkParams() error {
 }
 
 func (p *Plan) jobSpec(interposer interpose.Spec, limits interpose.Limits, side int) job.Spec {
-	spec := job.Spec{Ranks: 1, Device: p.Spec.Device, Interposer: interposer, Env: p.Spec.Env, Comparison: true, Grace: job.TrialGrace}
+	spec := job.Spec{Ranks: 1, Device: p.Spec.Device, Interposer: interposer, Env: p.Spec.Env, Comparison: true, Stall: p.Spec.Stall, Grace: job.TrialGrace}
 	if interposer.Name != interpose.None {
 		spec.Limits = limits
 	}

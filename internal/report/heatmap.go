@@ -36,7 +36,7 @@ func (m matrix) heatMap(caption string, of func(results.Pairing) results.Kept) f
 		for column, neighbour := range m.neighbours {
 			if p, measured := m.cells[[2]string{victim, neighbour}]; measured {
 				fmt.Fprintf(&svg, `<rect x="%d" y="%d" width="%d" height="%d" fill="%s" stroke="#d8dee4"/>`, left+column*width, y, width, height, heatColour(of(p).Fraction))
-				text(left+column*width+width/2, y+height*2/3, `" text-anchor="middle"`+map[bool]string{true: ` font-weight="bold"`}[of(p).Failed], keptText(of(p)))
+				text(left+column*width+width/2, y+height*2/3, `" text-anchor="middle"`+map[bool]string{true: ` font-weight="bold"`}[of(p).Failed], keptText(p, of(p)))
 			}
 		}
 	}

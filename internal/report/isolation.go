@@ -64,8 +64,12 @@ func newMatrix(r *results.Isolation, label string) matrix {
 
 func (m matrix) label(name string) string { return strings.TrimPrefix(name, m.prefix) }
 
-func keptText(k results.Kept) string {
-	return fmt.Sprintf("%.2f%s", k.Fraction, map[bool]string{true: "!"}[k.Failed])
+func keptText(p results.Pairing, k results.Kept) string {
+	mark := map[bool]string{true: "!"}[k.Failed]
+	if p.StarvedRounds > 0 {
+		return "starved" + mark
+	}
+	return fmt.Sprintf("%.2f%s", k.Fraction, mark)
 }
 
 func (m matrix) table() document {
@@ -76,10 +80,13 @@ func (m matrix) table() document {
 	for _, victim := range m.victims {
 		row := []string{m.label(victim)}
 		for _, neighbour := range m.neighbours {
-			if p, measured := m.cells[[2]string{victim, neighbour}]; measured {
-				row = append(row, keptText(p.Throughput)+" / "+keptText(p.P99))
-			} else {
+			switch p, measured := m.cells[[2]string{victim, neighbour}]; {
+			case !measured:
 				row = append(row, "")
+			case p.StarvedRounds > 0:
+				row = append(row, keptText(p, p.Throughput))
+			default:
+				row = append(row, keptText(p, p.Throughput)+" / "+keptText(p, p.P99))
 			}
 		}
 		d.Rows = append(d.Rows, row)
@@ -102,7 +109,22 @@ func (m matrix) verdict(problem string) string {
 			p99++
 		}
 	}
-	return fmt.Sprintf("Of %s, %d fail on throughput and %d on p99.", units.Count(len(m.cells), "pairing"), throughput, p99)
+	return fmt.Sprintf("Of %s, %d fail on throughput and %d on p99.%s", units.Count(len(m.cells), "pairing"), throughput, p99, m.starvation())
+}
+
+func (m matrix) starvation() string {
+	var starved []string
+	for _, victim := range m.victims {
+		for _, neighbour := range m.neighbours {
+			if rounds := m.cells[[2]string{victim, neighbour}].StarvedRounds; rounds > 0 {
+				starved = append(starved, fmt.Sprintf("%s beside %s in %s", m.label(victim), m.label(neighbour), units.Count(rounds, "round")))
+			}
+		}
+	}
+	if len(starved) == 0 {
+		return ""
+	}
+	return " Starved, so that the neighbour had to be paused: " + strings.Join(starved, "; ") + "."
 }
 
 func promiseTable(promises []results.Promise) document {

@@ -29,6 +29,8 @@ type Pairing struct {
 	Neighbour  string `json:"neighbour"`
 	Throughput Kept   `json:"throughput"`
 	P99        Kept   `json:"p99"`
+	// StarvedRounds counts those in which the neighbour had to be paused for the victim to finish. With any, nothing was kept.
+	StarvedRounds int `json:"starved_rounds,omitempty"`
 }
 
 // Kept is a fraction of what was promised, as the geometric mean of the rounds. More is better, for a p99 too.

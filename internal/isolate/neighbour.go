@@ -1,0 +1,85 @@
+package isolate
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/gorun/gorun/internal/harness"
+	"github.com/gorun/gorun/internal/job"
+)
+
+// neighbourBatch is long beside the call between batches, in which the neighbour rests.
+const neighbourBatch = 200 * time.Millisecond
+
+// neighbour is a case that runs in the background.
+type neighbour struct {
+	name        string
+	measurement *harness.Measurement
+	pause       func() // after the batch under way
+	paused      chan struct{}
+	err         error // may be read once paused
+}
+
+// during keeps a case running while work is done, and then checks its answer.
+func during(ctx context.Context, run *job.Run, name, label string, work func(*neighbour) error) error {
+	n := &neighbour{name: label}
+	var errWork error
+	if n.measurement, n.err = run.Begin(ctx, name, harness.Goal{Steps: harness.MaxSteps}); n.err == nil {
+		n.start(ctx)
+		errWork = work(n)
+		n.pause()
+		<-n.paused
+	}
+	if errWork == nil && n.err == nil {
+		if _, n.err = n.measurement.Batch(ctx, 0); n.err == nil {
+			_, n.err = run.Finish(ctx, n.measurement, true)
+		}
+	}
+	return cmp.Or(errWork, n.failure())
+}
+
+func (n *neighbour) failure() error {
+	if n.err == nil {
+		return nil
+	}
+	return fmt.Errorf("neighbour %s: %w", n.name, n.err)
+}
+
+func (n *neighbour) start(ctx context.Context) {
+	working, pause := context.WithCancel(ctx)
+	paused := make(chan struct{})
+	n.pause, n.paused = pause, paused
+	go func() {
+		defer close(paused)
+		for n.err == nil && working.Err() == nil {
+			n.err = n.measurement.Unmeasured(ctx, neighbourBatch)
+		}
+	}()
+}
+
+// yieldAfter does work beside the neighbour, which gives way for as long as the work outlasts
+// patience. A call into the driver cannot be cancelled, so this is what frees a starved victim.
+func (n *neighbour) yieldAfter(ctx context.Context, patience time.Duration, work func() error) error {
+	timer := time.AfterFunc(patience, n.pause)
+	err := work()
+	if yielded := !timer.Stop(); err != nil {
+		return err
+	} else if !yielded {
+		select {
+		case <-n.paused: // it has failed, so the work ran partly alone
+			return cmp.Or(context.Cause(ctx), n.failure())
+		default:
+			return nil
+		}
+	}
+	if <-n.paused; n.err == nil {
+		n.err = n.measurement.Unmeasured(ctx, neighbourBatch) // so that the next victim meets it at full speed
+	}
+	if n.err != nil {
+		return n.failure()
+	}
+	n.start(ctx)
+	return nil
+}
