@@ -63,7 +63,11 @@ bench: build fixtures ## DEVICE=cuda for the GPU's; ONLY=NAME for one
 
 C_WARNINGS := -Wall -Wextra -Wshadow -Wno-unused-parameter -Werror
 # With our flag, golangci-lint finds the packages in the build cache and does not compile them again.
-GOLANGCI   := GOFLAGS="$$(go env GOFLAGS) -trimpath" golangci-lint run
+# But cgo's output and the linter's own cache name files by their full paths, which may be those of a checkout
+# that is gone. So each checkout has a linter's cache of its own, and a harmless flag that keys its cgo packages.
+CHECKOUT    = $(firstword $(shell pwd -P | cksum))
+GOLANGCI    = GOFLAGS="$$(go env GOFLAGS) -trimpath -gcflags=$(MODULE)/native/...=-D=/$(CHECKOUT)" \
+              GOLANGCI_LINT_CACHE='$(CURDIR)/build/lint-$(CHECKOUT)' golangci-lint run
 lint: ## needs golangci-lint, ruff, mypy and MPICH
 	go vet -trimpath -tags gpu,peers,install ./...
 	$(GOLANGCI)
