@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unicode/utf8"
 )
 
 const (
@@ -77,7 +78,7 @@ type lineWriter struct {
 
 func (w *lineWriter) write(data []byte) {
 	end := bytes.LastIndexByte(data, '\n') + 1
-	if w.alone || (end == 0 && len(w.held)+len(data) > maxHeldLine) {
+	if w.alone {
 		end = len(data)
 	}
 	if end > 0 && len(w.held) == 0 {
@@ -86,10 +87,12 @@ func (w *lineWriter) write(data []byte) {
 		w.held = append(w.held, data[:end]...)
 		w.flush()
 	}
-	if len(w.held) == 0 && end < len(data) {
+	if wholeCharacters(w.held) == 0 && end < len(data) {
 		w.heldSince = time.Now()
 	}
-	w.held = append(w.held, data[end:]...)
+	if w.held = append(w.held, data[end:]...); len(w.held) > maxHeldLine {
+		w.showUnfinished()
+	}
 }
 
 func (w *lineWriter) flush() {
@@ -99,9 +102,27 @@ func (w *lineWriter) flush() {
 	w.held = nil
 }
 
-// showBy returns when the held text is due, or the zero time if there is none.
+// showUnfinished keeps back the start of a character, since another writer's line may come next.
+func (w *lineWriter) showUnfinished() {
+	if end := wholeCharacters(w.held); end > 0 {
+		w.sink.write(w, w.held[:end])
+		w.held = bytes.Clone(w.held[end:])
+	}
+}
+
+// wholeCharacters returns the length of text without a UTF-8 character that has only begun.
+func wholeCharacters(text []byte) int {
+	for at := len(text) - 1; at >= max(0, len(text)-utf8.UTFMax+1); at-- {
+		if utf8.RuneStart(text[at]) && !utf8.FullRune(text[at:]) {
+			return at
+		}
+	}
+	return len(text)
+}
+
+// showBy returns when the held text is due, or the zero time if there is none to show.
 func (w *lineWriter) showBy() time.Time {
-	if len(w.held) == 0 {
+	if wholeCharacters(w.held) == 0 {
 		return time.Time{}
 	}
 	return w.heldSince.Add(partialLineDelay)
@@ -109,7 +130,7 @@ func (w *lineWriter) showBy() time.Time {
 
 func (w *lineWriter) flushIfDue() {
 	if !time.Now().Before(w.showBy()) {
-		w.flush()
+		w.showUnfinished()
 	}
 }
 
