@@ -101,25 +101,8 @@ func (r *runner) runVariant(ctx context.Context, v variant, baseline timings) er
 			return err
 		}
 		column := func(n *neighbour) error {
-			// The answers are checked after the last neighbour; most depend on every step before.
-			verify := n.name == r.Result.Neighbours[len(r.Result.Neighbours)-1]
 			return r.eachVictim(v.victims, victims, func(run *job.Run, name, victim string) error {
-				patience := patienceFor(r.Spec.Duration, r.share(), baseline[victim].Mean, alone[victim].Mean)
-				var got timing
-				err := n.yieldAfter(ctx, patience, func() (err error) {
-					if got, err = measure(ctx, run, name, r.Spec.Duration, verify); err != nil {
-						return fmt.Errorf("victim %s beside %s: %w", victim, n.name, err)
-					}
-					return nil
-				})
-				if err != nil {
-					return err
-				} else if at := (cell{v.interposer.Label, victim, n.name}); got.wall > patience {
-					r.starved[at]++
-				} else {
-					r.record(at, baseline[victim], got)
-				}
-				return nil
+				return r.measureBeside(ctx, n, run, name, cell{v.interposer.Label, victim, n.name}, baseline[victim], alone[victim])
 			})
 		}
 		return r.withJobs(ctx, v.neighbours, func(neighbours []*job.Run) error {
@@ -133,6 +116,34 @@ func (r *runner) runVariant(ctx context.Context, v variant, baseline timings) er
 			return nil
 		})
 	})
+}
+
+// measureBeside adds a round to one cell.
+func (r *runner) measureBeside(ctx context.Context, n *neighbour, run *job.Run, name string, at cell, baseline, alone timing) error {
+	// The answers are checked after the last neighbour; most depend on every step before.
+	verify := n.name == r.Result.Neighbours[len(r.Result.Neighbours)-1]
+	patience := patienceFor(r.Spec.Duration, r.share(), baseline.Mean, alone.Mean)
+	// A call into the driver cannot be cancelled, so only the neighbour's pause frees a starved victim.
+	yield := time.AfterFunc(patience, n.pause)
+	got, err := measure(ctx, run, name, r.Spec.Duration, verify)
+	yielded := !yield.Stop()
+	if err != nil {
+		return fmt.Errorf("victim %s beside %s: %w", at.victim, n.name, err)
+	}
+	if yielded {
+		err = n.resume(ctx)
+	} else {
+		err = n.checkRunning(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	if got.wall > patience {
+		r.starved[at]++
+	} else {
+		r.record(at, baseline, got)
+	}
+	return nil
 }
 
 // patienceFor returns how long a measurement may take before its victim counts as starved. Batches are

@@ -59,21 +59,18 @@ func (n *neighbour) start(ctx context.Context) {
 	}()
 }
 
-// yieldAfter does work beside the neighbour, which gives way for as long as the work outlasts
-// patience. A call into the driver cannot be cancelled, so this is what frees a starved victim.
-func (n *neighbour) yieldAfter(ctx context.Context, patience time.Duration, work func() error) error {
-	timer := time.AfterFunc(patience, n.pause)
-	err := work()
-	if yielded := !timer.Stop(); err != nil {
-		return err
-	} else if !yielded {
-		select {
-		case <-n.paused: // it has failed, so the work ran partly alone
-			return cmp.Or(context.Cause(ctx), n.failure())
-		default:
-			return nil
-		}
+// checkRunning returns why the neighbour has stopped, if it has. What was measured meanwhile ran partly alone.
+func (n *neighbour) checkRunning(ctx context.Context) error {
+	select {
+	case <-n.paused:
+		return cmp.Or(context.Cause(ctx), n.failure())
+	default:
+		return nil
 	}
+}
+
+// resume follows a pause.
+func (n *neighbour) resume(ctx context.Context) error {
 	if <-n.paused; n.err == nil {
 		n.err = n.measurement.Unmeasured(ctx, neighbourBatch) // so that the next victim meets it at full speed
 	}
