@@ -84,7 +84,7 @@ func (m matrix) table() document {
 			case !measured:
 				row = append(row, "")
 			case p.StarvedRounds > 0:
-				row = append(row, keptText(p, p.Throughput))
+				row = append(row, keptText(p, results.Kept{Failed: p.Throughput.Failed || p.P99.Failed}))
 			default:
 				row = append(row, keptText(p, p.Throughput)+" / "+keptText(p, p.P99))
 			}
