@@ -9,7 +9,7 @@ STRIP   :=
 export CGO_ENABLED := 1
 export CGO_CFLAGS  ?= -O2 -g -Wno-deprecated-declarations
 
-.PHONY: dist examples fixtures build run test test-python test-install test-peers test-sanitizers test-gpu gpu-kit bench lint check-headers generate records clean
+.PHONY: dist examples fixtures build run test test-python test-install test-peers test-sanitizers test-gpu gpu-kit bench format lint check-headers generate records clean
 
 # The tag leaves out a Markdown renderer, whose start-up every launch would pay.
 build: ## bin/gorun, with its supervisor and C libraries in lib/gorun
@@ -68,7 +68,15 @@ C_WARNINGS := -Wall -Wextra -Wshadow -Wno-unused-parameter -Werror
 CHECKOUT    = $(firstword $(shell pwd -P | cksum))
 GOLANGCI    = GOFLAGS="$$(go env GOFLAGS) -trimpath -gcflags=$(MODULE)/native/...=-D=/$(CHECKOUT)" \
               GOLANGCI_LINT_CACHE='$(CURDIR)/build/lint-$(CHECKOUT)' golangci-lint run
-lint: ## needs golangci-lint, ruff, mypy and MPICH
+C_SOURCES   = $(shell find native tests examples -name '*.[ch]')
+
+format: ## rewrites the sources as lint wants them
+	golangci-lint fmt
+	clang-format -i $(C_SOURCES)
+	ruff format
+
+lint: ## needs golangci-lint, clang-format, ruff, mypy and MPICH
+	clang-format --dry-run --Werror $(C_SOURCES)
 	go vet -trimpath -tags gpu,peers,install ./...
 	$(GOLANGCI)
 	for module in examples/go-workload tests/kubernetes; do (cd $$module && $(GOLANGCI)) || exit; done

@@ -10,7 +10,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/gorun/gorun/internal/stats"
+	"github.com/gorun/gorun/internal/measure/stats"
 	"github.com/gorun/gorun/tests/kit"
 )
 

@@ -3,7 +3,7 @@ package main
 import (
 	"os"
 
-	"github.com/gorun/gorun/internal/results"
+	"github.com/gorun/gorun/internal/measure/results"
 	"github.com/gorun/gorun/tests/kit"
 )
 

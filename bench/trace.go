@@ -15,7 +15,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/gorun/gorun/internal/stats"
+	"github.com/gorun/gorun/internal/measure/stats"
 	"github.com/gorun/gorun/tests/kit"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/gorun/gorun/internal/exit"
+	"github.com/gorun/gorun/failure"
 )
 
 // flagName returns the name in "--name", "-name" or "--name=value", or "" for an argument that is no flag.
@@ -35,15 +35,15 @@ func findFlag(flags []cli.Flag, name string) cli.Flag {
 func unknownFlag(arg string, flags []cli.Flag, names ...string) error {
 	name, _ := flagName(arg)
 	if advice := refusedFlags[strings.ReplaceAll(name, "_", "-")]; advice != "" {
-		return exit.Usagef("gorun cannot honour torchrun's --%s; %s", name, advice)
+		return failure.Usagef("gorun cannot honour torchrun's --%s; %s", name, advice)
 	}
 	for _, flag := range withHelp(flags) {
 		names = append(names, flag.Names()[0])
 	}
-	if closest := exit.Closest(name, names); closest != "" {
-		return exit.Usagef("unknown flag --%s; did you mean --%s?", name, closest)
+	if closest := failure.Closest(name, names); closest != "" {
+		return failure.Usagef("unknown flag --%s; did you mean --%s?", name, closest)
 	}
-	return exit.Usagef("unknown flag %s; see --help (a workload's parameters follow its name)", arg)
+	return failure.Usagef("unknown flag %s; see --help (a workload's parameters follow its name)", arg)
 }
 
 // takeFlag returns the flag at the start of args, with its value if that is a separate argument.
@@ -59,7 +59,7 @@ func takeFlag(args []string, flags []cli.Flag) (taken, rest []string, err error)
 		return []string{spelt}, args[1:], nil
 	}
 	if len(args) < 2 {
-		return nil, nil, exit.Usagef("%s needs a value", args[0])
+		return nil, nil, failure.Usagef("%s needs a value", args[0])
 	}
 	return []string{spelt, args[1]}, args[2:], nil
 }

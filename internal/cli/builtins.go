@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/gorun/gorun/internal/probe"
+	"github.com/gorun/gorun/internal/node/probe"
 	"github.com/gorun/gorun/native"
 	"github.com/gorun/gorun/plugins"
 	"github.com/gorun/gorun/plugins/host"

@@ -12,10 +12,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/gorun/gorun/internal/archive"
-	"github.com/gorun/gorun/internal/atomicfile"
-	"github.com/gorun/gorun/internal/exit"
-	"github.com/gorun/gorun/internal/trace"
+	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/internal/analyze/trace"
+	"github.com/gorun/gorun/internal/measure/archive"
+	"github.com/gorun/gorun/internal/measure/atomicfile"
 )
 
 // checkOut finds out before the work whether --out can be written.
@@ -23,7 +23,7 @@ func checkOut(c *cli.Context) error {
 	if !c.IsSet("out") {
 		return nil
 	} else if err := atomicfile.Check(c.String("out")); err != nil {
-		return exit.Usagef("--out: %w; name a file in a writable directory", err)
+		return failure.Usagef("--out: %w; name a file in a writable directory", err)
 	}
 	return nil
 }
@@ -117,9 +117,9 @@ func formatFlags(formats string) []cli.Flag {
 func chooseFormat(c *cli.Context, known ...string) (string, error) {
 	format := cmp.Or(formatOf(c), formatByExtension[filepath.Ext(c.String("out"))], "text")
 	if !slices.Contains(known, format) {
-		return "", exit.Unknown("format", format, known)
+		return "", failure.Unknown("format", format, known)
 	} else if input := inputAt(c.String("out"), wordsOf(c)); input != "" {
-		return "", exit.Usagef("--out would overwrite %s, which is being read; name another file", input)
+		return "", failure.Usagef("--out would overwrite %s, which is being read; name another file", input)
 	}
 	return format, checkOut(c)
 }

@@ -10,18 +10,18 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/gorun/gorun/internal/exit"
-	"github.com/gorun/gorun/internal/hardware"
-	"github.com/gorun/gorun/internal/interpose"
+	"github.com/gorun/gorun/failure"
 	"github.com/gorun/gorun/internal/job"
-	"github.com/gorun/gorun/internal/probe"
-	"github.com/gorun/gorun/internal/results"
-	"github.com/gorun/gorun/internal/units"
+	"github.com/gorun/gorun/internal/job/interpose"
+	"github.com/gorun/gorun/internal/measure/results"
+	"github.com/gorun/gorun/internal/node/hardware"
+	"github.com/gorun/gorun/internal/node/probe"
 	"github.com/gorun/gorun/internal/version"
 	"github.com/gorun/gorun/native"
 	"github.com/gorun/gorun/native/collective"
 	"github.com/gorun/gorun/native/tracing"
 	"github.com/gorun/gorun/plugins/interposers"
+	"github.com/gorun/gorun/units"
 )
 
 // finding is one thing that doctor looked for.
@@ -48,7 +48,7 @@ func (in *invocation) doctorCommand() *cli.Command {
 
 func (in *invocation) doctor(c *cli.Context) error {
 	if c.Args().Present() {
-		return exit.Usagef("doctor takes no argument")
+		return failure.Usagef("doctor takes no argument")
 	}
 	node, err := in.needNode()
 	if err != nil {

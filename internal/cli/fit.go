@@ -5,10 +5,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/gorun/gorun/internal/exit"
-	"github.com/gorun/gorun/internal/fit"
+	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/internal/analyze/fit"
 	"github.com/gorun/gorun/internal/report"
-	"github.com/gorun/gorun/internal/units"
+	"github.com/gorun/gorun/units"
 )
 
 func (in *invocation) fitCommand() *cli.Command {
@@ -56,7 +56,7 @@ func (in *invocation) fitCollective(c *cli.Context) error {
 	}
 	paths := wordsOf(c)
 	if len(paths) != 1 {
-		return exit.Usagef("usage: gorun fit FILE, where FILE is the output of `gorun collectives` or of nccl-tests")
+		return failure.Usagef("usage: gorun fit FILE, where FILE is the output of `gorun collectives` or of nccl-tests")
 	}
 	model, err := untilInterrupted(c, func() (*fit.Fit, error) {
 		if paths[0] == "-" {
@@ -64,7 +64,7 @@ func (in *invocation) fitCollective(c *cli.Context) error {
 		}
 		file, err := os.Open(paths[0])
 		if err != nil {
-			return nil, exit.Usagef("cannot %w", err)
+			return nil, failure.Usagef("cannot %w", err)
 		}
 		defer file.Close()
 		return fit.From(paths[0], file, options)

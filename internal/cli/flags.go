@@ -6,11 +6,11 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/gorun/gorun/internal/exit"
-	"github.com/gorun/gorun/internal/hardware"
-	"github.com/gorun/gorun/internal/interpose"
+	"github.com/gorun/gorun/failure"
 	"github.com/gorun/gorun/internal/job"
-	"github.com/gorun/gorun/internal/units"
+	"github.com/gorun/gorun/internal/job/interpose"
+	"github.com/gorun/gorun/internal/node/hardware"
+	"github.com/gorun/gorun/units"
 )
 
 // Numbers are string flags that we parse ourselves: urfave/cli would read 010 as eight.
@@ -65,13 +65,13 @@ func runFlags() []cli.Flag {
 	}, launchFlags(), programOnlyFlags(), logFlags())
 }
 
-// readSpec reads the flags that say what any job is, apart from its rank count.
-func readSpec(c *cli.Context) (spec job.Spec, err error) {
+// readRequest reads the flags that say what any job is, apart from its rank count.
+func readRequest(c *cli.Context) (spec job.Request, err error) {
 	spec.MPS, spec.Env = c.Bool("mps"), c.StringSlice("env")
 	if spec.Device, err = hardware.ParseKind(c.String("device")); err != nil {
 		return spec, err
 	}
-	if spec.Interposer, err = interpose.ParseSpec(c.String("interposer")); err != nil {
+	if spec.Interposer, err = interpose.ParseRequest(c.String("interposer")); err != nil {
 		return spec, err
 	}
 	if _, err = readPairs("--env", spec.Env); err != nil {
@@ -96,7 +96,7 @@ func read[T any](c *cli.Context, name string, parse func(string) (T, error)) (va
 		return value, nil
 	}
 	if value, err = parse(c.String(name)); err != nil {
-		return value, exit.Usagef("--%s: %w", name, err)
+		return value, failure.Usagef("--%s: %w", name, err)
 	}
 	return value, nil
 }
@@ -114,7 +114,7 @@ func readPairs(flag string, items []string) (map[string]string, error) {
 	for _, item := range items {
 		key, value, hasValue := strings.Cut(item, "=")
 		if !hasValue || key == "" {
-			return nil, exit.Usagef("%s %q is not KEY=VALUE", flag, item)
+			return nil, failure.Usagef("%s %q is not KEY=VALUE", flag, item)
 		}
 		pairs[key] = value
 	}
@@ -148,7 +148,7 @@ func readEach[T any](c *cli.Context, name string, parse func(string) (T, error))
 	for _, item := range readList(c.StringSlice(name)) {
 		value, err := parse(item)
 		if err != nil {
-			return nil, exit.Usagef("--%s: %w", name, err)
+			return nil, failure.Usagef("--%s: %w", name, err)
 		}
 		values = append(values, value)
 	}
@@ -170,14 +170,14 @@ func oneOf(noun, value string, choices ...string) (string, error) {
 	if choice := strings.ToLower(value); slices.Contains(choices, choice) {
 		return choice, nil
 	}
-	return "", exit.Unknown(noun, value, choices)
+	return "", failure.Unknown(noun, value, choices)
 }
 
 // soleWord returns a command's one argument.
 func soleWord(c *cli.Context) (string, error) {
 	words := wordsOf(c)
 	if len(words) != 1 {
-		return "", exit.Usagef("%s takes one argument, not %d: %s", c.App.Name, len(words), c.App.UsageText)
+		return "", failure.Usagef("%s takes one argument, not %d: %s", c.App.Name, len(words), c.App.UsageText)
 	}
 	return words[0], nil
 }

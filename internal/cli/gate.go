@@ -3,8 +3,8 @@ package cli
 import (
 	"github.com/urfave/cli/v2"
 
-	"github.com/gorun/gorun/internal/analysis"
-	"github.com/gorun/gorun/internal/results"
+	"github.com/gorun/gorun/internal/analyze/compare"
+	"github.com/gorun/gorun/internal/measure/results"
 )
 
 func budgetFlag() cli.Flag {
@@ -16,7 +16,7 @@ func (in *invocation) gate(comparisons []results.Comparison, missing int, budget
 	if budget == nil {
 		return nil
 	}
-	err := analysis.Gate(comparisons, missing, *budget)
+	err := compare.Gate(comparisons, missing, *budget)
 	if err == nil {
 		in.say("passed: every interval is under the budget of %.4g%%", 100**budget)
 	}

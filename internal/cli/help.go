@@ -9,7 +9,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/gorun/gorun/internal/exit"
+	"github.com/gorun/gorun/failure"
 )
 
 const (
@@ -34,7 +34,7 @@ func (in *invocation) help(ctx context.Context, words []string) error {
 		}
 		page = completionScript(shell)
 	case len(words) > 0 && words[0] == "completion":
-		return exit.Usagef("name one shell: gorun help completion %s", strings.Join(shells, "|"))
+		return failure.Usagef("name one shell: gorun help completion %s", strings.Join(shells, "|"))
 	case len(words) > 0 && words[0] != helpCommand && in.isOwnWord(words[0]):
 		if command := findCommand(in.commands(), words[0]); command == nil || len(command.Subcommands) == 0 {
 			words = words[:1]
@@ -63,9 +63,9 @@ func (in *invocation) chooseSubcommand(command *cli.Command, args []string) (*cl
 		_, err := fmt.Fprintf(in.stdout, "NAME:\n   gorun %s - %s\n\nUSAGE:\n%s", command.Name, command.Usage, listing)
 		return nil, nil, err
 	case len(rest) == 0:
-		return nil, nil, exit.Usagef("%s needs one of %s; see `gorun %[1]s --help`", command.Name, strings.Join(names, ", "))
+		return nil, nil, failure.Usagef("%s needs one of %s; see `gorun %[1]s --help`", command.Name, strings.Join(names, ", "))
 	case !slices.Contains(names, rest[0]):
-		return nil, nil, exit.Unknown(command.Name+" command", rest[0], names)
+		return nil, nil, failure.Unknown(command.Name+" command", rest[0], names)
 	}
 	sub := *findCommand(command.Subcommands, rest[0])
 	sub.Name = command.Name + " " + sub.Name

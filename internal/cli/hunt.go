@@ -8,11 +8,11 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/gorun/gorun/internal/exit"
-	"github.com/gorun/gorun/internal/hunt"
+	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/internal/experiment/hunt"
+	"github.com/gorun/gorun/internal/experiment/sweep"
 	"github.com/gorun/gorun/internal/report"
-	"github.com/gorun/gorun/internal/sweep"
-	"github.com/gorun/gorun/internal/units"
+	"github.com/gorun/gorun/units"
 )
 
 func (in *invocation) huntCommand() *cli.Command {
@@ -44,14 +44,14 @@ func parseSlowdown(text string) (float64, error) {
 	return value, nil
 }
 
-func readHunt(c *cli.Context) (spec hunt.Spec, err error) {
+func readHunt(c *cli.Context) (spec hunt.Request, err error) {
 	words := wordsOf(c)
 	if len(words) != 1 {
-		return spec, exit.Usagef("usage: gorun hunt WORKLOAD [flags]; try `gorun hunt stress`")
+		return spec, failure.Usagef("usage: gorun hunt WORKLOAD [flags]; try `gorun hunt stress`")
 	}
-	spec = hunt.Spec{Collapse: c.String("collapse"), Force: c.Bool("force")}
+	spec = hunt.Request{Collapse: c.String("collapse"), Force: c.Bool("force")}
 	spec.Job.Workload, spec.Job.Cases = words[0], readList(c.StringSlice("case"))
-	if spec.Job.Spec, err = readSpec(c); err == nil {
+	if spec.Job.Request, err = readRequest(c); err == nil {
 		spec.Job.Params, err = readPairs("--param", c.StringSlice("param"))
 	}
 	if err == nil {
@@ -77,15 +77,15 @@ func (in *invocation) hunt(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := in.placeRanks(c, &spec.Job.Spec); err != nil {
+	if err := in.placeRanks(c, &spec.Job.Request); err != nil {
 		return err
 	}
 	plan, err := hunt.NewPlan(c.Context, node, spec)
 	if err != nil {
 		return err
 	}
-	in.say("searching %s for %s, with seed %d", units.Count(len(plan.Result.Searched), "parameter"), spec.Budget.Round(time.Millisecond), plan.Spec.Seed)
-	if err = plan.Run(c.Context, in.console.showProgress); exit.IsUsage(err) {
+	in.say("searching %s for %s, with seed %d", units.Count(len(plan.Result.Searched), "parameter"), spec.Budget.Round(time.Millisecond), plan.Request.Seed)
+	if err = plan.Run(c.Context, in.console.showProgress); failure.IsUsage(err) {
 		return err
 	}
 	return cmp.Or(err, save(c, &plan.Result, report.Hunt), show(in, c, &plan.Result, plan.Result.Warnings, report.Hunt))

@@ -6,13 +6,13 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/gorun/gorun/internal/exit"
-	"github.com/gorun/gorun/internal/hardware"
-	"github.com/gorun/gorun/internal/interpose"
-	"github.com/gorun/gorun/internal/isolate"
+	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/internal/experiment/isolate"
+	"github.com/gorun/gorun/internal/experiment/sweep"
+	"github.com/gorun/gorun/internal/job/interpose"
+	"github.com/gorun/gorun/internal/node/hardware"
 	"github.com/gorun/gorun/internal/report"
-	"github.com/gorun/gorun/internal/sweep"
-	"github.com/gorun/gorun/internal/units"
+	"github.com/gorun/gorun/units"
 )
 
 func (in *invocation) isolateCommand() *cli.Command {
@@ -44,9 +44,9 @@ func parseFraction(text string) (float64, error) {
 	return value, nil
 }
 
-func readIsolation(c *cli.Context) (spec isolate.Spec, err error) {
+func readIsolation(c *cli.Context) (spec isolate.Request, err error) {
 	if words := wordsOf(c); len(words) > 0 {
-		return spec, exit.Usagef("isolate takes no argument; did you mean --victim %s?", words[0])
+		return spec, failure.Usagef("isolate takes no argument; did you mean --victim %s?", words[0])
 	}
 	tenants := func(flag string) []string {
 		if !c.IsSet(flag) {
@@ -54,7 +54,7 @@ func readIsolation(c *cli.Context) (spec isolate.Spec, err error) {
 		}
 		return readList(c.StringSlice(flag))
 	}
-	spec = isolate.Spec{Victims: tenants("victim"), Neighbours: tenants("neighbour"), Env: c.StringSlice("env"), Force: c.Bool("force")}
+	spec = isolate.Request{Victims: tenants("victim"), Neighbours: tenants("neighbour"), Env: c.StringSlice("env"), Force: c.Bool("force")}
 	var variants []string
 	for _, list := range c.StringSlice("interposer") {
 		variants = append(variants, sweep.SplitList("interposer", list)...)
@@ -80,7 +80,7 @@ func readIsolation(c *cli.Context) (spec isolate.Spec, err error) {
 	neighbour := &spec.NeighbourLimits
 	neighbour.MemoryBytes, neighbour.ComputePercent = cmp.Or(neighbour.MemoryBytes, spec.Limits.MemoryBytes), cmp.Or(neighbour.ComputePercent, 100-spec.Limits.ComputePercent)
 	if err == nil && neighbour.ComputePercent == 0 {
-		err = exit.Usagef("--gpu-compute 100 leaves the neighbour nothing; lower it, or give --neighbour-compute")
+		err = failure.Usagef("--gpu-compute 100 leaves the neighbour nothing; lower it, or give --neighbour-compute")
 	}
 	return spec, cmp.Or(err, checkOut(c))
 }
@@ -98,13 +98,13 @@ func (in *invocation) isolate(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	in.say("%s of %s each, and the promises' checks", units.Count(plan.Measurements(), "measurement"), plan.Spec.Duration)
+	in.say("%s of %s each, and the promises' checks", units.Count(plan.Measurements(), "measurement"), plan.Request.Duration)
 	err = plan.Run(c.Context, in.console.showProgress, func() error { return save(c, &plan.Result, report.Isolation) })
 	if err == nil || len(plan.Result.Pairings) > 0 {
 		err = cmp.Or(err, show(in, c, &plan.Result, plan.Result.Warnings, report.Isolation))
 	}
 	if pairings, promises, interposers := plan.Result.Failures(); err == nil && pairings+promises+interposers > 0 {
-		return exit.Errorf(exit.Failed, "isolation failed: %s below the threshold, %s broken, %s whose jobs failed",
+		return failure.Errorf(failure.Other, "isolation failed: %s below the threshold, %s broken, %s whose jobs failed",
 			units.Count(pairings, "pairing"), units.Count(promises, "promise"), units.Count(interposers, "interposer"))
 	}
 	return err

@@ -11,12 +11,12 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/gorun/gorun/failure"
 	"github.com/gorun/gorun/internal/cluster"
-	"github.com/gorun/gorun/internal/exit"
-	"github.com/gorun/gorun/internal/hardware"
 	"github.com/gorun/gorun/internal/job"
-	"github.com/gorun/gorun/internal/units"
+	"github.com/gorun/gorun/internal/node/hardware"
 	"github.com/gorun/gorun/launcher"
+	"github.com/gorun/gorun/units"
 )
 
 const (
@@ -90,17 +90,17 @@ func launchFlags() []cli.Flag {
 func checkTorchrunOnly(c *cli.Context) error {
 	for name, advice := range refusedFlags {
 		if variable := petVariable(name); os.Getenv(variable) != "" && os.Getenv(variable) != "0" {
-			return exit.Usagef("gorun cannot honour %s; unset it, and %s", variable, advice)
+			return failure.Usagef("gorun cannot honour %s; unset it, and %s", variable, advice)
 		}
 	}
 	forwarded := strings.Split(launcher.ForwardedSignals, ",")
 	for _, name := range readList([]string{cmp.Or(c.String("signals-to-handle"), "SIGTERM")}) {
 		if !slices.Contains(forwarded, name) {
-			return exit.Usagef("--signals-to-handle: gorun does not forward %q; it always forwards %s", name, strings.Join(forwarded, ", "))
+			return failure.Usagef("--signals-to-handle: gorun does not forward %q; it always forwards %s", name, strings.Join(forwarded, ", "))
 		}
 	}
 	if backend := c.String("rdzv-backend"); !slices.Contains([]string{"", "static", "c10d"}, backend) {
-		return exit.Usagef("--rdzv-backend %s: gorun has its own rendezvous; use c10d, with node 0 as --rdzv-endpoint", backend)
+		return failure.Usagef("--rdzv-backend %s: gorun has its own rendezvous; use c10d, with node 0 as --rdzv-endpoint", backend)
 	}
 	return nil
 }
@@ -158,9 +158,9 @@ func readRendezvousConf(c *cli.Context, place *cluster.Place) error {
 		span, errSpan := units.ParseDuration(value)
 		switch {
 		case key != "join_timeout" && key != "timeout" && key != "last_call_timeout":
-			return exit.Usagef("--rdzv-conf: gorun cannot honour %s; it takes join_timeout, timeout and last_call_timeout", key)
+			return failure.Usagef("--rdzv-conf: gorun cannot honour %s; it takes join_timeout, timeout and last_call_timeout", key)
 		case errSpan != nil:
-			return exit.Usagef("--rdzv-conf %s: %w", key, errSpan)
+			return failure.Usagef("--rdzv-conf %s: %w", key, errSpan)
 		case key == "last_call_timeout":
 			place.LastCall = span
 		default:
@@ -183,9 +183,9 @@ func readNodeCount(c *cli.Context, slurm *cluster.Slurm, place *cluster.Place) e
 	place.MinNodes, errLow = units.IntBetween(1, maxNodes)(low)
 	place.MaxNodes, errHigh = units.IntBetween(place.MinNodes, maxNodes)(high)
 	if errLow != nil || errHigh != nil {
-		return exit.Usagef("--nnodes %.40s: give N or MIN:MAX, from 1 to %d", text, maxNodes)
+		return failure.Usagef("--nnodes %.40s: give N or MIN:MAX, from 1 to %d", text, maxNodes)
 	} else if c.Bool("standalone") && place.MinNodes > 1 {
-		return exit.Usagef("--standalone is one node, and --nnodes is %s; give one of them", text)
+		return failure.Usagef("--standalone is one node, and --nnodes is %s; give one of them", text)
 	} else if c.Bool("standalone") {
 		place.MaxNodes = 1
 	}
@@ -200,7 +200,7 @@ func readEndpoint(c *cli.Context, slurm *cluster.Slurm, launch *job.Launch) (err
 		if host, port = endpoint, cluster.DynamicPort; errSplit == nil {
 			host = name
 			if port, err = units.IntBetween(1, 65535)(portText); err != nil {
-				return exit.Usagef("--rdzv-endpoint: its port: %w", err)
+				return failure.Usagef("--rdzv-endpoint: its port: %w", err)
 			}
 		}
 	}
@@ -218,12 +218,12 @@ func readEndpoint(c *cli.Context, slurm *cluster.Slurm, launch *job.Launch) (err
 	isDynamic := c.String("rdzv-backend") == "c10d" || place.MinNodes < place.MaxNodes || (endpoint != "" && rank == "")
 	switch {
 	case host == "":
-		return exit.Usagef("a job of several nodes needs node 0's address; pass --master-addr or --rdzv-endpoint")
+		return failure.Usagef("a job of several nodes needs node 0's address; pass --master-addr or --rdzv-endpoint")
 	case isDynamic:
 		place.NodeRank = -1
 	default:
 		if place.NodeRank, err = units.IntBetween(0, place.MaxNodes-1)(cmp.Or(rank, "0")); err != nil {
-			return exit.Usagef("--node-rank: %w", err)
+			return failure.Usagef("--node-rank: %w", err)
 		}
 	}
 	place.Endpoint = net.JoinHostPort(strings.Trim(host, "[]"), strconv.Itoa(cmp.Or(port, cluster.StaticPort)))
@@ -231,12 +231,12 @@ func readEndpoint(c *cli.Context, slurm *cluster.Slurm, launch *job.Launch) (err
 }
 
 // placeRanks counts this node's ranks and, if asked, chooses their CPUs.
-func (in *invocation) placeRanks(c *cli.Context, spec *job.Spec) (err error) {
+func (in *invocation) placeRanks(c *cli.Context, spec *job.Request) (err error) {
 	mode := c.String("numa-binding")
 	if spec.Ranks, err = in.node.CountRanks(c.Context, c.String("nproc"), spec.Device, spec.Env); err != nil || mode == "" {
 		return err
 	} else if mode != hardware.BindNode && mode != hardware.BindExclusive {
-		return exit.Usagef("--numa-binding %s: gorun cannot honour it; use node or exclusive", mode)
+		return failure.Usagef("--numa-binding %s: gorun cannot honour it; use node or exclusive", mode)
 	}
 	device, err := in.node.Device(c.Context, spec.Device, spec.Env)
 	if err == nil {
@@ -246,7 +246,7 @@ func (in *invocation) placeRanks(c *cli.Context, spec *job.Spec) (err error) {
 }
 
 // agreeOn adds what every job's nodes must agree on to the launch's terms.
-func agreeOn(launch job.Launch, spec job.Spec) {
+func agreeOn(launch job.Launch, spec job.Request) {
 	launch.Terms["--interposer"] = spec.Interposer.Name + " as " + spec.Interposer.Label
 	launch.Terms["--gpu-memory"], launch.Terms["--gpu-compute"] = fmt.Sprint(spec.Limits.MemoryBytes), fmt.Sprint(spec.Limits.ComputePercent)
 }

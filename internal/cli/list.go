@@ -11,11 +11,11 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/gorun/gorun/internal/exit"
-	"github.com/gorun/gorun/internal/results"
-	"github.com/gorun/gorun/internal/units"
+	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/internal/measure/results"
 	"github.com/gorun/gorun/plugins/host"
 	"github.com/gorun/gorun/plugins/pluginpb"
+	"github.com/gorun/gorun/units"
 )
 
 // listTimeout is short, so that one plugin that hangs does not hold up the list for long.
@@ -56,7 +56,7 @@ func (in *invocation) listCommand() *cli.Command {
 
 func (in *invocation) list(c *cli.Context) error {
 	if c.Args().Present() {
-		return exit.Usagef("list takes no argument; for one workload, see `gorun %s --help`", c.Args().First())
+		return failure.Usagef("list takes no argument; for one workload, see `gorun %s --help`", c.Args().First())
 	}
 	node, err := in.needNode()
 	if err != nil {

@@ -13,7 +13,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/urfave/cli/v2"
 
-	"github.com/gorun/gorun/internal/exit"
+	"github.com/gorun/gorun/failure"
 	"github.com/gorun/gorun/internal/job"
 	"github.com/gorun/gorun/internal/version"
 	"github.com/gorun/gorun/launcher"
@@ -68,11 +68,11 @@ func (in *invocation) report(err error) int {
 	case job.IsClosedPipe(err):
 		return job.ClosedPipeStatus // in silence, like any program in a pipeline
 	case in.logJSON:
-		in.log.Error(err.Error(), "exit_status", exit.Status(err))
+		in.log.Error(err.Error(), "exit_status", failure.Status(err))
 	default:
 		fmt.Fprintf(in.console, "gorun: %v\n", err)
 	}
-	return exit.Status(err)
+	return failure.Status(err)
 }
 
 // say tells the user how things are going, on standard error.
@@ -126,7 +126,7 @@ func (in *invocation) dispatch(ctx context.Context, args []string) error {
 	}
 	if len(rest) == 0 {
 		return in.parse(ctx, flags, func(*cli.Context) error {
-			return exit.Usagef("nothing to run; name a workload (%s) or a program, or see `gorun --help`",
+			return failure.Usagef("nothing to run; name a workload (%s) or a program, or see `gorun --help`",
 				strings.Join(in.catalog.Names(host.Workload), ", "))
 		})
 	}
@@ -184,7 +184,7 @@ func (in *invocation) newApp(flags []cli.Flag, action cli.ActionFunc) *cli.App {
 	return &cli.App{
 		Name: "gorun", Flags: flags, Action: action, Before: in.configureLog,
 		Writer: in.stdout, ErrWriter: io.Discard, HideHelpCommand: true, HideVersion: true, DisableSliceFlagSeparator: true,
-		OnUsageError:   func(_ *cli.Context, err error, _ bool) error { return exit.Usagef("%w; see --help", err) },
+		OnUsageError:   func(_ *cli.Context, err error, _ bool) error { return failure.Usagef("%w; see --help", err) },
 		ExitErrHandler: func(*cli.Context, error) {},
 	}
 }
@@ -192,7 +192,7 @@ func (in *invocation) newApp(flags []cli.Flag, action cli.ActionFunc) *cli.App {
 func (in *invocation) configureLog(c *cli.Context) error {
 	level := hclog.LevelFromString(c.String("log-level"))
 	if level == hclog.NoLevel {
-		return exit.Unknown("log level", c.String("log-level"), []string{"trace", "debug", "info", "warn", "error", "off"})
+		return failure.Unknown("log level", c.String("log-level"), []string{"trace", "debug", "info", "warn", "error", "off"})
 	}
 	in.logJSON = c.Bool("log-json")
 	in.log = hclog.New(&hclog.LoggerOptions{

@@ -10,16 +10,16 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/gorun/gorun/internal/conformance"
-	"github.com/gorun/gorun/internal/exit"
-	"github.com/gorun/gorun/internal/hardware"
+	"github.com/gorun/gorun/failure"
 	"github.com/gorun/gorun/internal/job"
-	"github.com/gorun/gorun/internal/results"
-	"github.com/gorun/gorun/internal/scaffold"
-	"github.com/gorun/gorun/internal/units"
+	"github.com/gorun/gorun/internal/measure/results"
+	"github.com/gorun/gorun/internal/node/hardware"
+	"github.com/gorun/gorun/internal/plugindev/conformance"
+	"github.com/gorun/gorun/internal/plugindev/scaffold"
 	"github.com/gorun/gorun/internal/version"
 	"github.com/gorun/gorun/plugins/host"
 	"github.com/gorun/gorun/plugins/interposers"
+	"github.com/gorun/gorun/units"
 	"github.com/gorun/gorun/workloads/kernelstorm"
 )
 
@@ -84,10 +84,10 @@ func chooseSDK(c *cli.Context) (scaffold.SDK, error) {
 // checkReachable refuses a name that would never lead to the plugin.
 func (in *invocation) checkReachable(kind host.Kind, name string) error {
 	if found, _ := in.catalog.Find(kind, name); found.Builtin {
-		return exit.Usagef("gorun has a %s of its own, which a plugin cannot shadow; choose another name", found)
+		return failure.Usagef("gorun has a %s of its own, which a plugin cannot shadow; choose another name", found)
 	}
 	if kind == host.Workload && (name == helpCommand || findCommand(in.commands(), name) != nil) {
-		return exit.Usagef("%s is a command of gorun's, which a workload cannot shadow; choose another name", name)
+		return failure.Usagef("%s is a command of gorun's, which a workload cannot shadow; choose another name", name)
 	}
 	return nil
 }
@@ -148,7 +148,7 @@ func (in *invocation) checkPlugin(c *cli.Context) error {
 			_, errPrint = io.WriteString(in.stdout, strings.TrimSpace(line)+"\n")
 		}
 	})
-	failure, failed := errors.AsType[*conformance.Failure](err)
+	check, failed := errors.AsType[*conformance.Failure](err)
 	if err != nil && !failed {
 		return err
 	}
@@ -159,8 +159,8 @@ func (in *invocation) checkPlugin(c *cli.Context) error {
 		})
 	}
 	if failed {
-		cause, _, _ := strings.Cut(strings.TrimPrefix(failure.Err.Error(), config.Plugin.String()+": "), "; ")
-		return exit.Errorf(exit.Failed, "%s failed the check %q: %s", config.Plugin, failure.Check, cause)
+		cause, _, _ := strings.Cut(strings.TrimPrefix(check.Err.Error(), config.Plugin.String()+": "), "; ")
+		return failure.Errorf(failure.Other, "%s failed the check %q: %s", config.Plugin, check.Check, cause)
 	}
 	return errPrint
 }

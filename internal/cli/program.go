@@ -14,8 +14,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/gorun/gorun/failure"
 	"github.com/gorun/gorun/internal/cluster"
-	"github.com/gorun/gorun/internal/exit"
 	"github.com/gorun/gorun/internal/job"
 	"github.com/gorun/gorun/launcher"
 	"github.com/gorun/gorun/plugins/host"
@@ -51,7 +51,7 @@ func (in *invocation) runProgram(c *cli.Context, argv []string, mayBeSlip bool) 
 	if err != nil {
 		return err
 	}
-	if err := in.placeRanks(c, &spec.Spec); err != nil {
+	if err := in.placeRanks(c, &spec.Request); err != nil {
 		return err
 	}
 	if c.Bool("dry-run") {
@@ -60,9 +60,9 @@ func (in *invocation) runProgram(c *cli.Context, argv []string, mayBeSlip bool) 
 	if spec.Output, err = in.readOutput(c); err != nil {
 		return err
 	}
-	agreeOn(launch, spec.Spec)
+	agreeOn(launch, spec.Request)
 	launch.Terms["the program"] = filepath.Base(argv[0]) // arguments often differ by node, on purpose
-	err = node.Attempt(c.Context, launch, spec.Spec, func(ctx context.Context, placement job.Placement) error {
+	err = node.Attempt(c.Context, launch, spec.Request, func(ctx context.Context, placement job.Placement) error {
 		spec.Placement = placement
 		_, err := node.RunProgram(ctx, spec, launcher.Files{Stdin: in.stdin, Stdout: in.stdout, Stderr: in.stderr})
 		return err
@@ -73,16 +73,16 @@ func (in *invocation) runProgram(c *cli.Context, argv []string, mayBeSlip bool) 
 	return err
 }
 
-func (in *invocation) readProgram(c *cli.Context, argv []string, mayBeSlip bool) (spec job.ProgramSpec, python string, err error) {
+func (in *invocation) readProgram(c *cli.Context, argv []string, mayBeSlip bool) (spec job.ProgramRequest, python string, err error) {
 	isScript := c.Bool("run-path") || (strings.HasSuffix(argv[0], ".py") && !c.Bool("no-python"))
 	switch {
 	case c.Bool("module") && c.Bool("no-python"):
-		return spec, "", exit.Usagef("-m runs Python, and --no-python forbids it; give one")
+		return spec, "", failure.Usagef("-m runs Python, and --no-python forbids it; give one")
 	case c.Bool("module") || isScript:
 		option := []string{"-u", "-m"}
 		if !c.Bool("module") {
 			if _, err := os.Stat(argv[0]); err != nil {
-				return spec, "", exit.Usagef("%w; check the script's path", err)
+				return spec, "", failure.Usagef("%w; check the script's path", err)
 			}
 			option = option[:1]
 		}
@@ -96,12 +96,12 @@ func (in *invocation) readProgram(c *cli.Context, argv []string, mayBeSlip bool)
 		return spec, "", err
 	}
 	if c.Bool("json") {
-		return spec, "", exit.Usagef("--json does not apply to a program, which owns standard output; time it with `gorun sweep`")
+		return spec, "", failure.Usagef("--json does not apply to a program, which owns standard output; time it with `gorun sweep`")
 	}
 	if name := firstSet(c, "duration", "steps", "case", "param", "out", "trace", "trace-steps", "trace-events", "straggle", "peak-tflops"); name != "" {
-		return spec, "", exit.Usagef("--%s applies to workloads, and %s is a program; time it with `gorun sweep`", name, argv[0])
+		return spec, "", failure.Usagef("--%s applies to workloads, and %s is a program; time it with `gorun sweep`", name, argv[0])
 	}
-	spec.Spec, err = readSpec(c)
+	spec.Request, err = readRequest(c)
 	return spec, python, err
 }
 
@@ -120,11 +120,11 @@ func findPython() (path, description string, err error) {
 			return path, fmt.Sprintf("%s, from %s", path, source), nil
 		}
 	}
-	return "", "", exit.Usagef("no Python at %s (from %s); activate an environment, or set PYTHON_EXEC", candidates[0], source)
+	return "", "", failure.Usagef("no Python at %s (from %s); activate an environment, or set PYTHON_EXEC", candidates[0], source)
 }
 
 // showProgram takes every node to have as many ranks as this one.
-func (in *invocation) showProgram(ctx context.Context, spec job.ProgramSpec, launch job.Launch) error {
+func (in *invocation) showProgram(ctx context.Context, spec job.ProgramRequest, launch job.Launch) error {
 	if nodes, index := launch.Place.MaxNodes, max(0, launch.Place.NodeRank); nodes > 1 {
 		host := launch.Place.Endpoint[:strings.LastIndexByte(launch.Place.Endpoint, ':')]
 		spec.Placement.World = launcher.World{
@@ -148,19 +148,19 @@ func (in *invocation) findProgram(name string, mayBeSlip bool) (string, error) {
 	info, errStat := os.Stat(name)
 	switch {
 	case errStat == nil && !info.IsDir() && !strings.Contains(name, "/"):
-		return "", exit.Usagef("%s is not on the path; write ./%[1]s, or name its interpreter", name)
+		return "", failure.Usagef("%s is not on the path; write ./%[1]s, or name its interpreter", name)
 	case errStat == nil && !info.IsDir():
-		return "", exit.Usagef("%s is not executable; run `chmod +x` on it, or name its interpreter", name)
+		return "", failure.Usagef("%s is not executable; run `chmod +x` on it, or name its interpreter", name)
 	case mayBeSlip:
 		known := in.catalog.Names(host.Workload)
 		for _, command := range in.commands() {
 			known = append(known, command.Name)
 		}
-		return "", exit.Usagef("%q is no command, workload or program; %s", name, exit.Suggest(name, known))
+		return "", failure.Usagef("%q is no command, workload or program; %s", name, failure.Suggest(name, known))
 	case errStat == nil:
-		return "", exit.Usagef("%s is a directory, not a program", name)
+		return "", failure.Usagef("%s is a directory, not a program", name)
 	case errors.Is(errStat, fs.ErrNotExist):
-		return "", exit.Usagef("program %q not found; check its name and $PATH", name)
+		return "", failure.Usagef("program %q not found; check its name and $PATH", name)
 	}
-	return "", exit.Usagef("program %q: %w", name, errStat)
+	return "", failure.Usagef("program %q: %w", name, errStat)
 }

@@ -8,10 +8,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/gorun/gorun/internal/exit"
+	"github.com/gorun/gorun/failure"
 	"github.com/gorun/gorun/internal/job"
-	"github.com/gorun/gorun/internal/units"
 	"github.com/gorun/gorun/launcher"
+	"github.com/gorun/gorun/units"
 )
 
 func (in *invocation) readOutput(c *cli.Context) (output job.Output, err error) {
@@ -25,13 +25,13 @@ func (in *invocation) readOutput(c *cli.Context) (output job.Output, err error) 
 	for text := range strings.FieldsFuncSeq(c.String("local-ranks-filter"), func(r rune) bool { return r == ',' }) {
 		rank, err := units.IntBetween(0, launcher.MaxProcesses)(text)
 		if err != nil {
-			return output, exit.Usagef("--local-ranks-filter: %w", err)
+			return output, failure.Usagef("--local-ranks-filter: %w", err)
 		}
 		output.Console = append(output.Console, rank)
 	}
 	if output.LogDir == "" && (output.Redirect != nil || output.Tee != nil) {
 		if output.LogDir, err = os.MkdirTemp("", "gorun-logs-"); err != nil {
-			return output, exit.Usagef("no place for the logs (%w); pass --log-dir", err)
+			return output, failure.Usagef("no place for the logs (%w); pass --log-dir", err)
 		}
 		in.say("logs are in %s", output.LogDir)
 	}
@@ -40,7 +40,7 @@ func (in *invocation) readOutput(c *cli.Context) (output job.Output, err error) 
 			err = os.MkdirAll(output.LogDir, 0o777)
 		}
 		if err != nil {
-			return output, exit.Usagef("--log-dir: %w; name a writable directory", err)
+			return output, failure.Usagef("--log-dir: %w; name a writable directory", err)
 		}
 	}
 	return output, nil

@@ -7,12 +7,12 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/gorun/gorun/internal/analysis"
-	"github.com/gorun/gorun/internal/archive"
-	"github.com/gorun/gorun/internal/exit"
+	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/internal/analyze/compare"
+	"github.com/gorun/gorun/internal/experiment/sweep"
+	"github.com/gorun/gorun/internal/measure/archive"
+	"github.com/gorun/gorun/internal/measure/results"
 	"github.com/gorun/gorun/internal/report"
-	"github.com/gorun/gorun/internal/results"
-	"github.com/gorun/gorun/internal/sweep"
 )
 
 func (in *invocation) reportCommand() *cli.Command {
@@ -65,7 +65,7 @@ func loadSweeps(c *cli.Context, names ...string) (sweeps []*archive.Sweep, budge
 	}
 	paths := wordsOf(c)
 	if len(paths) != len(names) {
-		return nil, nil, exit.Usagef("usage: %s %s, where each is a directory that `gorun sweep --out` wrote", c.App.Name, strings.Join(names, " "))
+		return nil, nil, failure.Usagef("usage: %s %s, where each is a directory that `gorun sweep --out` wrote", c.App.Name, strings.Join(names, " "))
 	}
 	for _, path := range paths {
 		saved, err := archive.Load(path)
@@ -82,7 +82,7 @@ func reportFile[T any](in *invocation, c *cli.Context, result T, render func(io.
 	if err != nil {
 		return err
 	} else if c.IsSet("max-overhead") {
-		return exit.Usagef("--max-overhead applies to sweeps; leave it out")
+		return failure.Usagef("--max-overhead applies to sweeps; leave it out")
 	}
 	return in.publish(c, renderer(format, result, render))
 }
@@ -108,11 +108,11 @@ func (in *invocation) reportSweep(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	summary := analysis.Summarise(sweeps[0])
+	summary := compare.Summarise(sweeps[0])
 	if err := in.publish(c, func(w io.Writer) error { return in.writeSummary(w, format, sweeps[0], summary) }); err != nil {
 		return err
 	}
-	return in.gate(summary.Comparisons, analysis.Missing(summary), budget)
+	return in.gate(summary.Comparisons, compare.Missing(summary), budget)
 }
 
 func (in *invocation) compare(c *cli.Context) error {
@@ -120,7 +120,7 @@ func (in *invocation) compare(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	changes := analysis.Compare(analysis.Summarise(sweeps[0]), analysis.Summarise(sweeps[1]))
+	changes := compare.Compare(compare.Summarise(sweeps[0]), compare.Summarise(sweeps[1]))
 	if c.Bool("json") {
 		for _, warning := range changes.Warnings {
 			in.log.Warn(warning)
@@ -132,7 +132,7 @@ func (in *invocation) compare(c *cli.Context) error {
 	if err != nil {
 		return err
 	} else if len(changes.Comparisons) == 0 {
-		return exit.Errorf(exit.Undecided, "the two sweeps have no comparison in common")
+		return failure.Errorf(failure.Undecided, "the two sweeps have no comparison in common")
 	}
 	var comparisons []results.Comparison
 	for _, change := range changes.Comparisons {

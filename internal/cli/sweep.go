@@ -8,15 +8,15 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/gorun/gorun/internal/analysis"
-	"github.com/gorun/gorun/internal/archive"
-	"github.com/gorun/gorun/internal/exit"
+	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/internal/analyze/compare"
+	"github.com/gorun/gorun/internal/experiment/sweep"
 	"github.com/gorun/gorun/internal/job"
+	"github.com/gorun/gorun/internal/measure/archive"
+	"github.com/gorun/gorun/internal/measure/results"
 	"github.com/gorun/gorun/internal/report"
-	"github.com/gorun/gorun/internal/results"
-	"github.com/gorun/gorun/internal/sweep"
-	"github.com/gorun/gorun/internal/units"
 	"github.com/gorun/gorun/launcher"
+	"github.com/gorun/gorun/units"
 )
 
 const (
@@ -82,14 +82,14 @@ func (in *invocation) sweep(c *cli.Context) error {
 	case err != nil:
 		return err
 	case launch.Place.MinNodes != launch.Place.MaxNodes:
-		return exit.Usagef("--nnodes %s: a sweep compares jobs of one size; give one number", c.String("nnodes"))
+		return failure.Usagef("--nnodes %s: a sweep compares jobs of one size; give one number", c.String("nnodes"))
 	case c.Bool("dry-run"):
 		return in.showPlan(c, spec, program)
 	}
 	for name, values := range spec.Options.Saved() {
 		launch.Terms["the sweep's "+name] = launcher.Quote(values...)
 	}
-	return node.Attempt(c.Context, launch, job.Spec{Ranks: 1, Grace: job.TrialGrace}, func(ctx context.Context, placement job.Placement) error {
+	return node.Attempt(c.Context, launch, job.Request{Ranks: 1, Grace: job.TrialGrace}, func(ctx context.Context, placement job.Placement) error {
 		nodes, err := sweep.JoinNodes(ctx, spec, placement)
 		if err != nil {
 			return err
@@ -113,7 +113,7 @@ func (in *invocation) sweep(c *cli.Context) error {
 }
 
 // showPlan plans as if this node were alone, so that it waits for no other.
-func (in *invocation) showPlan(c *cli.Context, spec *sweep.Spec, program string) error {
+func (in *invocation) showPlan(c *cli.Context, spec *sweep.Request, program string) error {
 	plan, err := sweep.NewPlan(c.Context, in.node, &sweep.Nodes{}, spec, program)
 	if err != nil {
 		return err
@@ -131,8 +131,8 @@ func (in *invocation) showTrial(done, total int) {
 func extent(plan *sweep.Plan) string {
 	shape := fmt.Sprintf("%s × %s × %d rounds", units.Count(len(plan.Manifest.Cells), "cell"),
 		units.Count(len(plan.Manifest.Variants), "interposer"), plan.Manifest.Rounds)
-	if len(plan.Spec.Program) > 0 {
-		return fmt.Sprintf("%s will run %d times (%s)", filepath.Base(plan.Spec.Program[0]), plan.Trials(), shape)
+	if len(plan.Request.Program) > 0 {
+		return fmt.Sprintf("%s will run %d times (%s)", filepath.Base(plan.Request.Program[0]), plan.Trials(), shape)
 	} else if plan.Estimate() == 0 {
 		return fmt.Sprintf("%d trials (%s), each as long as its steps take", plan.Trials(), shape)
 	}
@@ -169,13 +169,13 @@ func (in *invocation) runSweep(ctx context.Context, c *cli.Context, plan *sweep.
 	if saved, err = archive.Load(path); err != nil {
 		return err
 	}
-	summary := analysis.Summarise(saved)
+	summary := compare.Summarise(saved)
 	if err := in.writeSummary(in.stdout, formatOf(c), saved, summary); err != nil {
 		return err
 	}
 	if len(summary.Failures) > 0 {
 		first := summary.Failures[0]
-		return fmt.Errorf("%d of %d trials failed; under %s: %s (log: %s)", analysis.Missing(summary), summary.Planned, first.Interposer, first.Error, filepath.Join(path, first.Log))
+		return fmt.Errorf("%d of %d trials failed; under %s: %s (log: %s)", compare.Missing(summary), summary.Planned, first.Interposer, first.Error, filepath.Join(path, first.Log))
 	}
-	return in.gate(summary.Comparisons, analysis.Missing(summary), plan.Spec.Budget)
+	return in.gate(summary.Comparisons, compare.Missing(summary), plan.Request.Budget)
 }

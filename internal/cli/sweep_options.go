@@ -8,9 +8,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/gorun/gorun/internal/archive"
-	"github.com/gorun/gorun/internal/exit"
-	"github.com/gorun/gorun/internal/sweep"
+	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/internal/experiment/sweep"
+	"github.com/gorun/gorun/internal/measure/archive"
 )
 
 // sweepFlags returns the options that the command line gives.
@@ -43,7 +43,7 @@ func sweepFlags(c *cli.Context) (sweep.Options, error) {
 		for _, item := range c.StringSlice(flag) {
 			key, list, isPair := strings.Cut(item, "=")
 			if !isPair || key == "" {
-				return nil, exit.Usagef("--%s %q is not KEY=VALUE", flag, item)
+				return nil, failure.Usagef("--%s %q is not KEY=VALUE", flag, item)
 			}
 			add(prefix+key, "--"+flag+" "+key, list)
 		}
@@ -52,7 +52,7 @@ func sweepFlags(c *cli.Context) (sweep.Options, error) {
 }
 
 // readSweep lays the flags over the file's options or, in resuming with neither workloads nor a file, over the saved ones.
-func readSweep(c *cli.Context) (*sweep.Spec, error) {
+func readSweep(c *cli.Context) (*sweep.Request, error) {
 	flags, err := sweepFlags(c)
 	if err != nil {
 		return nil, err
@@ -75,7 +75,7 @@ func readSweep(c *cli.Context) (*sweep.Spec, error) {
 	}
 	maps.Copy(options, flags)
 	if _, hasOut := options["out"]; c.Bool("resume") && !hasOut {
-		return nil, exit.Usagef("--resume needs the sweep's directory; add --out DIR")
+		return nil, failure.Usagef("--resume needs the sweep's directory; add --out DIR")
 	}
 	return options.Parse()
 }

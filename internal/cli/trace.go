@@ -3,10 +3,10 @@ package cli
 import (
 	"github.com/urfave/cli/v2"
 
-	"github.com/gorun/gorun/internal/exit"
+	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/internal/analyze/trace"
 	"github.com/gorun/gorun/internal/report"
-	"github.com/gorun/gorun/internal/trace"
-	"github.com/gorun/gorun/internal/units"
+	"github.com/gorun/gorun/units"
 )
 
 func (in *invocation) traceCommand() *cli.Command {
@@ -55,8 +55,8 @@ func (in *invocation) readTraces(c *cli.Context) error {
 			return err
 		}
 		return in.publish(c, renderer(format, diff, report.TraceDiff))
-	case len(words) > 0 && exit.Closest(words[0], []string{"summary", "diff"}) != "" && words[0] != "summary" && words[0] != "diff":
-		return exit.Unknown("trace command", words[0], []string{"summary", "diff"})
+	case len(words) > 0 && failure.Closest(words[0], []string{"summary", "diff"}) != "" && words[0] != "summary" && words[0] != "diff":
+		return failure.Unknown("trace command", words[0], []string{"summary", "diff"})
 	}
-	return exit.Usagef("usage: gorun trace summary PATH, or gorun trace diff A B; to record a trace, give a workload --trace DIR")
+	return failure.Usagef("usage: gorun trace summary PATH, or gorun trace diff A B; to record a trace, give a workload --trace DIR")
 }

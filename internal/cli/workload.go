@@ -13,18 +13,18 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/gorun/gorun/internal/archive"
-	"github.com/gorun/gorun/internal/atomicfile"
-	"github.com/gorun/gorun/internal/exit"
-	"github.com/gorun/gorun/internal/hardware"
-	"github.com/gorun/gorun/internal/harness"
+	"github.com/gorun/gorun/failure"
 	"github.com/gorun/gorun/internal/job"
+	"github.com/gorun/gorun/internal/measure/archive"
+	"github.com/gorun/gorun/internal/measure/atomicfile"
+	"github.com/gorun/gorun/internal/measure/harness"
+	"github.com/gorun/gorun/internal/measure/results"
+	"github.com/gorun/gorun/internal/node/hardware"
 	"github.com/gorun/gorun/internal/report"
-	"github.com/gorun/gorun/internal/results"
-	"github.com/gorun/gorun/internal/units"
 	"github.com/gorun/gorun/plugins/host"
 	"github.com/gorun/gorun/plugins/pluginpb"
 	"github.com/gorun/gorun/rendezvous"
+	"github.com/gorun/gorun/units"
 )
 
 var defaultDuration = map[string]time.Duration{hardware.CUDA: 10 * time.Second, hardware.CPU: 2 * time.Second}
@@ -58,7 +58,7 @@ func paramsToFlags(plugin *host.Client, args []string) (flags []string, err erro
 		var taken []string
 		switch {
 		case name == "":
-			return nil, exit.Usagef("%s takes no argument %q; to run a program of that name, put -- before it", plugin.Plugin, args[0])
+			return nil, failure.Usagef("%s takes no argument %q; to run a program of that name, put -- before it", plugin.Plugin, args[0])
 		case findFlag(known, name) != nil:
 			if taken, args, err = takeFlag(args, known); err != nil {
 				return nil, err
@@ -74,7 +74,7 @@ func paramsToFlags(plugin *host.Client, args []string) (flags []string, err erro
 		case param.GetType() == pluginpb.ParamType_PARAM_TYPE_BOOL && (len(args) == 1 || !isBool(args[1])):
 			taken, args = []string{"--param", name + "=true"}, args[1:]
 		case len(args) == 1:
-			return nil, exit.Usagef("%s needs a value", args[0])
+			return nil, failure.Usagef("%s needs a value", args[0])
 		default:
 			taken, args = []string{"--param", name + "=" + args[1]}, args[2:]
 		}
@@ -90,7 +90,7 @@ func isBool(text string) bool {
 
 func readGoal(c *cli.Context) (goal harness.Goal, err error) {
 	if c.IsSet("steps") && c.IsSet("duration") {
-		return goal, exit.Usagef("--steps and --duration both say how long to measure; give one")
+		return goal, failure.Usagef("--steps and --duration both say how long to measure; give one")
 	}
 	if goal.Duration, err = read(c, "duration", units.ParseSpan); err != nil {
 		return goal, err
@@ -100,24 +100,24 @@ func readGoal(c *cli.Context) (goal harness.Goal, err error) {
 }
 
 // readAnalysis reads the flags that help to say where a step's time goes.
-func readAnalysis(c *cli.Context, spec *job.WorkloadSpec) (err error) {
+func readAnalysis(c *cli.Context, spec *job.WorkloadRequest) (err error) {
 	spec.Straggle = map[int]time.Duration{}
 	for _, item := range readList(c.StringSlice("straggle")) {
 		rankText, delayText, _ := strings.Cut(item, ":")
 		rank, errRank := units.IntBetween(0, rendezvous.MaxGroup)(rankText)
 		delay, errDelay := units.ParseSpan(delayText)
 		if errRank != nil || errDelay != nil || delay > time.Minute {
-			return exit.Usagef("--straggle %.40q: give RANK:DELAY, such as 1:5ms, with a delay of at most a minute", item)
+			return failure.Usagef("--straggle %.40q: give RANK:DELAY, such as 1:5ms, with a delay of at most a minute", item)
 		}
 		spec.Straggle[rank] = delay
 	}
 	if spec.PeakTFLOPS, err = read(c, "peak-tflops", units.ParseFloat); err != nil {
 		return err
 	} else if c.IsSet("peak-tflops") && spec.PeakTFLOPS < 1e-6 {
-		return exit.Usagef("--peak-tflops: give a number above 0")
+		return failure.Usagef("--peak-tflops: give a number above 0")
 	}
 	if flag := firstSet(c, "trace-steps", "trace-events"); flag != "" && !c.IsSet("trace") {
-		return exit.Usagef("--%s needs --trace DIR", flag)
+		return failure.Usagef("--%s needs --trace DIR", flag)
 	} else if !c.IsSet("trace") {
 		return nil
 	}
@@ -129,21 +129,21 @@ func readAnalysis(c *cli.Context, spec *job.WorkloadSpec) (err error) {
 	}
 	// Files of an earlier trace would be read as this one's ranks.
 	if dir := c.String("trace"); dir == "" || !archive.IsEmpty(dir) {
-		return exit.Usagef("--trace %q: name a directory that is new or empty", dir)
+		return failure.Usagef("--trace %q: name a directory that is new or empty", dir)
 	}
 	if spec.Trace.Dir, err = filepath.Abs(c.String("trace")); err == nil {
 		err = os.MkdirAll(spec.Trace.Dir, 0o777)
 	}
 	if err = cmp.Or(err, atomicfile.Check(filepath.Join(spec.Trace.Dir, "rank-0.json"))); err != nil {
-		return exit.Usagef("--trace: %w; name a writable directory", err)
+		return failure.Usagef("--trace: %w; name a writable directory", err)
 	}
 	return nil
 }
 
 func (in *invocation) planWorkload(c *cli.Context, name string) (*job.Workload, error) {
-	spec := job.WorkloadSpec{Workload: name, Cases: readList(c.StringSlice("case"))}
+	spec := job.WorkloadRequest{Workload: name, Cases: readList(c.StringSlice("case"))}
 	var err error
-	if spec.Spec, err = readSpec(c); err != nil {
+	if spec.Request, err = readRequest(c); err != nil {
 		return nil, err
 	}
 	if spec.Params, err = readPairs("--param", c.StringSlice("param")); err != nil {
@@ -152,7 +152,7 @@ func (in *invocation) planWorkload(c *cli.Context, name string) (*job.Workload, 
 	if err := readAnalysis(c, &spec); err != nil {
 		return nil, err
 	}
-	if err := in.placeRanks(c, &spec.Spec); err != nil {
+	if err := in.placeRanks(c, &spec.Request); err != nil {
 		return nil, err
 	}
 	workload, err := in.node.PlanWorkload(c.Context, spec)
@@ -172,7 +172,7 @@ func (in *invocation) measure(c *cli.Context, name string) error {
 	}
 	for _, flag := range programOnlyFlags() {
 		if name := flag.Names()[0]; c.IsSet(name) {
-			return exit.Usagef("--%s applies to programs, not to workloads; leave it out", name)
+			return failure.Usagef("--%s applies to programs, not to workloads; leave it out", name)
 		}
 	}
 	launch, err := in.readLaunch(c)
@@ -187,14 +187,14 @@ func (in *invocation) measure(c *cli.Context, name string) error {
 	if goal = workload.Goal(goal, defaultDuration[workload.Device.Kind]); goal.Steps != 0 && goal.Steps < harness.MinSteps {
 		goal.Steps, warnings = harness.MinSteps, []string{fmt.Sprintf("--steps was raised to %d, the fewest that are measured", harness.MinSteps)}
 	}
-	agreeOn(launch, workload.Spec.Spec)
-	launch.Terms["the workload"], launch.Terms["--device"] = fmt.Sprint(name, slices.Sorted(slices.Values(workload.Spec.Cases)), workload.Header().Params), workload.Device.Kind
+	agreeOn(launch, workload.Request.Request)
+	launch.Terms["the workload"], launch.Terms["--device"] = fmt.Sprint(name, slices.Sorted(slices.Values(workload.Request.Cases)), workload.Header().Params), workload.Device.Kind
 	launch.Terms["--steps or --duration"] = fmt.Sprint(goal)
-	launch.Terms["--trace or --trace-steps"] = fmt.Sprint(c.IsSet("trace"), workload.Spec.Trace.Steps)
-	launch.Terms["--straggle"] = fmt.Sprint(workload.Spec.Straggle)
+	launch.Terms["--trace or --trace-steps"] = fmt.Sprint(c.IsSet("trace"), workload.Request.Trace.Steps)
+	launch.Terms["--straggle"] = fmt.Sprint(workload.Request.Straggle)
 
 	var result *results.Result
-	err = in.node.Attempt(c.Context, launch, workload.Spec.Spec, func(ctx context.Context, placement job.Placement) error {
+	err = in.node.Attempt(c.Context, launch, workload.Request.Request, func(ctx context.Context, placement job.Placement) error {
 		placed, err := workload.At(ctx, placement)
 		if err == nil {
 			result, err = placed.Measure(ctx, goal, in.console.showProgress)

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gorun/gorun/internal/exit"
+	"github.com/gorun/gorun/failure"
 	"github.com/gorun/gorun/launcher"
 	"github.com/gorun/gorun/rendezvous"
 )
@@ -57,7 +57,7 @@ func Join(ctx context.Context, place Place, ranks, maxRestarts int, job map[stri
 	}
 	client, err := dial(ctx, m.Store, place.JoinTimeout, say)
 	if errors.Is(err, rendezvous.ErrSecret) {
-		err = exit.Usagef("%w (this node's is from %s); give every node the same GORUN_TOKEN or --token-file", err, source)
+		err = failure.Usagef("%w (this node's is from %s); give every node the same GORUN_TOKEN or --token-file", err, source)
 	}
 	if err == nil {
 		m.Node, err = client.Join(rendezvous.Application{
@@ -89,7 +89,7 @@ func (m *Membership) host(ctx context.Context, place Place) (err error) {
 		address, m.Store.Address = ":"+port, "127.0.0.1:"+port
 	}
 	if m.server, err = rendezvous.Listen(address, m.Store.Secret); err != nil && place.NodeRank == 0 {
-		return exit.Usagef("node 0 cannot hold the rendezvous: %w; choose another --master-port, or check that no other node has --node-rank 0", err)
+		return failure.Usagef("node 0 cannot hold the rendezvous: %w; choose another --master-port, or check that no other node has --node-rank 0", err)
 	} else if err != nil {
 		m.Store.Address = place.Endpoint
 	}
@@ -128,7 +128,7 @@ func dial(ctx context.Context, store rendezvous.Member, timeout time.Duration, s
 			if ctx.Err() != nil {
 				return nil, context.Cause(ctx)
 			}
-			return nil, exit.Errorf(exit.TimeLimit, "gave up after %s waiting for node 0 at %s: %w", timeout, store.Address, err)
+			return nil, failure.Errorf(failure.Timeout, "gave up after %s waiting for node 0 at %s: %w", timeout, store.Address, err)
 		}
 	}
 }

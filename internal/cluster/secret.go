@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/gorun/gorun/internal/exit"
+	"github.com/gorun/gorun/failure"
 	"github.com/gorun/gorun/rendezvous"
 )
 
@@ -22,17 +22,17 @@ func Secret(file string) (secret, source string, err error) {
 	}
 	if file == "" {
 		if file, err = ensureDefault(); err != nil {
-			return "", "", exit.Usagef("a job of several nodes needs a secret, and none could be made (%w); set GORUN_TOKEN or --token-file", err)
+			return "", "", failure.Usagef("a job of several nodes needs a secret, and none could be made (%w); set GORUN_TOKEN or --token-file", err)
 		}
 	}
 	opened, err := os.Open(file)
 	if err != nil {
-		return "", "", exit.Usagef("--token-file: %w", err)
+		return "", "", failure.Usagef("--token-file: %w", err)
 	}
 	defer opened.Close()
 	text, err := io.ReadAll(io.LimitReader(opened, maxSecret+1))
 	if secret = strings.TrimSpace(strings.TrimPrefix(string(text), "\uFEFF")); err != nil || secret == "" || len(text) > maxSecret {
-		return "", "", exit.Usagef("%s must hold a secret of 1 to %d bytes, the same on every node", file, maxSecret)
+		return "", "", failure.Usagef("%s must hold a secret of 1 to %d bytes, the same on every node", file, maxSecret)
 	}
 	return secret, file, nil
 }

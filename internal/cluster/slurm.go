@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gorun/gorun/internal/exit"
+	"github.com/gorun/gorun/failure"
 )
 
 // Slurm is what the environment of an srun step says.
@@ -33,11 +33,11 @@ func ReadSlurm(getenv func(string) string) (step *Slurm, allocatedNodes int, err
 	}
 	step = &Slurm{Nodes: max(1, number("SLURM_STEP_NUM_NODES")), NodeRank: number("SLURM_NODEID"), ID: getenv("SLURM_JOB_ID") + "." + getenv("SLURM_STEP_ID")}
 	if tasks := number("SLURM_STEP_NUM_TASKS"); tasks > step.Nodes || number("SLURM_LOCALID") > 0 {
-		return nil, 0, exit.Usagef("srun started more than one gorun on a node, and each would start all of its ranks; add --ntasks-per-node=1 to srun")
+		return nil, 0, failure.Usagef("srun started more than one gorun on a node, and each would start all of its ranks; add --ntasks-per-node=1 to srun")
 	}
 	if step.Nodes > 1 {
 		if step.FirstNode, err = firstHost(getenv("SLURM_STEP_NODELIST")); err != nil {
-			return nil, 0, exit.Usagef("SLURM_STEP_NODELIST: %w; pass --master-addr", err)
+			return nil, 0, failure.Usagef("SLURM_STEP_NODELIST: %w; pass --master-addr", err)
 		}
 	}
 	return step, allocatedNodes, nil

@@ -8,8 +8,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/gorun/gorun/failure"
 	"github.com/gorun/gorun/internal/cluster"
-	"github.com/gorun/gorun/internal/exit"
 	"github.com/gorun/gorun/launcher"
 	"github.com/gorun/gorun/rendezvous"
 )
@@ -79,7 +79,7 @@ func endingOf(err error) *rendezvous.Ending {
 	if ending, is := errors.AsType[*rendezvous.Ending](err); is || err == nil {
 		return ending
 	}
-	ending := &rendezvous.Ending{Status: exit.Status(err), Message: err.Error(), Final: true}
+	ending := &rendezvous.Ending{Status: failure.Status(err), Message: err.Error(), Final: true}
 	if interrupt, is := errors.AsType[Interrupt](err); is {
 		ending.Signal = int(interrupt.Signal)
 	} else if IsClosedPipe(err) {
@@ -93,10 +93,10 @@ func endingOf(err error) *rendezvous.Ending {
 // Attempt runs attempt on this node, once for each of the job's attempts, and returns the job's
 // verdict, which is the same on every node. The context that attempt gets is cancelled, with a
 // *rendezvous.Ending as its cause, if another node fails.
-func (n *Node) Attempt(ctx context.Context, launch Launch, spec Spec, attempt func(context.Context, Placement) error) error {
+func (n *Node) Attempt(ctx context.Context, launch Launch, spec Request, attempt func(context.Context, Placement) error) error {
 	if launch.Timeout > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, launch.Timeout, exit.Errorf(exit.TimeLimit, "the job ran for longer than its --timeout of %s", launch.Timeout))
+		ctx, cancel = context.WithTimeoutCause(ctx, launch.Timeout, failure.Errorf(failure.Timeout, "the job ran for longer than its --timeout of %s", launch.Timeout))
 		defer cancel()
 	}
 	var members membership = &solo{maxRestarts: launch.MaxRestarts, round: rendezvous.Round{NodeSizes: []int{spec.Ranks}, MasterAddr: loopback, RunID: rand.Text()}}
@@ -119,7 +119,7 @@ func (n *Node) Attempt(ctx context.Context, launch Launch, spec Spec, attempt fu
 		round, err := members.Next(ctx, port, ending)
 		if round == nil {
 			reservation.Close()
-			if err = conclude(ctx, members, err, spec.Grace); IsClosedPipe(own) && exit.Status(err) == ClosedPipeStatus {
+			if err = conclude(ctx, members, err, spec.Grace); IsClosedPipe(own) && failure.Status(err) == ClosedPipeStatus {
 				return own // only the other nodes need to be told
 			}
 			return err

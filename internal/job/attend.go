@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/gorun/gorun/internal/exit"
+	"github.com/gorun/gorun/failure"
 	"github.com/gorun/gorun/launcher"
 	"github.com/gorun/gorun/rendezvous"
 )
@@ -32,7 +32,7 @@ const (
 type attendant struct {
 	node  *Node
 	stage *stage
-	spec  ProgramSpec
+	spec  ProgramRequest
 	mpi   *mpiChannels
 	ranks *launcher.Job
 
@@ -60,7 +60,7 @@ func (a *attendant) run(ctx context.Context, files launcher.Files) (err error) {
 		case <-ending:
 			// The whole story waits for the other ranks' grace, which other nodes must not.
 			if ending = nil; a.ranks.Failed() && a.spec.Placement.Fail != nil {
-				a.spec.Placement.Fail(&rendezvous.Ending{Status: exit.Failed, Message: "a rank failed on " + launcher.Hostname()})
+				a.spec.Placement.Fail(&rendezvous.Ending{Status: failure.StatusFailed, Message: "a rank failed on " + launcher.Hostname()})
 			}
 		case <-interrupted:
 			interrupted = nil
@@ -131,7 +131,7 @@ func (a *attendant) checkLoaded() error {
 func (a *attendant) verdict() error {
 	outcome := a.ranks.Wait()
 	if len(outcome.Silent) > 0 {
-		return &rendezvous.Ending{Status: exit.TimeLimit, Message: fmt.Sprintf("%s on %s wrote nothing for the --stall-timeout of %s",
+		return &rendezvous.Ending{Status: failure.StatusTimeout, Message: fmt.Sprintf("%s on %s wrote nothing for the --stall-timeout of %s",
 			rendezvous.NameRanks(outcome.Silent), launcher.Hostname(), a.stage.plan.Stall)}
 	}
 	if f := outcome.Failure; f != nil {

@@ -9,18 +9,18 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gorun/gorun/internal/hardware"
-	"github.com/gorun/gorun/internal/interpose"
-	"github.com/gorun/gorun/internal/probe"
-	"github.com/gorun/gorun/internal/results"
-	"github.com/gorun/gorun/internal/units"
+	"github.com/gorun/gorun/internal/job/interpose"
+	"github.com/gorun/gorun/internal/measure/results"
+	"github.com/gorun/gorun/internal/node/hardware"
+	"github.com/gorun/gorun/internal/node/probe"
 	"github.com/gorun/gorun/internal/version"
 	"github.com/gorun/gorun/launcher"
+	"github.com/gorun/gorun/units"
 )
 
 // Describe checks that the executable can be measured as the spec asks, and returns the part of its
 // result that is known beforehand: the device, the interposer, and the warnings about them.
-func (n *Node) Describe(ctx context.Context, spec Spec, device *hardware.Device, executable string) (results.Result, error) {
+func (n *Node) Describe(ctx context.Context, spec Request, device *hardware.Device, executable string) (results.Result, error) {
 	header := results.Result{Schema: results.Schema, Gorun: version.String(), WorldSize: spec.worldSize(), Params: map[string]any{}, Cases: []results.Case{}}
 	described, ofDevice := n.describeDevice(spec, device)
 	interposer, ofInterposer, err := n.proveInterposer(ctx, spec, device, executable)
@@ -29,7 +29,7 @@ func (n *Node) Describe(ctx context.Context, spec Spec, device *hardware.Device,
 }
 
 // describeDevice returns the device as results show it, and what readers must know of figures from it.
-func (n *Node) describeDevice(spec Spec, device *hardware.Device) (results.Device, []string) {
+func (n *Node) describeDevice(spec Request, device *hardware.Device) (results.Device, []string) {
 	described := results.Device{Kind: device.Kind, Name: device.GPUs[0].Name, CPU: hardware.Processor()}
 	if device.Kind == hardware.CPU {
 		return described, nil
@@ -55,7 +55,7 @@ func (n *Node) describeDevice(spec Spec, device *hardware.Device) (results.Devic
 
 // proveInterposer checks, in a job of its own, that the interposer can be put under the executable
 // and intercepts. Whether it was loaded is for each run to find.
-func (n *Node) proveInterposer(ctx context.Context, spec Spec, device *hardware.Device, executable string) (results.Interposer, []string, error) {
+func (n *Node) proveInterposer(ctx context.Context, spec Request, device *hardware.Device, executable string) (results.Interposer, []string, error) {
 	key := fmt.Sprintf("%s %v %v %q %s", spec.Interposer, spec.Limits, spec.Comparison, executable, driverKey(spec.Device, spec.Env))
 	if _, done := n.proofs[key]; !done {
 		var p proof
@@ -71,7 +71,7 @@ type proof struct {
 	err        error
 }
 
-func (n *Node) prove(ctx context.Context, spec Spec, device *hardware.Device, executable string) (_ results.Interposer, warnings []string, err error) {
+func (n *Node) prove(ctx context.Context, spec Request, device *hardware.Device, executable string) (_ results.Interposer, warnings []string, err error) {
 	env := baseEnv(spec, device)
 	setup, inherited, err := n.prepareInterposer(ctx, spec, env)
 	if err != nil {
@@ -110,7 +110,7 @@ func NewProvenance() results.Provenance {
 }
 
 // ProbeCap tries, in a job of its own, to get more than the spec's memory cap with one kind of allocation.
-func (n *Node) ProbeCap(ctx context.Context, spec Spec, device *hardware.Device, kind string) (_ probe.Report, err error) {
+func (n *Node) ProbeCap(ctx context.Context, spec Request, device *hardware.Device, kind string) (_ probe.Report, err error) {
 	env := baseEnv(spec, device)
 	setup, _, err := n.prepareInterposer(ctx, spec, env)
 	if err != nil {

@@ -13,7 +13,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gorun/gorun/internal/exit"
+	"github.com/gorun/gorun/failure"
 	"github.com/gorun/gorun/launcher"
 	"github.com/gorun/gorun/native"
 	"github.com/gorun/gorun/rendezvous"
@@ -62,7 +62,7 @@ func openMPIEnv(path string, world launcher.World) ([]string, error) {
 	return []string{fmt.Sprint("FLUX_JOB_ID=", id), "FLUX_PMI_LIBRARY_PATH=" + client}, err
 }
 
-func newMPIChannels(ctx context.Context, stage *stage, spec ProgramSpec, files *launcher.Files) (_ *mpiChannels, err error) {
+func newMPIChannels(ctx context.Context, stage *stage, spec ProgramRequest, files *launcher.Files) (_ *mpiChannels, err error) {
 	world, round := stage.world, spec.Placement.Round
 	forOpenMPI, err := openMPIEnv(spec.Path, world)
 	if err != nil {
@@ -108,7 +108,7 @@ func (m *mpiChannels) serve(ranks *launcher.Job) {
 			if err == nil || m.ctx.Err() != nil {
 				return
 			}
-			ending := &rendezvous.Ending{Status: exit.Failed, Message: fmt.Sprintf("rank %d on %s %v", m.first+local, launcher.Hostname(), err)}
+			ending := &rendezvous.Ending{Status: failure.StatusFailed, Message: fmt.Sprintf("rank %d on %s %v", m.first+local, launcher.Hostname(), err)}
 			if abort, is := errors.AsType[*rendezvous.AbortError](err); is && abort.Code&0xff != 0 {
 				ending.Status = abort.Code & 0xff
 			} else if !is {

@@ -16,9 +16,9 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/gorun/gorun/internal/exit"
-	"github.com/gorun/gorun/internal/hardware"
-	"github.com/gorun/gorun/internal/telemetry"
+	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/internal/node/hardware"
+	"github.com/gorun/gorun/internal/node/telemetry"
 	"github.com/gorun/gorun/launcher"
 	"github.com/gorun/gorun/plugins/host"
 )
@@ -81,7 +81,7 @@ func (n *Node) Plugin(ctx context.Context, kind host.Kind, name string) (*host.C
 	if n.plugins[key] == nil {
 		plugin, found := n.Catalog.Find(kind, name)
 		if !found {
-			return nil, cmp.Or(n.Catalog.PassedOver(kind, name), exit.Unknown(string(kind), name, n.Catalog.Names(kind)))
+			return nil, cmp.Or(n.Catalog.PassedOver(kind, name), failure.Unknown(string(kind), name, n.Catalog.Names(kind)))
 		}
 		n.Log.Debug("starting plugin", "kind", kind, "name", name, "path", plugin.Path)
 		client, err := host.Open(ctx, plugin, n.PluginOptions())

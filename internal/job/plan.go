@@ -8,18 +8,18 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gorun/gorun/internal/exit"
-	"github.com/gorun/gorun/internal/hardware"
-	"github.com/gorun/gorun/internal/harness"
-	"github.com/gorun/gorun/internal/results"
-	"github.com/gorun/gorun/internal/units"
+	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/internal/measure/harness"
+	"github.com/gorun/gorun/internal/measure/results"
+	"github.com/gorun/gorun/internal/node/hardware"
 	"github.com/gorun/gorun/plugins/host"
 	"github.com/gorun/gorun/plugins/pluginpb"
+	"github.com/gorun/gorun/units"
 )
 
-// WorkloadSpec is a job that the harness measures.
-type WorkloadSpec struct {
-	Spec
+// WorkloadRequest is a job that the harness measures.
+type WorkloadRequest struct {
+	Request
 	Workload string
 	Params   map[string]string
 	Cases    []string // empty for all
@@ -33,8 +33,8 @@ type WorkloadSpec struct {
 
 // Workload is a spec that has been checked and completed. It can be started any number of times.
 type Workload struct {
-	Spec   WorkloadSpec
-	Device *hardware.Device
+	Request WorkloadRequest
+	Device  *hardware.Device
 	// Cases lists those asked for, in order; Skipped gives the reason for each that will not run.
 	Cases   []string
 	Skipped map[string]string
@@ -52,12 +52,12 @@ type Workload struct {
 
 // PlanWorkload finds every mistake that can be found before a rank starts. If only the interposer
 // is at fault, it returns the workload too.
-func (n *Node) PlanWorkload(ctx context.Context, spec WorkloadSpec) (*Workload, error) {
+func (n *Node) PlanWorkload(ctx context.Context, spec WorkloadRequest) (*Workload, error) {
 	plugin, err := n.Plugin(ctx, host.Workload, spec.Workload)
 	if err != nil {
 		return nil, err
 	}
-	w := &Workload{Spec: spec, node: n, plugin: plugin.Plugin}
+	w := &Workload{Request: spec, node: n, plugin: plugin.Plugin}
 	if w.Cases, err = chooseCases(plugin, spec.Cases); err != nil {
 		return nil, err
 	}
@@ -71,7 +71,7 @@ func (n *Node) PlanWorkload(ctx context.Context, spec WorkloadSpec) (*Workload, 
 	if err != nil {
 		return nil, err
 	}
-	w.header, err = n.Describe(ctx, spec.Spec, w.Device, w.plugin.Path)
+	w.header, err = n.Describe(ctx, spec.Request, w.Device, w.plugin.Path)
 	w.header.Workload, w.header.Params = spec.Workload, params
 	for _, rank := range slices.Sorted(maps.Keys(spec.Straggle)) {
 		w.header.Warnings = append(w.header.Warnings, fmt.Sprintf("a wait of %s was planted in each step of rank %d", spec.Straggle[rank], rank))
@@ -81,16 +81,16 @@ func (n *Node) PlanWorkload(ctx context.Context, spec WorkloadSpec) (*Workload, 
 
 // At returns the workload as placed for an attempt. Several nodes make a larger world, which is planned anew.
 func (w *Workload) At(ctx context.Context, placement Placement) (*Workload, error) {
-	for rank := range w.Spec.Straggle {
+	for rank := range w.Request.Straggle {
 		if rank >= placement.World.Size {
-			return nil, exit.Usagef("--straggle: there is no rank %d among %d", rank, placement.World.Size)
+			return nil, failure.Usagef("--straggle: there is no rank %d among %d", rank, placement.World.Size)
 		}
 	}
 	placed := *w
-	if placed.Spec.Placement = placement; placement.World.Nodes == 1 {
+	if placed.Request.Placement = placement; placement.World.Nodes == 1 {
 		return &placed, nil
 	}
-	replanned, err := w.node.PlanWorkload(ctx, placed.Spec)
+	replanned, err := w.node.PlanWorkload(ctx, placed.Request)
 	return replanned, cmp.Or(err, w.node.ClosePlugins(host.Workload))
 }
 
@@ -118,14 +118,14 @@ func chooseCases(plugin *host.Client, asked []string) ([]string, error) {
 	known := plugin.Description.GetCases()
 	for _, name := range asked {
 		if !slices.Contains(known, name) {
-			return nil, fmt.Errorf("%s: %w", plugin.Plugin, exit.Unknown("case", name, known))
+			return nil, fmt.Errorf("%s: %w", plugin.Plugin, failure.Unknown("case", name, known))
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(known), func(name string) bool { return len(asked) > 0 && !slices.Contains(asked, name) }), nil
 }
 
 func (w *Workload) plan(ctx context.Context, plugin *host.Client) (host.Values, error) {
-	w.job = &pluginpb.Job{Params: w.Spec.Params, Device: w.Device.Kind, WorldSize: int32(w.Spec.worldSize()), Nodes: int32(w.Spec.nodes()), Cases: w.Cases}
+	w.job = &pluginpb.Job{Params: w.Request.Params, Device: w.Device.Kind, WorldSize: int32(w.Request.worldSize()), Nodes: int32(w.Request.nodes()), Cases: w.Cases}
 	plan, params, err := plugin.Plan(ctx, w.job)
 	if err != nil {
 		return nil, err
@@ -137,13 +137,13 @@ func (w *Workload) plan(ctx context.Context, plugin *host.Client) (host.Values, 
 }
 
 func (w *Workload) checkFit(bytesPerRank int64) error {
-	sharing, gpu := int64(w.Device.RanksPerGPU(w.Spec.Ranks)), w.Device.GPUs[0]
+	sharing, gpu := int64(w.Device.RanksPerGPU(w.Request.Ranks)), w.Device.GPUs[0]
 	room, what, remedy := gpu.Memory, gpu.Name+" has", "lower the sizes or --nproc"
-	if limit := w.Spec.Limits.MemoryBytes; limit != 0 && limit < room {
+	if limit := w.Request.Limits.MemoryBytes; limit != 0 && limit < room {
 		room, what, remedy = limit, "--gpu-memory allows", "raise it, or "+remedy
 	}
 	if bytesPerRank > room/sharing {
-		return exit.Usagef("%s cannot fit: it needs %s for each of %s on a device, and %s %s; %s", w.plugin,
+		return failure.Usagef("%s cannot fit: it needs %s for each of %s on a device, and %s %s; %s", w.plugin,
 			units.FormatSize(bytesPerRank), units.Count(int(sharing), "rank"), what, units.FormatSize(room), remedy)
 	}
 	w.DeviceBytes = bytesPerRank * sharing

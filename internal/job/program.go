@@ -10,14 +10,14 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/gorun/gorun/internal/hardware"
-	"github.com/gorun/gorun/internal/interpose"
+	"github.com/gorun/gorun/internal/job/interpose"
+	"github.com/gorun/gorun/internal/node/hardware"
 	"github.com/gorun/gorun/launcher"
 )
 
-// ProgramSpec is a job that runs without the harness.
-type ProgramSpec struct {
-	Spec
+// ProgramRequest is a job that runs without the harness.
+type ProgramRequest struct {
+	Request
 	Path   string
 	Args   []string // with argv[0]
 	Output Output
@@ -56,17 +56,17 @@ type ProgramRun struct {
 }
 
 // stageProgram looks for the device only if the job depends on it, since starting CUDA takes a while.
-func (n *Node) stageProgram(ctx context.Context, spec ProgramSpec) (_ *stage, err error) {
+func (n *Node) stageProgram(ctx context.Context, spec ProgramRequest) (_ *stage, err error) {
 	var device *hardware.Device
 	if spec.Device != hardware.Auto || spec.MPS {
 		if device, err = n.Device(ctx, spec.Device, spec.Env); err != nil {
 			return nil, err
-		} else if err := checkMPS(spec.Spec, device); err != nil {
+		} else if err := checkMPS(spec.Request, device); err != nil {
 			return nil, err
 		}
 	}
-	gpus := hardware.VisibleGPUs(baseEnv(spec.Spec, nil))
-	stage, err := n.setStage(ctx, spec.Spec, device, spec.Device != hardware.CPU && gpus > 0 && spec.Ranks > gpus)
+	gpus := hardware.VisibleGPUs(baseEnv(spec.Request, nil))
+	stage, err := n.setStage(ctx, spec.Request, device, spec.Device != hardware.CPU && gpus > 0 && spec.Ranks > gpus)
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +80,7 @@ func (n *Node) stageProgram(ctx context.Context, spec ProgramSpec) (_ *stage, er
 }
 
 // ShowProgram returns each rank's command as a line of shell. It starts no rank.
-func (n *Node) ShowProgram(ctx context.Context, spec ProgramSpec) ([]string, error) {
+func (n *Node) ShowProgram(ctx context.Context, spec ProgramRequest) ([]string, error) {
 	stage, err := n.stageProgram(ctx, spec)
 	if err != nil {
 		return nil, err
@@ -93,7 +93,7 @@ func (n *Node) ShowProgram(ctx context.Context, spec ProgramSpec) ([]string, err
 }
 
 // RunProgram runs one attempt of the program's ranks to their end.
-func (n *Node) RunProgram(ctx context.Context, spec ProgramSpec, files launcher.Files) (_ ProgramRun, err error) {
+func (n *Node) RunProgram(ctx context.Context, spec ProgramRequest, files launcher.Files) (_ ProgramRun, err error) {
 	stage, err := n.stageProgram(ctx, spec)
 	if err != nil {
 		return ProgramRun{}, err

@@ -7,9 +7,9 @@ import (
 	"os"
 	"slices"
 
-	"github.com/gorun/gorun/internal/exit"
-	"github.com/gorun/gorun/internal/hardware"
-	"github.com/gorun/gorun/internal/interpose"
+	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/internal/job/interpose"
+	"github.com/gorun/gorun/internal/node/hardware"
 	"github.com/gorun/gorun/launcher"
 	"github.com/gorun/gorun/plugins/host"
 )
@@ -28,7 +28,7 @@ type stage struct {
 }
 
 // baseEnv is a rank's environment before the interposer. The device is nil if it was not looked for.
-func baseEnv(spec Spec, device *hardware.Device) []string {
+func baseEnv(spec Request, device *hardware.Device) []string {
 	env := launcher.MergeEnv(os.Environ(), spec.Env)
 	if device != nil {
 		env = launcher.MergeEnv(env, device.Env)
@@ -37,7 +37,7 @@ func baseEnv(spec Spec, device *hardware.Device) []string {
 }
 
 // prepareInterposer returns a setup that the caller releases, and what the job inherits besides.
-func (n *Node) prepareInterposer(ctx context.Context, spec Spec, env []string) (*interpose.Setup, interpose.Inherited, error) {
+func (n *Node) prepareInterposer(ctx context.Context, spec Request, env []string) (*interpose.Setup, interpose.Inherited, error) {
 	setup, inherited := &interpose.Setup{}, interpose.FindInherited(env, interpose.SystemPreload)
 	// A plain launch starts no plugin merely to be told that there is nothing to do.
 	if spec.Interposer.Name != interpose.None || len(spec.Interposer.Options) > 0 || spec.Limits != (interpose.Limits{}) {
@@ -61,22 +61,22 @@ func (n *Node) prepareInterposer(ctx context.Context, spec Spec, env []string) (
 	return setup, inherited, nil
 }
 
-func checkMPS(spec Spec, device *hardware.Device) error {
+func checkMPS(spec Request, device *hardware.Device) error {
 	if !spec.MPS {
 		return nil
 	}
 	if device.Kind != hardware.CUDA {
-		return exit.Usagef("--mps needs a GPU, and this job runs on the CPU driver; leave it out")
+		return failure.Usagef("--mps needs a GPU, and this job runs on the CPU driver; leave it out")
 	}
 	if sharing := device.RanksPerGPU(spec.Ranks); sharing > hardware.MPSClients {
-		return exit.Usagef("--mps takes at most %d ranks a GPU, not %d", hardware.MPSClients, sharing)
+		return failure.Usagef("--mps takes at most %d ranks a GPU, not %d", hardware.MPSClients, sharing)
 	}
 	_, err := hardware.FindMPS()
 	return err
 }
 
 // setStage prepares a job. If its ranks share GPUs, they get what NCCL needs for that.
-func (n *Node) setStage(ctx context.Context, spec Spec, device *hardware.Device, sharing bool) (_ *stage, err error) {
+func (n *Node) setStage(ctx context.Context, spec Request, device *hardware.Device, sharing bool) (_ *stage, err error) {
 	s, env := &stage{}, baseEnv(spec, device)
 	defer func() {
 		if err != nil {

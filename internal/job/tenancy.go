@@ -3,9 +3,9 @@ package job
 import (
 	"slices"
 
-	"github.com/gorun/gorun/internal/exit"
-	"github.com/gorun/gorun/internal/hardware"
-	"github.com/gorun/gorun/internal/results"
+	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/internal/measure/results"
+	"github.com/gorun/gorun/internal/node/hardware"
 	"github.com/gorun/gorun/native/cuda"
 )
 
@@ -26,7 +26,7 @@ func (n *Node) CheckIdle(device *hardware.Device, ranks int, force bool, warning
 	if !n.InUse(device, ranks) {
 		return nil
 	} else if !force {
-		return exit.Usagef("other processes are on the GPU, and this would slow them as they would skew it; choose another with CUDA_VISIBLE_DEVICES, or pass --force")
+		return failure.Usagef("other processes are on the GPU, and this would slow them as they would skew it; choose another with CUDA_VISIBLE_DEVICES, or pass --force")
 	}
 	results.Warn(warnings, OthersOnGPU)
 	return nil

@@ -14,10 +14,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gorun/gorun/internal/hardware"
-	"github.com/gorun/gorun/internal/harness"
-	"github.com/gorun/gorun/internal/interpose"
-	"github.com/gorun/gorun/internal/results"
+	"github.com/gorun/gorun/internal/job/interpose"
+	"github.com/gorun/gorun/internal/measure/harness"
+	"github.com/gorun/gorun/internal/measure/results"
+	"github.com/gorun/gorun/internal/node/hardware"
 	"github.com/gorun/gorun/launcher"
 	"github.com/gorun/gorun/plugins/host"
 	"github.com/gorun/gorun/plugins/pluginpb"
@@ -45,7 +45,7 @@ type Run struct {
 
 // Start starts fresh ranks, which print to output, and has them set up.
 func (w *Workload) Start(ctx context.Context, output io.Writer) (*Run, error) {
-	spec := w.Spec.Spec
+	spec := w.Request.Request
 	stage, err := w.node.setStage(ctx, spec, w.Device, w.Device.Kind == hardware.CUDA && w.Device.RanksPerGPU(spec.Ranks) > 1)
 	if err != nil {
 		return nil, err
@@ -63,7 +63,7 @@ func (w *Workload) Start(ctx context.Context, output io.Writer) (*Run, error) {
 
 func (r *Run) start(ctx context.Context) (err error) {
 	w, stage := r.workload, r.stage
-	store := w.Spec.Placement.Store
+	store := w.Request.Placement.Store
 	if store.Address == "" {
 		store.Secret = rendezvous.NewSecret()
 		server, err := rendezvous.Listen(loopback+":0", store.Secret)
@@ -79,24 +79,24 @@ func (r *Run) start(ctx context.Context) (err error) {
 	stage.cleanups = append(stage.cleanups, func() error { return os.RemoveAll(dir) })
 
 	plan, options := stage.plan, w.node.PluginOptions()
-	if w.Spec.nodes() == 1 {
+	if w.Request.nodes() == 1 {
 		plan.Env = launcher.MergeEnv(plan.Env, hardware.LoopbackEnv(plan.Env))
 	}
 	options.Stderr, options.StartTimeout = r.watcher, PluginTimeout+time.Duration(len(plan.Specs))*100*time.Millisecond
-	w.node.Log.Debug("starting ranks", "workload", w.plugin.Name, "ranks", len(plan.Specs), "interposer", w.Spec.Interposer.Label)
+	w.node.Log.Debug("starting ranks", "workload", w.plugin.Name, "ranks", len(plan.Specs), "interposer", w.Request.Interposer.Label)
 	if r.group, err = host.Start(ctx, w.plugin, plan, options); err != nil {
 		return err
 	}
 
-	config := harness.Config{Cause: r.group.Cause, Ending: r.group.Job.Ending(), Stall: cmp.Or(w.Spec.Stall, DefaultStall), Grace: interruptGrace}
-	if w.Spec.MPS {
+	config := harness.Config{Cause: r.group.Cause, Ending: r.group.Job.Ending(), Stall: cmp.Or(w.Request.Stall, DefaultStall), Grace: interruptGrace}
+	if w.Request.MPS {
 		config.Grace = mpsInterruptGrace
 	}
 	for local, spec := range plan.Specs {
 		if err := stage.interposer.CheckLoaded(r.group.Job.Processes[local].PID()); err != nil {
 			return fmt.Errorf("rank %d on %s: %w", spec.Rank, launcher.Hostname(), err)
 		}
-		rank := harness.Rank{Delay: w.Spec.Straggle[spec.Rank], Workload: pluginpb.NewWorkloadClient(r.group.Conns[local]), Setup: &pluginpb.SetupRequest{
+		rank := harness.Rank{Delay: w.Request.Straggle[spec.Rank], Workload: pluginpb.NewWorkloadClient(r.group.Conns[local]), Setup: &pluginpb.SetupRequest{
 			Job: w.job, Rank: int32(spec.Rank), LocalRank: int32(local), LocalSize: int32(len(plan.Specs)),
 			DeviceOrdinal: int32(w.Device.Ordinal(local)), ScratchDir: dir,
 			StoreAddress: store.Address, StoreSecret: store.Secret, StoreScope: store.Scope + "workload",
@@ -123,7 +123,7 @@ func (r *Run) start(ctx context.Context) (err error) {
 
 // Begin warms a case up, for long enough to use up the burst that a compute limit allows a job which has been idle.
 func (r *Run) Begin(ctx context.Context, name string, goal harness.Goal) (*harness.Measurement, error) {
-	if r.workload.Spec.Limits.ComputePercent != 0 {
+	if r.workload.Request.Limits.ComputePercent != 0 {
 		goal.WarmUp = throttledWarmUp
 	}
 	return r.Session.Begin(ctx, name, goal)
@@ -152,7 +152,7 @@ func (r *Run) Finish(ctx context.Context, measurement *harness.Measurement, veri
 // rate sets the case's arithmetic against the GPU's peak.
 func (r *Run) rate(e *results.Efficiency) {
 	device := r.workload.Device
-	if e.PeakTFLOPS = cmp.Or(r.workload.Spec.PeakTFLOPS, hardware.PeakTFLOPS(device.GPUs[0].Name, e.Precision)); e.PeakTFLOPS != 0 {
+	if e.PeakTFLOPS = cmp.Or(r.workload.Request.PeakTFLOPS, hardware.PeakTFLOPS(device.GPUs[0].Name, e.Precision)); e.PeakTFLOPS != 0 {
 		e.MFU = 100 * e.TFLOPS / e.PeakTFLOPS
 		e.HFU = e.MFU * (1 + e.RecomputedFLOPs/e.FLOPs)
 	} else if device.Kind == hardware.CUDA {
@@ -213,11 +213,11 @@ func (w *Workload) Measure(ctx context.Context, goal harness.Goal, progress func
 			break
 		}
 	}
-	if err == nil && w.Spec.Trace.Dir != "" {
+	if err == nil && w.Request.Trace.Dir != "" {
 		err = run.trace(ctx, progress)
 	}
 	result, errClose := run.Close(ctx)
-	if len(result.Cases) == 0 || w.Spec.Placement.World.Node != 0 {
+	if len(result.Cases) == 0 || w.Request.Placement.World.Node != 0 {
 		return nil, cmp.Or(err, errClose)
 	}
 	result.Verified = result.Verified && len(result.Cases) == len(w.Cases)
@@ -245,7 +245,7 @@ func (r *Run) trace(ctx context.Context, progress func(string, float64)) error {
 	names := r.workload.job.GetCases()
 	for i, name := range names {
 		progress("tracing "+name, float64(i)/float64(len(names)))
-		trace := r.workload.Spec.Trace
+		trace := r.workload.Request.Trace
 		if len(names) > 1 {
 			trace.Dir = filepath.Join(trace.Dir, url.PathEscape(strings.NewReplacer("/", "_", ".", "_").Replace(name)))
 		}

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/perf/benchfmt"
 
-	"github.com/gorun/gorun/internal/results"
+	"github.com/gorun/gorun/internal/measure/results"
 )
 
 // namePart keeps text within one part of a benchmark's name.

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gorun/gorun/internal/results"
-	"github.com/gorun/gorun/internal/units"
+	"github.com/gorun/gorun/internal/measure/results"
+	"github.com/gorun/gorun/units"
 )
 
 // cellNamer words what tells a cell from the others; what they all share is said once.

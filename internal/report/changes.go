@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/gorun/gorun/internal/results"
+	"github.com/gorun/gorun/internal/measure/results"
 )
 
 // Changes writes how one sweep differs from an older one.

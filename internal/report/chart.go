@@ -23,8 +23,13 @@ const (
 
 // Okabe and Ito's colours, which colour-blind readers can tell apart.
 var palette = []color.RGBA{
-	{90, 90, 90, 255}, {213, 94, 0, 255}, {0, 114, 178, 255}, {0, 158, 115, 255},
-	{204, 121, 167, 255}, {230, 159, 0, 255}, {86, 180, 233, 255},
+	{90, 90, 90, 255},
+	{213, 94, 0, 255},
+	{0, 114, 178, 255},
+	{0, 158, 115, 255},
+	{204, 121, 167, 255},
+	{230, 159, 0, 255},
+	{86, 180, 233, 255},
 }
 
 // chart is a plot of series, each in the colour and shape of its variant.

@@ -6,9 +6,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gorun/gorun/internal/results"
-	"github.com/gorun/gorun/internal/units"
+	"github.com/gorun/gorun/internal/measure/results"
 	"github.com/gorun/gorun/rendezvous"
+	"github.com/gorun/gorun/units"
 )
 
 // collectivesWorkload has cases named OPERATION/BYTES, each followed by OPERATION/BYTES/in-place if there is one.

@@ -7,8 +7,8 @@ import (
 	"math"
 	"strconv"
 
-	"github.com/gorun/gorun/internal/fit"
-	"github.com/gorun/gorun/internal/units"
+	"github.com/gorun/gorun/internal/analyze/fit"
+	"github.com/gorun/gorun/units"
 )
 
 // Fit writes a collective's model, as "text" or "html".

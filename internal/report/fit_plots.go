@@ -7,8 +7,8 @@ import (
 
 	"gonum.org/v1/plot"
 
-	"github.com/gorun/gorun/internal/fit"
-	"github.com/gorun/gorun/internal/units"
+	"github.com/gorun/gorun/internal/analyze/fit"
+	"github.com/gorun/gorun/units"
 )
 
 // textPlotRow places a row's times between low and high.

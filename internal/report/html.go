@@ -5,8 +5,8 @@ import (
 	"html/template"
 	"io"
 
-	"github.com/gorun/gorun/internal/archive"
-	"github.com/gorun/gorun/internal/results"
+	"github.com/gorun/gorun/internal/measure/archive"
+	"github.com/gorun/gorun/internal/measure/results"
 )
 
 //go:embed page.html

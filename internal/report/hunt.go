@@ -5,8 +5,8 @@ import (
 	"io"
 	"strings"
 
-	"github.com/gorun/gorun/internal/results"
-	"github.com/gorun/gorun/internal/units"
+	"github.com/gorun/gorun/internal/measure/results"
+	"github.com/gorun/gorun/units"
 )
 
 // Hunt writes what a hunt found.

@@ -3,7 +3,7 @@ package report
 import (
 	"testing"
 
-	"github.com/gorun/gorun/internal/results"
+	"github.com/gorun/gorun/internal/measure/results"
 )
 
 func TestConditionsInWords(t *testing.T) {

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gorun/gorun/internal/results"
-	"github.com/gorun/gorun/internal/units"
+	"github.com/gorun/gorun/internal/measure/results"
+	"github.com/gorun/gorun/units"
 )
 
 // Isolation writes the matrix and the promises, as text or as HTML with heat maps.

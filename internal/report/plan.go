@@ -5,7 +5,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/gorun/gorun/internal/results"
+	"github.com/gorun/gorun/internal/measure/results"
 )
 
 // Plan writes what a sweep will run.

@@ -11,11 +11,11 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/gorun/gorun/internal/results"
-	"github.com/gorun/gorun/internal/stats"
-	"github.com/gorun/gorun/internal/units"
+	"github.com/gorun/gorun/internal/measure/results"
+	"github.com/gorun/gorun/internal/measure/stats"
 	"github.com/gorun/gorun/plugins"
 	"github.com/gorun/gorun/rendezvous"
+	"github.com/gorun/gorun/units"
 )
 
 // Past this many ranks the table lists only the first few and the stragglers.

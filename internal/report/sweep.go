@@ -5,9 +5,9 @@ import (
 	"io"
 	"slices"
 
-	"github.com/gorun/gorun/internal/archive"
-	"github.com/gorun/gorun/internal/results"
-	"github.com/gorun/gorun/internal/units"
+	"github.com/gorun/gorun/internal/measure/archive"
+	"github.com/gorun/gorun/internal/measure/results"
+	"github.com/gorun/gorun/units"
 )
 
 // SweepFormats are those that [Sweep] writes. JSON is the summary itself.

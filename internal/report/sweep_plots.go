@@ -9,8 +9,8 @@ import (
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/vg"
 
-	"github.com/gorun/gorun/internal/results"
-	"github.com/gorun/gorun/internal/stats"
+	"github.com/gorun/gorun/internal/measure/results"
+	"github.com/gorun/gorun/internal/measure/stats"
 )
 
 // A section shows at most so many plots, and the overhead plot so many rows. The table has them all.

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/gorun/gorun/internal/trace"
-	"github.com/gorun/gorun/internal/units"
+	"github.com/gorun/gorun/internal/analyze/trace"
+	"github.com/gorun/gorun/units"
 )
 
 // Past this many ranks, the tables with several rows a rank and the timeline show only the first few and the stragglers.

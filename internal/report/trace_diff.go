@@ -5,8 +5,8 @@ import (
 	"io"
 	"strconv"
 
-	"github.com/gorun/gorun/internal/trace"
-	"github.com/gorun/gorun/internal/units"
+	"github.com/gorun/gorun/internal/analyze/trace"
+	"github.com/gorun/gorun/units"
 )
 
 // TraceDiff writes how two traces differ, as "text" or "html".

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gorun/gorun/internal/trace"
-	"github.com/gorun/gorun/internal/units"
+	"github.com/gorun/gorun/internal/analyze/trace"
+	"github.com/gorun/gorun/units"
 )
 
 //go:embed trace_timeline.html
@@ -24,8 +24,13 @@ var timelineColours = []struct {
 	place   trace.Place
 	variant int
 }{
-	{trace.LaunchCalls, 5}, {trace.CollectiveCalls, 4}, {trace.WaitingCalls, 0}, {trace.OtherCalls, 6},
-	{trace.Kernels, 2}, {trace.Collectives, 1}, {trace.Copies, 3},
+	{trace.LaunchCalls, 5},
+	{trace.CollectiveCalls, 4},
+	{trace.WaitingCalls, 0},
+	{trace.OtherCalls, 6},
+	{trace.Kernels, 2},
+	{trace.Collectives, 1},
+	{trace.Copies, 3},
 }
 
 // shape is a rectangle, a line or a label of the drawing.

@@ -5,10 +5,16 @@
 
 #define HOST(pointer) ((void *)(uintptr_t)(pointer))
 
-KERNEL(copy, void *to; const void *from; size_t bytes;) { memmove(a.to, a.from, a.bytes); }
-KERNEL(fill, void *to; int value; size_t bytes;) { memset(a.to, a.value, a.bytes); }
+KERNEL(copy, void *to; const void *from; size_t bytes;) {
+  memmove(a.to, a.from, a.bytes);
+}
 
-static CUresult submit_copy(const char *call, const char *name, void *to, const void *from, size_t bytes, CUstream stream) {
+KERNEL(fill, void *to; int value; size_t bytes;) {
+  memset(a.to, a.value, a.bytes);
+}
+
+static CUresult submit_copy(const char *call, const char *name, void *to, const void *from, size_t bytes,
+                            CUstream stream) {
   struct host_kernel kernel = HOST_KERNEL(copy);
   kernel.name = name;
   return submit_shown(call, ACTIVITY_COPY, bytes, stream, &kernel, bytes > 0, &(struct copy_args){to, from, bytes});
@@ -17,13 +23,16 @@ static CUresult submit_copy(const char *call, const char *name, void *to, const 
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
   return submit_copy(__func__, "Memcpy", HOST(to), HOST(from), bytes, stream);
 }
-PER_THREAD_TWIN(cuMemcpyAsync, (CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream), (to, from, bytes, stream))
+PER_THREAD_TWIN(cuMemcpyAsync, (CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream),
+                (to, from, bytes, stream))
 
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) {
   static const struct host_kernel kernel = {"Memset", fill_run, sizeof(struct fill_args), 0};
-  return submit_shown(__func__, ACTIVITY_FILL, bytes, stream, &kernel, bytes > 0, &(struct fill_args){HOST(to), value, bytes});
+  return submit_shown(__func__, ACTIVITY_FILL, bytes, stream, &kernel, bytes > 0,
+                      &(struct fill_args){HOST(to), value, bytes});
 }
-PER_THREAD_TWIN(cuMemsetD8Async, (CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream), (to, value, bytes, stream))
+PER_THREAD_TWIN(cuMemsetD8Async, (CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream),
+                (to, value, bytes, stream))
 
 CUresult cuMemsetD8_v2(CUdeviceptr to, unsigned char value, size_t bytes) {
   TRY(cuStreamSynchronize(CU_STREAM_LEGACY));

@@ -14,6 +14,7 @@ static struct {
   uint64_t used;
   struct CUctx_st primary;
 } devices[MAX_DEVICES];
+
 static atomic_int device_count;
 static uint64_t capacity;
 static CUcontext created_contexts;
@@ -36,18 +37,28 @@ static void add_visible(const char *list, int physical_count) {
       snprintf(index, sizeof index, "%d", physical);
       snprintf(uuid, sizeof uuid, UUID_FORMAT, physical);
       if ((length == strlen(index) && !strncmp(list, index, length)) ||
-          (length == strlen(uuid) && !strncmp(list, uuid, length)))
+          (length == strlen(uuid) && !strncmp(list, uuid, length))) {
         match = physical;
+      }
     }
-    if (match < 0) return;
+    if (match < 0) {
+      return;
+    }
     add_device(match);
-    if (!list[length]) return;
+    if (!list[length]) {
+      return;
+    }
     list += length + 1;
   }
 }
 
-static void lock_driver(void) { pthread_mutex_lock(&driver_lock); }
-static void unlock_driver(void) { pthread_mutex_unlock(&driver_lock); }
+static void lock_driver(void) {
+  pthread_mutex_lock(&driver_lock);
+}
+
+static void unlock_driver(void) {
+  pthread_mutex_unlock(&driver_lock);
+}
 
 static void discover(void) {
   pthread_atfork(lock_driver, unlock_driver, unlock_driver);
@@ -60,19 +71,27 @@ static void discover(void) {
   }
   /* Otherwise CUDA_VISIBLE_DEVICES is about real GPUs, and may be how the user hid them. */
   const char *visible = getenv("GORUN_CPU_DEVICES") ? getenv("CUDA_VISIBLE_DEVICES") : NULL;
-  if (visible) add_visible(visible, count);
-  for (int physical = 0; !visible && physical < count; physical++) add_device(physical);
+  if (visible) {
+    add_visible(visible, count);
+  }
+  for (int physical = 0; !visible && physical < count; physical++) {
+    add_device(physical);
+  }
 }
 
 CUresult cuInit(unsigned flags) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
-  if (flags) return CUDA_ERROR_INVALID_VALUE;
+  if (flags) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
   pthread_once(&once, discover);
   return device_count ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
 }
 
 CUresult check_device(CUdevice device) {
-  if (!device_count) return CUDA_ERROR_NOT_INITIALIZED;
+  if (!device_count) {
+    return CUDA_ERROR_NOT_INITIALIZED;
+  }
   return device >= 0 && device < device_count ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
 }
 
@@ -99,14 +118,21 @@ CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuDeviceGetPCIBusId(char *id, int size, CUdevice device) { return CUDA_ERROR_NOT_SUPPORTED; }
+CUresult cuDeviceGetPCIBusId(char *id, int size, CUdevice device) {
+  return CUDA_ERROR_NOT_SUPPORTED;
+}
 
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
   switch (attribute) {
-  case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: *value = 4; break;
+  case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
+    *value = 4;
+    break;
   case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
-  case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR: *value = 1024; break;
-  default: *value = 0; /* the feature is absent */
+  case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR:
+    *value = 1024;
+    break;
+  default:
+    *value = 0; /* the feature is absent */
   }
   return check_device(device);
 }
@@ -117,18 +143,25 @@ CUresult cuDeviceTotalMem_v2(size_t *bytes, CUdevice device) {
 }
 
 CUresult take_capacity(CUdevice device, uint64_t bytes) {
-  if (bytes > capacity - devices[device].used) return CUDA_ERROR_OUT_OF_MEMORY;
+  if (bytes > capacity - devices[device].used) {
+    return CUDA_ERROR_OUT_OF_MEMORY;
+  }
   devices[device].used += bytes;
   return CUDA_SUCCESS;
 }
 
-void return_capacity(CUdevice device, uint64_t bytes) { devices[device].used -= bytes; }
+void return_capacity(CUdevice device, uint64_t bytes) {
+  devices[device].used -= bytes;
+}
 
 uint64_t gorunCpuDeviceUsage(int physical) {
   uint64_t used = 0;
   lock_driver();
-  for (int i = 0; i < device_count; i++)
-    if (devices[i].physical == physical) used = devices[i].used;
+  for (int i = 0; i < device_count; i++) {
+    if (devices[i].physical == physical) {
+      used = devices[i].used;
+    }
+  }
   unlock_driver();
   return used;
 }
@@ -136,8 +169,12 @@ uint64_t gorunCpuDeviceUsage(int physical) {
 CUresult cuMemGetInfo_v2(size_t *free_bytes, size_t *total) {
   CUcontext context;
   TRY(current_context(&context));
-  if (free_bytes) *free_bytes = capacity - gorunCpuDeviceUsage(devices[context->device].physical);
-  if (total) *total = capacity;
+  if (free_bytes) {
+    *free_bytes = capacity - gorunCpuDeviceUsage(devices[context->device].physical);
+  }
+  if (total) {
+    *total = capacity;
+  }
   return CUDA_SUCCESS;
 }
 
@@ -148,7 +185,9 @@ CUresult current_context(CUcontext *context) {
 
 /* Needs driver_lock. */
 static CUresult activate(CUcontext context) {
-  if (!context->active) TRY(take_capacity(context->device, CONTEXT_BYTES));
+  if (!context->active) {
+    TRY(take_capacity(context->device, CONTEXT_BYTES));
+  }
   context->active = true;
   return CUDA_SUCCESS;
 }
@@ -181,7 +220,9 @@ CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device) {
   int retained = context->retained;
   context->retained -= retained > 0;
   unlock_driver();
-  if (retained == 1) deactivate(context);
+  if (retained == 1) {
+    deactivate(context);
+  }
   return retained ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
 }
 
@@ -201,14 +242,18 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *activ
 CUresult cuCtxCreate_v2(CUcontext *context, unsigned flags, CUdevice device) {
   TRY(check_device(device));
   CUcontext created = calloc(1, sizeof *created);
-  if (!created) return CUDA_ERROR_OUT_OF_MEMORY;
+  if (!created) {
+    return CUDA_ERROR_OUT_OF_MEMORY;
+  }
   created->device = device;
   lock_driver();
   created->next = created_contexts;
   created_contexts = created;
   CUresult result = activate(created);
   unlock_driver();
-  if (result == CUDA_SUCCESS) current = *context = created;
+  if (result == CUDA_SUCCESS) {
+    current = *context = created;
+  }
   return result;
 }
 
@@ -222,9 +267,13 @@ CUresult cuCtxCreate_v4(CUcontext *context, CUctxCreateParams *params, unsigned 
 }
 
 CUresult cuCtxDestroy_v2(CUcontext context) {
-  if (!context || !context->active) return CUDA_ERROR_INVALID_CONTEXT;
+  if (!context || !context->active) {
+    return CUDA_ERROR_INVALID_CONTEXT;
+  }
   deactivate(context);
-  if (current == context) current = NULL;
+  if (current == context) {
+    current = NULL;
+  }
   return CUDA_SUCCESS;
 }
 

@@ -16,17 +16,19 @@
 CUDA_FUNCTIONS(CUDA_EXPORT, CUDA_EXPORT_TWINS)
 CUDA_LATER_FUNCTIONS(CUDA_EXPORT)
 
-#define TRY(call)                                                                                   \
-  do {                                                                                              \
-    CUresult tried = (call);                                                                        \
-    if (tried != CUDA_SUCCESS) return tried;                                                        \
+#define TRY(call)              \
+  do {                         \
+    CUresult tried = (call);   \
+    if (tried != CUDA_SUCCESS) \
+      return tried;            \
   } while (0)
 
 /* Defines symbol_ptsz, in which a null `stream` is the calling thread's own. */
-#define PER_THREAD_TWIN(symbol, parameters, arguments)                                              \
-  CUresult symbol##_ptsz parameters {                                                               \
-    if (!stream) stream = CU_STREAM_PER_THREAD;                                                     \
-    return symbol arguments;                                                                        \
+#define PER_THREAD_TWIN(symbol, parameters, arguments) \
+  CUresult symbol##_ptsz parameters {                  \
+    if (!stream)                                       \
+      stream = CU_STREAM_PER_THREAD;                   \
+    return symbol arguments;                           \
   }
 
 /* Guards contexts, the lists of streams and all memory records. Never held while work runs. */
@@ -53,7 +55,9 @@ void free_memory_of(CUcontext context);
 /* Gives the descriptor, which stays the allocation's, of a file that holds one of more than 1 MiB. */
 CUresult share_memory(CUdeviceptr pointer, int *fd, uint64_t *bytes);
 
-static inline uint64_t round_up(uint64_t bytes, uint64_t unit) { return (bytes + unit - 1) / unit * unit; }
+static inline uint64_t round_up(uint64_t bytes, uint64_t unit) {
+  return (bytes + unit - 1) / unit * unit;
+}
 
 /* pool.c. A synchronisation returns what each pool holds above its threshold. */
 void release_pools(void);
@@ -86,7 +90,7 @@ struct CUstream_st {
   atomic_bool capture_failed;
   CUcontext context;
   const void *thread; /* whose own stream it is, or null */
-  uint32_t number; /* as traces show it */
+  uint32_t number;    /* as traces show it */
   CUstream next;
 };
 
@@ -112,6 +116,7 @@ struct memory_node {
   uint64_t bytes;
   CUdevice device;
 };
+
 CUresult capture_memory_node(CUstream stream, CUgraphNodeType type, CUdeviceptr *pointer, uint64_t bytes);
 /* Grows the device's graph memory to the most that the graph holds at once. */
 CUresult back_graph(CUgraph graph);

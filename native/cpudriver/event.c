@@ -16,7 +16,9 @@ struct occurrence {
 };
 
 static void release(CUevent event) {
-  if (--event->references == 0) free(event);
+  if (--event->references == 0) {
+    free(event);
+  }
 }
 
 static void reach(long threads, const void *args) {
@@ -24,24 +26,36 @@ static void reach(long threads, const void *args) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
   o->event->reached_ns = now.tv_sec * 1000000000LL + now.tv_nsec;
-  if (o->event->reached < o->number) o->event->reached = o->number;
+  if (o->event->reached < o->number) {
+    o->event->reached = o->number;
+  }
   release(o->event);
 }
 
 static void await(long threads, const void *args) {
   const struct occurrence *o = args;
-  while (o->event->reached < o->number) nanosleep(&(struct timespec){.tv_nsec = 20000}, NULL);
+  while (o->event->reached < o->number) {
+    nanosleep(&(struct timespec){.tv_nsec = 20000}, NULL);
+  }
   release(o->event);
 }
 
 static CUresult submit_occurrence(CUstream stream, const struct host_kernel *kernel, CUevent event, bool is_new) {
-  if (!event) return CUDA_ERROR_INVALID_HANDLE;
+  if (!event) {
+    return CUDA_ERROR_INVALID_HANDLE;
+  }
   TRY(resolve_stream(&stream));
   /* A capture here is one stream's work in order: events add nothing to it, and no other stream can join it. */
-  if (is_new) event->captured_in = stream->capture ? stream : NULL;
+  if (is_new) {
+    event->captured_in = stream->capture ? stream : NULL;
+  }
   CUstream origin = event->captured_in;
-  if (origin && origin != stream && origin->capture) return check_no_capture(origin);
-  if (stream->capture) return CUDA_SUCCESS;
+  if (origin && origin != stream && origin->capture) {
+    return check_no_capture(origin);
+  }
+  if (stream->capture) {
+    return CUDA_SUCCESS;
+  }
   event->references++;
   struct occurrence occurrence = {event, is_new ? ++event->recorded : event->recorded};
   return submit(stream, kernel, 1, &occurrence);
@@ -50,13 +64,17 @@ static CUresult submit_occurrence(CUstream stream, const struct host_kernel *ker
 CUresult cuEventCreate(CUevent *event, unsigned flags) {
   CUcontext context;
   TRY(current_context(&context));
-  if (!(*event = calloc(1, sizeof **event))) return CUDA_ERROR_OUT_OF_MEMORY;
+  if (!(*event = calloc(1, sizeof **event))) {
+    return CUDA_ERROR_OUT_OF_MEMORY;
+  }
   (*event)->references = 1;
   return CUDA_SUCCESS;
 }
 
 CUresult cuEventDestroy_v2(CUevent event) {
-  if (!event) return CUDA_ERROR_INVALID_HANDLE;
+  if (!event) {
+    return CUDA_ERROR_INVALID_HANDLE;
+  }
   release(event);
   return CUDA_SUCCESS;
 }
@@ -74,13 +92,17 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
 PER_THREAD_TWIN(cuStreamWaitEvent, (CUstream stream, CUevent event, unsigned flags), (stream, event, flags))
 
 CUresult cuEventQuery(CUevent event) {
-  if (!event) return CUDA_ERROR_INVALID_HANDLE;
+  if (!event) {
+    return CUDA_ERROR_INVALID_HANDLE;
+  }
   TRY(check_no_capture(NULL));
   return event->reached < event->recorded ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
 }
 
 CUresult cuEventSynchronize(CUevent event) {
-  if (!event) return CUDA_ERROR_INVALID_HANDLE;
+  if (!event) {
+    return CUDA_ERROR_INVALID_HANDLE;
+  }
   TRY(check_no_capture(NULL));
   event->references++;
   await(1, &(struct occurrence){event, event->recorded});
@@ -90,7 +112,9 @@ CUresult cuEventSynchronize(CUevent event) {
 CUresult cuEventElapsedTime(float *ms, CUevent start, CUevent end) {
   TRY(cuEventQuery(start));
   TRY(cuEventQuery(end));
-  if (!start->recorded || !end->recorded) return CUDA_ERROR_INVALID_HANDLE;
+  if (!start->recorded || !end->recorded) {
+    return CUDA_ERROR_INVALID_HANDLE;
+  }
   *ms = (float)((double)(end->reached_ns - start->reached_ns) / 1e6);
   return CUDA_SUCCESS;
 }

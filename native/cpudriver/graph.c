@@ -8,7 +8,9 @@ static __thread CUstreamCaptureMode thread_mode;
 static __thread CUstream thread_capture;
 
 CUresult check_no_capture(CUstream stream) {
-  if (!(stream && stream->capture)) stream = thread_mode == CU_STREAM_CAPTURE_MODE_RELAXED ? NULL : thread_capture;
+  if (!(stream && stream->capture)) {
+    stream = thread_mode == CU_STREAM_CAPTURE_MODE_RELAXED ? NULL : thread_capture;
+  }
   if (stream) {
     stream->capture_failed = true;
   } else if (global_captures && thread_mode == CU_STREAM_CAPTURE_MODE_GLOBAL) {
@@ -27,15 +29,25 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
 }
 
 CUresult cuStreamBeginCapture_v2(CUstream stream, CUstreamCaptureMode mode) {
-  if (stream <= CU_STREAM_LEGACY) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  if (stream <= CU_STREAM_LEGACY) {
+    return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  }
   TRY(resolve_stream(&stream));
-  if (stream->capture) return CUDA_ERROR_ILLEGAL_STATE;
+  if (stream->capture) {
+    return CUDA_ERROR_ILLEGAL_STATE;
+  }
   CUgraph graph = calloc(1, sizeof *graph);
-  if (!graph) return CUDA_ERROR_OUT_OF_MEMORY;
+  if (!graph) {
+    return CUDA_ERROR_OUT_OF_MEMORY;
+  }
   graph->references = 1;
   graph->last = &graph->first;
-  if (mode == CU_STREAM_CAPTURE_MODE_GLOBAL && global_captures++ == 0) global_captures_failed = false;
-  if (mode != CU_STREAM_CAPTURE_MODE_RELAXED) thread_capture = stream;
+  if (mode == CU_STREAM_CAPTURE_MODE_GLOBAL && global_captures++ == 0) {
+    global_captures_failed = false;
+  }
+  if (mode != CU_STREAM_CAPTURE_MODE_RELAXED) {
+    thread_capture = stream;
+  }
   stream->capture_mode = mode;
   stream->capture_failed = false;
   stream->capture = graph;
@@ -45,12 +57,18 @@ PER_THREAD_TWIN(cuStreamBeginCapture_v2, (CUstream stream, CUstreamCaptureMode m
 
 CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
   TRY(resolve_stream(&stream));
-  if (!(*graph = atomic_exchange(&stream->capture, NULL))) return CUDA_ERROR_ILLEGAL_STATE;
+  if (!(*graph = atomic_exchange(&stream->capture, NULL))) {
+    return CUDA_ERROR_ILLEGAL_STATE;
+  }
   bool global = stream->capture_mode == CU_STREAM_CAPTURE_MODE_GLOBAL;
   bool failed = stream->capture_failed || (global && global_captures_failed);
   global_captures -= global;
-  if (thread_capture == stream) thread_capture = NULL;
-  if (!failed) return CUDA_SUCCESS;
+  if (thread_capture == stream) {
+    thread_capture = NULL;
+  }
+  if (!failed) {
+    return CUDA_SUCCESS;
+  }
   cuGraphDestroy(*graph);
   *graph = NULL;
   return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
@@ -67,11 +85,17 @@ CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
 PER_THREAD_TWIN(cuStreamIsCapturing, (CUstream stream, CUstreamCaptureStatus *status), (stream, status))
 
 CUresult cuGraphDestroy(CUgraph graph) {
-  if (!graph) return CUDA_ERROR_INVALID_VALUE;
-  if (--graph->references) return CUDA_SUCCESS;
+  if (!graph) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  if (--graph->references) {
+    return CUDA_SUCCESS;
+  }
   for (struct work *work = graph->first, *next; work; work = next) {
     next = work->next;
-    if (work->type == CU_GRAPH_NODE_TYPE_MEM_ALLOC) free(((struct memory_node *)work->args)->memory);
+    if (work->type == CU_GRAPH_NODE_TYPE_MEM_ALLOC) {
+      free(((struct memory_node *)work->args)->memory);
+    }
     free(work);
   }
   free(graph);
@@ -86,13 +110,19 @@ struct CUgraphExec_st {
 
 static void replay(long threads, const void *args) {
   CUgraph graph = *(const CUgraph *)args;
-  for (const struct work *work = graph->first; work; work = work->next) work->kernel.run(work->threads, work->args);
+  for (const struct work *work = graph->first; work; work = work->next) {
+    work->kernel.run(work->threads, work->args);
+  }
   cuGraphDestroy(graph);
 }
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *exec, CUgraph graph, unsigned long long flags) {
-  if (!graph) return CUDA_ERROR_INVALID_VALUE;
-  if (!(*exec = malloc(sizeof **exec))) return CUDA_ERROR_OUT_OF_MEMORY;
+  if (!graph) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  if (!(*exec = malloc(sizeof **exec))) {
+    return CUDA_ERROR_OUT_OF_MEMORY;
+  }
   **exec = (struct CUgraphExec_st){graph, {"graph", replay, sizeof(CUgraph), 0}, false};
   for (const struct work *work = graph->first; work; work = work->next) {
     (*exec)->replay.background |= work->kernel.background;
@@ -103,17 +133,25 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *exec, CUgraph graph, unsigned 
 }
 
 CUresult cuGraphLaunch(CUgraphExec exec, CUstream stream) {
-  if (!exec) return CUDA_ERROR_INVALID_VALUE;
+  if (!exec) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
   TRY(resolve_stream(&stream));
-  if (stream->capture) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
-  if (exec->allocates) TRY(back_graph(exec->graph));
+  if (stream->capture) {
+    return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  }
+  if (exec->allocates) {
+    TRY(back_graph(exec->graph));
+  }
   exec->graph->references++;
   return submit_shown(__func__, ACTIVITY_KERNEL, 0, stream, &exec->replay, 1, &exec->graph);
 }
 PER_THREAD_TWIN(cuGraphLaunch, (CUgraphExec exec, CUstream stream), (exec, stream))
 
 CUresult cuGraphExecDestroy(CUgraphExec exec) {
-  if (!exec) return CUDA_ERROR_INVALID_VALUE;
+  if (!exec) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
   cuGraphDestroy(exec->graph);
   free(exec);
   return CUDA_SUCCESS;

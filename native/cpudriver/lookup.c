@@ -3,7 +3,9 @@
 
 #include "driver.h"
 
-enum { DRIVER_VERSION = 13000 };
+enum {
+  DRIVER_VERSION = 13000
+};
 
 CUresult cuDriverGetVersion(int *version) {
   *version = DRIVER_VERSION;
@@ -13,6 +15,7 @@ CUresult cuDriverGetVersion(int *version) {
 /* The library is linked with -Bsymbolic, so these are its own functions even under an interposer. */
 #define ROW(symbol, name, version, parameters) {#name, version, symbol, symbol},
 #define TWIN_ROW(symbol, name, version, parameters) {#name, version, symbol, symbol##_ptsz},
+
 static const struct {
   const char *name;
   int since;
@@ -21,17 +24,23 @@ static const struct {
 
 CUresult cuGetProcAddress_v2(const char *name, void **fn, int version, cuuint64_t flags,
                              CUdriverProcAddressQueryResult *status) {
-  if (!name || !fn || version > DRIVER_VERSION || flags > CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM)
+  if (!name || !fn || version > DRIVER_VERSION || flags > CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM) {
     return CUDA_ERROR_INVALID_VALUE;
+  }
   CUdriverProcAddressQueryResult found = CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
   *fn = NULL;
   for (size_t i = 0; i < sizeof functions / sizeof *functions; i++) {
-    if (strcmp(functions[i].name, name)) continue;
-    if (functions[i].since <= version)
+    if (strcmp(functions[i].name, name)) {
+      continue;
+    }
+    if (functions[i].since <= version) {
       *fn = flags == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM ? functions[i].per_thread : functions[i].plain;
+    }
     found = *fn ? CU_GET_PROC_ADDRESS_SUCCESS : CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT;
   }
-  if (status) *status = found;
+  if (status) {
+    *status = found;
+  }
   return CUDA_SUCCESS;
 }
 
@@ -41,8 +50,10 @@ CUresult cuGetProcAddress(const char *name, void **fn, int version, cuuint64_t f
 }
 
 CUresult cuGetErrorName(CUresult error, const char **name) {
-#define NAME(code)                                                                                  \
-  case code: *name = #code; return CUDA_SUCCESS;
+#define NAME(code) \
+  case code:       \
+    *name = #code; \
+    return CUDA_SUCCESS;
   switch (error) {
     NAME(CUDA_SUCCESS)
     NAME(CUDA_ERROR_INVALID_VALUE)
@@ -66,4 +77,6 @@ CUresult cuGetErrorName(CUresult error, const char **name) {
   return CUDA_ERROR_INVALID_VALUE;
 }
 
-CUresult cuGetErrorString(CUresult error, const char **text) { return cuGetErrorName(error, text); }
+CUresult cuGetErrorString(CUresult error, const char **text) {
+  return cuGetErrorName(error, text);
+}

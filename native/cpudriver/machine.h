@@ -6,7 +6,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { MAX_DEVICES = 16 };
+enum {
+  MAX_DEVICES = 16
+};
 
 /* A device's UUID is this prefix and its physical index, as one byte. */
 #define UUID_PREFIX_BYTES "gorun-cpu-devic"
@@ -15,7 +17,9 @@ enum { MAX_DEVICES = 16 };
 /* A variable's whole-number value, fallback if it is unset, and 0 if it is malformed. */
 static inline uint64_t machine_setting(const char *variable, uint64_t fallback) {
   const char *text = getenv(variable);
-  if (!text || !*text) return fallback;
+  if (!text || !*text) {
+    return fallback;
+  }
   char *end;
   uint64_t value = strtoull(text, &end, 10);
   return *end || *text == '-' ? 0 : value;

@@ -7,9 +7,13 @@
 
 static struct work *new_work(const struct host_kernel *kernel, long threads, const void *args) {
   struct work *work = malloc(sizeof *work + kernel->args_size);
-  if (!work) return NULL;
+  if (!work) {
+    return NULL;
+  }
   *work = (struct work){.kernel = *kernel, .threads = threads};
-  if (kernel->args_size) memcpy(work->args, args, kernel->args_size);
+  if (kernel->args_size) {
+    memcpy(work->args, args, kernel->args_size);
+  }
   return work;
 }
 
@@ -22,12 +26,16 @@ static void *run_queue(void *argument) {
       pthread_cond_wait(&stream->changed, &stream->lock);
       continue;
     }
-    if (!(stream->first = work->next)) stream->last = &stream->first;
+    if (!(stream->first = work->next)) {
+      stream->last = &stream->first;
+    }
     pthread_mutex_unlock(&stream->lock);
     work->kernel.run(work->threads, work->args);
     free(work);
     pthread_mutex_lock(&stream->lock);
-    if (--stream->pending == 0) pthread_cond_broadcast(&stream->changed);
+    if (--stream->pending == 0) {
+      pthread_cond_broadcast(&stream->changed);
+    }
   }
   stream->has_worker = false;
   pthread_mutex_unlock(&stream->lock);
@@ -41,12 +49,16 @@ static bool start_worker(CUstream stream) {
   pthread_t thread;
   stream->has_worker = pthread_create(&thread, NULL, run_queue, stream) == 0;
   pthread_sigmask(SIG_SETMASK, &previous, NULL);
-  if (stream->has_worker) pthread_detach(thread);
+  if (stream->has_worker) {
+    pthread_detach(thread);
+  }
   return stream->has_worker;
 }
 
 static CUresult append(struct work ***last, struct work *work) {
-  if (!work) return CUDA_ERROR_OUT_OF_MEMORY;
+  if (!work) {
+    return CUDA_ERROR_OUT_OF_MEMORY;
+  }
   **last = work;
   *last = &work->next;
   return CUDA_SUCCESS;
@@ -67,7 +79,9 @@ CUresult submit(CUstream stream, const struct host_kernel *kernel, long threads,
   } else if (!stream->has_worker && !start_worker(stream)) {
     result = CUDA_ERROR_OPERATING_SYSTEM;
   } else if ((result = append(&stream->last, new_work(kernel, threads, args))) == CUDA_SUCCESS) {
-    if (stream->pending++ == 0) pthread_cond_broadcast(&stream->changed);
+    if (stream->pending++ == 0) {
+      pthread_cond_broadcast(&stream->changed);
+    }
   }
   pthread_mutex_unlock(&stream->lock);
   return result;
@@ -76,12 +90,16 @@ CUresult submit(CUstream stream, const struct host_kernel *kernel, long threads,
 /* Needs driver_lock. Streams are reused and never freed, so their list can be walked unlocked. */
 static CUstream new_stream(CUcontext context, bool blocking) {
   CUstream stream = context->streams;
-  while (stream && !(stream->destroyed && !stream->pending && stream->blocking == blocking)) stream = stream->next;
+  while (stream && !(stream->destroyed && !stream->pending && stream->blocking == blocking)) {
+    stream = stream->next;
+  }
   if (stream) {
     stream->destroyed = false;
     return stream;
   }
-  if (!(stream = calloc(1, sizeof *stream))) return NULL;
+  if (!(stream = calloc(1, sizeof *stream))) {
+    return NULL;
+  }
   pthread_mutex_init(&stream->lock, NULL);
   pthread_cond_init(&stream->changed, NULL);
   stream->last = &stream->first;
@@ -102,20 +120,27 @@ static CUstream first_stream(CUcontext context) {
 /* Needs driver_lock. A thread that comes back to a context finds the stream that it left there. */
 static CUstream stream_of_thread(CUcontext context, const void *thread) {
   CUstream stream = context->streams;
-  while (stream && stream->thread != thread) stream = stream->next;
-  if (!stream && (stream = new_stream(context, true))) stream->thread = thread;
+  while (stream && stream->thread != thread) {
+    stream = stream->next;
+  }
+  if (!stream && (stream = new_stream(context, true))) {
+    stream->thread = thread;
+  }
   return stream;
 }
 
 CUresult resolve_stream(CUstream *stream) {
   static __thread CUstream per_thread[MAX_DEVICES];
-  if (*stream > CU_STREAM_PER_THREAD) return (*stream)->destroyed ? CUDA_ERROR_INVALID_HANDLE : CUDA_SUCCESS;
+  if (*stream > CU_STREAM_PER_THREAD) {
+    return (*stream)->destroyed ? CUDA_ERROR_INVALID_HANDLE : CUDA_SUCCESS;
+  }
   CUcontext context;
   TRY(current_context(&context));
   CUstream *slot = *stream == CU_STREAM_PER_THREAD ? &per_thread[context->device] : &context->legacy;
   pthread_mutex_lock(&driver_lock);
-  if (!*slot || (*slot)->context != context)
+  if (!*slot || (*slot)->context != context) {
     *slot = *stream == CU_STREAM_PER_THREAD ? stream_of_thread(context, per_thread) : new_stream(context, true);
+  }
   *stream = *slot;
   pthread_mutex_unlock(&driver_lock);
   return *stream ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
@@ -132,9 +157,13 @@ CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
 
 /* Queued work still runs, as on a GPU. */
 CUresult cuStreamDestroy_v2(CUstream stream) {
-  if (stream <= CU_STREAM_PER_THREAD || stream->destroyed) return CUDA_ERROR_INVALID_HANDLE;
+  if (stream <= CU_STREAM_PER_THREAD || stream->destroyed) {
+    return CUDA_ERROR_INVALID_HANDLE;
+  }
   CUgraph abandoned; /* or the stream would still be capturing when it is reused */
-  if (cuStreamEndCapture(stream, &abandoned) == CUDA_SUCCESS) cuGraphDestroy(abandoned);
+  if (cuStreamEndCapture(stream, &abandoned) == CUDA_SUCCESS) {
+    cuGraphDestroy(abandoned);
+  }
   pthread_mutex_lock(&stream->lock);
   stream->destroyed = true;
   pthread_cond_broadcast(&stream->changed);
@@ -150,15 +179,22 @@ CUresult cuStreamGetCtx(CUstream stream, CUcontext *context) {
 PER_THREAD_TWIN(cuStreamGetCtx, (CUstream stream, CUcontext *context), (stream, context))
 
 static void drain(CUstream stream) {
-  if (!stream->pending) return;
+  if (!stream->pending) {
+    return;
+  }
   pthread_mutex_lock(&stream->lock);
-  while (stream->pending) pthread_cond_wait(&stream->changed, &stream->lock);
+  while (stream->pending) {
+    pthread_cond_wait(&stream->changed, &stream->lock);
+  }
   pthread_mutex_unlock(&stream->lock);
 }
 
 void drain_context(CUcontext context, bool blocking_only) {
-  for (CUstream stream = first_stream(context); stream; stream = stream->next)
-    if (stream->blocking || !blocking_only) drain(stream);
+  for (CUstream stream = first_stream(context); stream; stream = stream->next) {
+    if (stream->blocking || !blocking_only) {
+      drain(stream);
+    }
+  }
 }
 
 CUresult cuStreamSynchronize(CUstream stream) {
@@ -166,7 +202,9 @@ CUresult cuStreamSynchronize(CUstream stream) {
   TRY(resolve_stream(&stream));
   TRY(check_no_capture(stream));
   int64_t start = recording_start();
-  if (is_null) drain_context(stream->context, true);
+  if (is_null) {
+    drain_context(stream->context, true);
+  }
   drain(stream);
   release_pools();
   record_call(__func__, start);
@@ -179,9 +217,13 @@ CUresult cuStreamQuery(CUstream stream) {
   TRY(resolve_stream(&stream));
   TRY(check_no_capture(stream));
   for (CUstream other = is_null ? first_stream(stream->context) : NULL; other; other = other->next) {
-    if (!other->blocking) continue;
+    if (!other->blocking) {
+      continue;
+    }
     TRY(check_no_capture(other));
-    if (other->pending) return CUDA_ERROR_NOT_READY;
+    if (other->pending) {
+      return CUDA_ERROR_NOT_READY;
+    }
   }
   return stream->pending ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
 }

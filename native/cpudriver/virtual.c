@@ -3,7 +3,9 @@
 
 #include "driver.h"
 
-enum { GRANULARITY = 2 << 20 };
+enum {
+  GRANULARITY = 2 << 20
+};
 
 struct physical {
   int fd, references, mappings;
@@ -20,7 +22,9 @@ static struct mapping {
 
 /* Needs driver_lock. */
 static void free_if_unused(struct physical *physical) {
-  if (physical->references || physical->mappings) return;
+  if (physical->references || physical->mappings) {
+    return;
+  }
   return_capacity(physical->device, physical->taken);
   close(physical->fd);
   free(physical);
@@ -31,14 +35,18 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t bytes, const C
   bool on_device = properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE;
   struct physical made = {-1, 1, 0, on_device ? properties->location.id : 0, on_device ? bytes : 0};
   TRY(check_device(made.device));
-  if (!bytes || bytes % GRANULARITY) return CUDA_ERROR_INVALID_VALUE;
+  if (!bytes || bytes % GRANULARITY) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
   struct physical *physical = malloc(sizeof *physical);
   made.fd = memfd_create("gorun-device-memory", MFD_CLOEXEC);
   pthread_mutex_lock(&driver_lock);
   bool ready = physical && made.fd >= 0 && !ftruncate(made.fd, (off_t)bytes) && !take_capacity(made.device, made.taken);
   pthread_mutex_unlock(&driver_lock);
   if (!ready) {
-    if (made.fd >= 0) close(made.fd);
+    if (made.fd >= 0) {
+      close(made.fd);
+    }
     free(physical);
     return CUDA_ERROR_OUT_OF_MEMORY;
   }
@@ -49,7 +57,9 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t bytes, const C
 
 CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
   struct physical *physical = (struct physical *)(uintptr_t)handle;
-  if (!physical) return CUDA_ERROR_INVALID_VALUE;
+  if (!physical) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
   pthread_mutex_lock(&driver_lock);
   physical->references--;
   free_if_unused(physical);
@@ -61,7 +71,8 @@ static void *reserve(void *at, size_t bytes, int flags) {
   return mmap(at, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | flags, -1, 0);
 }
 
-CUresult cuMemAddressReserve(CUdeviceptr *pointer, size_t bytes, size_t alignment, CUdeviceptr hint, unsigned long long flags) {
+CUresult cuMemAddressReserve(CUdeviceptr *pointer, size_t bytes, size_t alignment, CUdeviceptr hint,
+                             unsigned long long flags) {
   void *memory = reserve(NULL, bytes, 0);
   *pointer = (uintptr_t)memory;
   return memory == MAP_FAILED ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_SUCCESS;
@@ -74,9 +85,12 @@ CUresult cuMemAddressFree(CUdeviceptr pointer, size_t bytes) {
 CUresult cuMemMap(CUdeviceptr pointer, size_t bytes, size_t offset, CUmemGenericAllocationHandle handle,
                   unsigned long long flags) {
   struct physical *physical = (struct physical *)(uintptr_t)handle;
-  if (!physical || offset) return CUDA_ERROR_INVALID_VALUE;
+  if (!physical || offset) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
   struct mapping *mapping = malloc(sizeof *mapping);
-  if (!mapping || mmap((void *)(uintptr_t)pointer, bytes, PROT_NONE, MAP_SHARED | MAP_FIXED, physical->fd, 0) == MAP_FAILED) {
+  if (!mapping ||
+      mmap((void *)(uintptr_t)pointer, bytes, PROT_NONE, MAP_SHARED | MAP_FIXED, physical->fd, 0) == MAP_FAILED) {
     free(mapping);
     return CUDA_ERROR_OUT_OF_MEMORY;
   }
@@ -114,7 +128,9 @@ CUresult cuMemUnmap(CUdeviceptr pointer, size_t bytes) {
 CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle *handle, void *address) {
   pthread_mutex_lock(&driver_lock);
   struct mapping *mapping = mappings;
-  while (mapping && (uintptr_t)address - mapping->pointer >= mapping->bytes) mapping = mapping->next;
+  while (mapping && (uintptr_t)address - mapping->pointer >= mapping->bytes) {
+    mapping = mapping->next;
+  }
   if (mapping) {
     mapping->physical->references++;
     *handle = (uintptr_t)mapping->physical;

@@ -148,7 +148,9 @@ typedef enum {
   CU_MEMPOOL_ATTR_USED_MEM_CURRENT = 7,
 } CUmemPool_attribute;
 
-typedef enum { CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT = 2 } CUgraphMem_attribute;
+typedef enum {
+  CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT = 2
+} CUgraphMem_attribute;
 
 typedef enum {
   CU_GRAPH_NODE_TYPE_KERNEL = 0,
@@ -163,7 +165,9 @@ typedef struct {
   CUdeviceptr dptr;
 } CUDA_MEM_ALLOC_NODE_PARAMS;
 
-enum { CUDA_GRAPH_INSTANTIATE_ERROR = 1 };
+enum {
+  CUDA_GRAPH_INSTANTIATE_ERROR = 1
+};
 
 typedef struct {
   cuuint64_t flags;

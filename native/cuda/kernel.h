@@ -12,20 +12,21 @@
 #if defined(__CUDA__) || defined(__CUDACC__)
 
 #define DEVICE static inline __attribute__((device, always_inline))
-#define KERNEL(name, ...)                                                                           \
-  struct name##_args {                                                                              \
-    __VA_ARGS__                                                                                     \
-  };                                                                                                \
-  DEVICE void name##_thread(long i, struct name##_args a);                                          \
-  extern "C" __attribute__((global)) void name(struct name##_args a) {                              \
-    name##_thread((long)__nvvm_read_ptx_sreg_ctaid_x() * __nvvm_read_ptx_sreg_ntid_x() +            \
-                      __nvvm_read_ptx_sreg_tid_x(),                                                 \
-                  a);                                                                               \
-  }                                                                                                 \
+#define KERNEL(name, ...)                                                                                              \
+  struct name##_args {                                                                                                 \
+    __VA_ARGS__                                                                                                        \
+  };                                                                                                                   \
+  DEVICE void name##_thread(long i, struct name##_args a);                                                             \
+  extern "C" __attribute__((global)) void name(struct name##_args a) {                                                 \
+    name##_thread((long)__nvvm_read_ptx_sreg_ctaid_x() * __nvvm_read_ptx_sreg_ntid_x() + __nvvm_read_ptx_sreg_tid_x(), \
+                  a);                                                                                                  \
+  }                                                                                                                    \
   DEVICE void name##_thread(long i, struct name##_args a)
 #define HOST_MODULE(name, ...)
 
-DEVICE void atomic_add(float *to, float value) { __nvvm_atom_add_gen_f(to, value); }
+DEVICE void atomic_add(float *to, float value) {
+  __nvvm_atom_add_gen_f(to, value);
+}
 
 #else
 
@@ -46,27 +47,31 @@ struct host_module {
   char magic[16];
   const struct host_kernel *kernels; /* ends with a null name */
 };
+
 #define HOST_MODULE_MAGIC "gorun-host-v1"
 
 #define DEVICE static inline __attribute__((always_inline))
-#define KERNEL(name, ...)                                                                           \
-  struct name##_args {                                                                              \
-    __VA_ARGS__                                                                                     \
-  };                                                                                                \
-  DEVICE void name##_thread(long i, struct name##_args a);                                          \
-  static void name##_run(long threads, const void *args) {                                          \
-    const struct name##_args a = *(const struct name##_args *)args;                                 \
-    for (long i = 0; i < threads; i++) name##_thread(i, a);                                         \
-  }                                                                                                 \
+#define KERNEL(name, ...)                                           \
+  struct name##_args {                                              \
+    __VA_ARGS__                                                     \
+  };                                                                \
+  DEVICE void name##_thread(long i, struct name##_args a);          \
+  static void name##_run(long threads, const void *args) {          \
+    const struct name##_args a = *(const struct name##_args *)args; \
+    for (long i = 0; i < threads; i++)                              \
+      name##_thread(i, a);                                          \
+  }                                                                 \
   DEVICE void name##_thread(long i, struct name##_args a)
 #define HOST_KERNEL(name) {#name, name##_run, sizeof(struct name##_args), 0}
 #define BACKGROUND_KERNEL(name) {#name, name##_run, sizeof(struct name##_args), 1}
-#define HOST_MODULE(name, ...)                                                                      \
-  static const struct host_kernel name##_kernels[] = {__VA_ARGS__, {NULL, NULL, 0, 0}};             \
+#define HOST_MODULE(name, ...)                                                          \
+  static const struct host_kernel name##_kernels[] = {__VA_ARGS__, {NULL, NULL, 0, 0}}; \
   const struct host_module name = {HOST_MODULE_MAGIC, name##_kernels};
 
 /* A kernel's threads run one after another here. */
-DEVICE void atomic_add(float *to, float value) { *to += value; }
+DEVICE void atomic_add(float *to, float value) {
+  *to += value;
+}
 
 #endif
 #endif

@@ -38,26 +38,24 @@ typedef struct {
 typedef struct nvmlProcessUtilizationSample_st nvmlProcessUtilizationSample_t;
 #endif
 
-#define NVML_FUNCTIONS(F)                                                                           \
-  F(nvmlInit_v2, (void))                                                                            \
-  F(nvmlInitWithFlags, (unsigned flags))                                                            \
-  F(nvmlShutdown, (void))                                                                           \
-  F(nvmlDeviceGetCount_v2, (unsigned *count))                                                       \
-  F(nvmlDeviceGetHandleByIndex_v2, (unsigned index, nvmlDevice_t *device))                          \
-  F(nvmlDeviceGetHandleByUUID, (const char *uuid, nvmlDevice_t *device))                            \
-  F(nvmlDeviceGetIndex, (nvmlDevice_t device, unsigned *index))                                     \
-  F(nvmlDeviceGetUUID, (nvmlDevice_t device, char *uuid, unsigned size))                            \
-  F(nvmlDeviceGetMemoryInfo, (nvmlDevice_t device, nvmlMemory_t *memory))                           \
-  F(nvmlDeviceGetMemoryInfo_v2, (nvmlDevice_t device, nvmlMemory_v2_t *memory))                     \
-  F(nvmlDeviceGetComputeRunningProcesses_v3,                                                        \
-    (nvmlDevice_t device, unsigned *count, nvmlProcessInfo_t *processes))                           \
-  F(nvmlDeviceGetMPSComputeRunningProcesses_v3,                                                     \
-    (nvmlDevice_t device, unsigned *count, nvmlProcessInfo_t *processes))                           \
-  F(nvmlDeviceGetProcessUtilization,                                                                \
-    (nvmlDevice_t device, nvmlProcessUtilizationSample_t *samples, unsigned *count,                 \
-     unsigned long long since))
+#define NVML_FUNCTIONS(F)                                                                                             \
+  F(nvmlInit_v2, (void))                                                                                              \
+  F(nvmlInitWithFlags, (unsigned flags))                                                                              \
+  F(nvmlShutdown, (void))                                                                                             \
+  F(nvmlDeviceGetCount_v2, (unsigned *count))                                                                         \
+  F(nvmlDeviceGetHandleByIndex_v2, (unsigned index, nvmlDevice_t *device))                                            \
+  F(nvmlDeviceGetHandleByUUID, (const char *uuid, nvmlDevice_t *device))                                              \
+  F(nvmlDeviceGetIndex, (nvmlDevice_t device, unsigned *index))                                                       \
+  F(nvmlDeviceGetUUID, (nvmlDevice_t device, char *uuid, unsigned size))                                              \
+  F(nvmlDeviceGetMemoryInfo, (nvmlDevice_t device, nvmlMemory_t * memory))                                            \
+  F(nvmlDeviceGetMemoryInfo_v2, (nvmlDevice_t device, nvmlMemory_v2_t * memory))                                      \
+  F(nvmlDeviceGetComputeRunningProcesses_v3, (nvmlDevice_t device, unsigned *count, nvmlProcessInfo_t *processes))    \
+  F(nvmlDeviceGetMPSComputeRunningProcesses_v3, (nvmlDevice_t device, unsigned *count, nvmlProcessInfo_t *processes)) \
+  F(nvmlDeviceGetProcessUtilization,                                                                                  \
+    (nvmlDevice_t device, nvmlProcessUtilizationSample_t * samples, unsigned *count, unsigned long long since))
 
 #define NVML_POINTER(symbol, parameters) nvmlReturn_t(*symbol) parameters;
+
 struct nvml_library {
   NVML_FUNCTIONS(NVML_POINTER)
 };

@@ -13,7 +13,11 @@
 
 #include "../hook/hook.h"
 
-enum { SLOTS = 4352, RUNNING = 1, DEBUG_LEVEL = 4 };
+enum {
+  SLOTS = 4352,
+  RUNNING = 1,
+  DEBUG_LEVEL = 4
+};
 
 /* Volatile throughout, because HAMi ships unoptimised: every access is made. */
 static volatile struct {
@@ -21,6 +25,7 @@ static volatile struct {
   int recent_kernel;
   uint64_t compute_limit;
   int64_t last_kernel_time;
+
   struct {
     int pid, status;
     char accounts[1200]; /* a slot also holds each device's usage, so a scan takes a cache line a slot */
@@ -36,10 +41,16 @@ static void join(void) {
 #define SWITCH(cost) pays.cost = !costs || strstr(costs, #cost)
   SWITCH(getenv), SWITCH(slots), SWITCH(clock), SWITCH(limiter), SWITCH(devicecount);
   int fd = path ? open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600) : -1;
-  if (path && (fd < 0 || ftruncate(fd, sizeof *region))) perror(path);
+  if (path && (fd < 0 || ftruncate(fd, sizeof *region))) {
+    perror(path);
+  }
   region = mmap(NULL, sizeof *region, PROT_READ | PROT_WRITE, path ? MAP_SHARED : MAP_SHARED | MAP_ANONYMOUS, fd, 0);
-  if (region == MAP_FAILED) abort(); /* going on without the costs would void the measurement */
-  if (fd >= 0) close(fd);
+  if (region == MAP_FAILED) {
+    abort(); /* going on without the costs would void the measurement */
+  }
+  if (fd >= 0) {
+    close(fd);
+  }
   int slot = atomic_fetch_add(&region->processes, 1) % SLOTS;
   region->slots[slot].pid = getpid();
   region->slots[slot].status = RUNNING;
@@ -54,14 +65,19 @@ static void check_initialised(void) {
 static void log_statements(int count) {
   while (pays.getenv && count--) {
     const char *volatile level = getenv("LIBCUDA_LOG_LEVEL");
-    if (level && atoi(getenv("LIBCUDA_LOG_LEVEL")) >= DEBUG_LEVEL) fputs("[gorun hami-model] a call\n", stderr);
+    if (level && atoi(getenv("LIBCUDA_LOG_LEVEL")) >= DEBUG_LEVEL) {
+      fputs("[gorun hami-model] a call\n", stderr);
+    }
   }
 }
 
 /* 2: the process finds its own slot by scanning, with a system call for each slot. */
 static int scan_slots(void) {
-  for (int slot = 0; pays.slots && slot < region->processes && slot < SLOTS; slot++)
-    if (region->slots[slot].pid == getpid()) return region->slots[slot].status;
+  for (int slot = 0; pays.slots && slot < region->processes && slot < SLOTS; slot++) {
+    if (region->slots[slot].pid == getpid()) {
+      return region->slots[slot].status;
+    }
+  }
   return RUNNING;
 }
 
@@ -71,7 +87,9 @@ static void stamp_time(void) {
   static time_t stamped;
   time_t now = time(NULL);
   pthread_mutex_lock(&lock);
-  if (now != stamped) region->last_kernel_time = stamped = now;
+  if (now != stamped) {
+    region->last_kernel_time = stamped = now;
+  }
   pthread_mutex_unlock(&lock);
 }
 
@@ -86,7 +104,9 @@ static void idle_limiter(void) {
 }
 
 static void before_call(int logs) {
-  if (!region) check_initialised();
+  if (!region) {
+    check_initialised();
+  }
   log_statements(logs);
 }
 
@@ -97,39 +117,45 @@ static void before_memory_call(int logs) {
 
 static void before_launch(int logs) {
   before_memory_call(logs);
-  if (pays.clock) stamp_time();
-  if (pays.limiter) idle_limiter();
+  if (pays.clock) {
+    stamp_time();
+  }
+  if (pays.limiter) {
+    idle_limiter();
+  }
 }
 
 /* 5: an allocation asks for the device count, and does not use it. */
 static void before_allocation(int logs) {
   before_memory_call(logs);
-  if (pays.devicecount) REAL(cuDeviceGetCount, &(int){0});
+  if (pays.devicecount) {
+    REAL(cuDeviceGetCount, &(int){0});
+  }
 }
 
 /* Each row: what is paid, the log statements on the call's path, the symbol, its parameters and its arguments. */
-#define WRAPPED(X)                                                                                  \
-  X(before_launch, 1, cuLaunchKernel, (CUfunction f, CUDA_LAUNCH_SHAPE, CUstream s, void **p, void **e), \
-    (f, gx, gy, gz, bx, by, bz, shared, s, p, e))                                                   \
-  X(before_launch, 1, cuLaunchKernelEx, (const CUlaunchConfig *c, CUfunction f, void **p, void **e), (c, f, p, e)) \
-  X(before_allocation, 6, cuMemAlloc_v2, (CUdeviceptr *p, size_t n), (p, n))                        \
-  X(before_memory_call, 3, cuMemFree_v2, (CUdeviceptr p), (p))                                      \
-  X(before_memory_call, 2, cuMemcpyHtoD_v2, (CUdeviceptr t, const void *f, size_t n), (t, f, n))    \
-  X(before_memory_call, 2, cuMemcpyDtoH_v2, (void *t, CUdeviceptr f, size_t n), (t, f, n))          \
-  X(before_memory_call, 2, cuMemcpyAsync, (CUdeviceptr t, CUdeviceptr f, size_t n, CUstream s), (t, f, n, s)) \
+#define WRAPPED(X)                                                                                                   \
+  X(before_launch, 1, cuLaunchKernel, (CUfunction f, CUDA_LAUNCH_SHAPE, CUstream s, void **p, void **e),             \
+    (f, gx, gy, gz, bx, by, bz, shared, s, p, e))                                                                    \
+  X(before_launch, 1, cuLaunchKernelEx, (const CUlaunchConfig *c, CUfunction f, void **p, void **e), (c, f, p, e))   \
+  X(before_allocation, 6, cuMemAlloc_v2, (CUdeviceptr * p, size_t n), (p, n))                                        \
+  X(before_memory_call, 3, cuMemFree_v2, (CUdeviceptr p), (p))                                                       \
+  X(before_memory_call, 2, cuMemcpyHtoD_v2, (CUdeviceptr t, const void *f, size_t n), (t, f, n))                     \
+  X(before_memory_call, 2, cuMemcpyDtoH_v2, (void *t, CUdeviceptr f, size_t n), (t, f, n))                           \
+  X(before_memory_call, 2, cuMemcpyAsync, (CUdeviceptr t, CUdeviceptr f, size_t n, CUstream s), (t, f, n, s))        \
   X(before_memory_call, 2, cuMemcpyHtoDAsync_v2, (CUdeviceptr t, const void *f, size_t n, CUstream s), (t, f, n, s)) \
-  X(before_memory_call, 2, cuMemcpyDtoHAsync_v2, (void *t, CUdeviceptr f, size_t n, CUstream s), (t, f, n, s)) \
+  X(before_memory_call, 2, cuMemcpyDtoHAsync_v2, (void *t, CUdeviceptr f, size_t n, CUstream s), (t, f, n, s))       \
   X(before_memory_call, 2, cuMemcpyDtoDAsync_v2, (CUdeviceptr t, CUdeviceptr f, size_t n, CUstream s), (t, f, n, s)) \
-  X(before_memory_call, 1, cuMemsetD8Async, (CUdeviceptr t, unsigned char v, size_t n, CUstream s), (t, v, n, s)) \
-  X(before_call, 2, cuStreamSynchronize, (CUstream s), (s))                                         \
-  X(before_call, 1, cuCtxGetCurrent, (CUcontext *c), (c))                                           \
-  X(before_call, 1, cuCtxGetDevice, (CUdevice *d), (d))
+  X(before_memory_call, 1, cuMemsetD8Async, (CUdeviceptr t, unsigned char v, size_t n, CUstream s), (t, v, n, s))    \
+  X(before_call, 2, cuStreamSynchronize, (CUstream s), (s))                                                          \
+  X(before_call, 1, cuCtxGetCurrent, (CUcontext * c), (c))                                                           \
+  X(before_call, 1, cuCtxGetDevice, (CUdevice * d), (d))
 
 #define UNWRAP(...) __VA_ARGS__
-#define WRAPPER(before, logs, symbol, parameters, arguments)                                        \
-  CUresult symbol parameters {                                                                      \
-    before(logs);                                                                                   \
-    return REAL(symbol, UNWRAP arguments);                                                          \
+#define WRAPPER(before, logs, symbol, parameters, arguments) \
+  CUresult symbol parameters {                               \
+    before(logs);                                            \
+    return REAL(symbol, UNWRAP arguments);                   \
   }
 WRAPPED(WRAPPER)
 

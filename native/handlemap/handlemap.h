@@ -30,7 +30,6 @@ struct handle_entry *handle_map_next(const struct handle_map *map, const struct 
 /* Removes an entry and copies it to *taken. False if there was none. */
 bool handle_map_take(struct handle_map *map, uint64_t key, struct handle_entry *taken);
 /* Removes every entry of an owner, passing each to released. */
-void handle_map_take_owned(struct handle_map *map, const void *owner,
-                           void (*released)(const struct handle_entry *));
+void handle_map_take_owned(struct handle_map *map, const void *owner, void (*released)(const struct handle_entry *));
 
 #endif

@@ -14,7 +14,9 @@ typedef void *dlsym_function(void *, const char *);
 RUNS_EARLY static dlsym_function *real_dlsym(void) {
   static dlsym_function *found;
   dlsym_function *function = __atomic_load_n(&found, __ATOMIC_RELAXED);
-  if (function) return function;
+  if (function) {
+    return function;
+  }
 #if defined(__x86_64__)
   function = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5");
 #else
@@ -28,7 +30,9 @@ RUNS_EARLY static dlsym_function *real_dlsym(void) {
 static void *resolve(const char *soname, const char *const *symbols, size_t count) {
   void *library = dlopen(soname, RTLD_LAZY | RTLD_NOLOAD);
   void **table = library ? calloc(count, sizeof *table) : NULL;
-  for (size_t i = 0; table && i < count; i++) table[i] = real_dlsym()(library, symbols[i]);
+  for (size_t i = 0; table && i < count; i++) {
+    table[i] = real_dlsym()(library, symbols[i]);
+  }
   dlerror(); /* the program must not find our failed lookups there */
   return table;
 }
@@ -43,8 +47,12 @@ const struct cuda_driver *find_driver(void) {
   static const char *const symbols[] = {CUDA_ALL_FUNCTIONS(SYMBOL, TWIN_SYMBOLS)};
   struct cuda_driver *table = resolve("libcuda.so.1", symbols, sizeof symbols / sizeof *symbols);
   const struct cuda_driver *winner = NULL;
-  if (!table) return &no_driver;
-  if (atomic_compare_exchange_strong(&found_driver, &winner, table)) return table;
+  if (!table) {
+    return &no_driver;
+  }
+  if (atomic_compare_exchange_strong(&found_driver, &winner, table)) {
+    return table;
+  }
   free(table);
   return winner;
 }
@@ -54,10 +62,16 @@ const struct nvml_library *real_nvml(void) {
   static const struct nvml_library no_nvml;
   static _Atomic(const struct nvml_library *) found;
   const struct nvml_library *winner = found;
-  if (winner) return winner;
+  if (winner) {
+    return winner;
+  }
   struct nvml_library *table = resolve("libnvidia-ml.so.1", symbols, sizeof symbols / sizeof *symbols);
-  if (!table) return &no_nvml;
-  if (atomic_compare_exchange_strong(&found, &winner, table)) return table;
+  if (!table) {
+    return &no_nvml;
+  }
+  if (atomic_compare_exchange_strong(&found, &winner, table)) {
+    return table;
+  }
   free(table);
   return winner;
 }
@@ -66,25 +80,37 @@ static const struct hook lookup_hooks[] = {CUDA_HOOK(cuGetProcAddress, NULL), CU
                                            END_OF_HOOKS};
 
 static const struct hook *next_hook(const struct hook *hook) {
-  if (!hook) return lookup_hooks;
-  if (++hook == &lookup_hooks[2]) hook = hooks;
+  if (!hook) {
+    return lookup_hooks;
+  }
+  if (++hook == &lookup_hooks[2]) {
+    hook = hooks;
+  }
   return hook->symbol ? hook : NULL;
 }
 
-static bool is_cuda(const struct hook *hook) { return hook->symbol[0] == 'c'; }
+static bool is_cuda(const struct hook *hook) {
+  return hook->symbol[0] == 'c';
+}
 
 static void *original(const struct hook *hook) {
   const void *table = is_cuda(hook) ? (const void *)real_driver() : real_nvml();
   return *(void *const *)((const char *)table + hook->offset);
 }
 
-static void *choose(const struct hook *hook) { return !hook->wanted || hook->wanted() ? hook->wrapper : original(hook); }
+static void *choose(const struct hook *hook) {
+  return !hook->wanted || hook->wanted() ? hook->wrapper : original(hook);
+}
 
 /* Swapping by address lets the driver choose the ABI and the stream variant. */
 static void swap(CUresult result, void **function) {
-  if (result != CUDA_SUCCESS || !function || !*function) return;
+  if (result != CUDA_SUCCESS || !function || !*function) {
+    return;
+  }
   for (const struct hook *hook = NULL; (hook = next_hook(hook));) {
-    if (!is_cuda(hook) || original(hook) != *function) continue;
+    if (!is_cuda(hook) || original(hook) != *function) {
+      continue;
+    }
     *function = choose(hook);
     return;
   }
@@ -105,7 +131,9 @@ CUresult cuGetProcAddress_v2(const char *name, void **fn, int version, cuuint64_
 
 static const struct hook *hook_named(const char *symbol) {
   const struct hook *hook = NULL;
-  while ((hook = next_hook(hook)) && strcmp(hook->symbol, symbol)) continue;
+  while ((hook = next_hook(hook)) && strcmp(hook->symbol, symbol)) {
+    continue;
+  }
   return hook;
 }
 

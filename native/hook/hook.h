@@ -41,16 +41,16 @@ static inline const struct cuda_driver *real_driver(void) {
   return __builtin_expect(driver != NULL, 1) ? driver : find_driver();
 }
 
-#define REAL(symbol, ...)                                                                           \
-  ({                                                                                                \
-    __typeof__(&symbol) real_function = real_driver()->symbol;                                      \
-    real_function ? real_function(__VA_ARGS__) : CUDA_ERROR_NOT_FOUND;                              \
+#define REAL(symbol, ...)                                              \
+  ({                                                                   \
+    __typeof__(&symbol) real_function = real_driver()->symbol;         \
+    real_function ? real_function(__VA_ARGS__) : CUDA_ERROR_NOT_FOUND; \
   })
 
-#define REAL_NVML(symbol, ...)                                                                      \
-  ({                                                                                                \
-    __typeof__(&symbol) real_function = real_nvml()->symbol;                                        \
-    real_function ? real_function(__VA_ARGS__) : NVML_ERROR_FUNCTION_NOT_FOUND;                     \
+#define REAL_NVML(symbol, ...)                                                  \
+  ({                                                                            \
+    __typeof__(&symbol) real_function = real_nvml()->symbol;                    \
+    real_function ? real_function(__VA_ARGS__) : NVML_ERROR_FUNCTION_NOT_FOUND; \
   })
 
 #endif

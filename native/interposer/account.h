@@ -17,9 +17,13 @@ enum charge_kind {
 };
 
 /* What the driver sets aside for an allocation: a large one takes whole pages of 2 MiB. */
-static inline uint64_t allocation_size(uint64_t bytes) { return round_up(bytes, bytes > 1 << 20 ? 2 << 20 : 512); }
+static inline uint64_t allocation_size(uint64_t bytes) {
+  return round_up(bytes, bytes > 1 << 20 ? 2 << 20 : 512);
+}
 
-static inline bool is_capped(const struct gpu *gpu) { return gpu && gpu->limits.memory; }
+static inline bool is_capped(const struct gpu *gpu) {
+  return gpu && gpu->limits.memory;
+}
 
 /* A change of the process's memory goes between these two, so that it is never reconciled halfway. */
 void account_begin(const struct gpu *gpu);

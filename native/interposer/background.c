@@ -10,7 +10,9 @@
 
 #include "settings.h"
 
-enum { MAX_THREADS = 2 };
+enum {
+  MAX_THREADS = 2
+};
 
 static atomic_bool exiting;
 static _Atomic(struct background *) threads[MAX_THREADS];
@@ -31,8 +33,12 @@ static void *run(void *argument) {
   pthread_setname_np(pthread_self(), thread->name);
   for (bool first = true;; first = false) {
     thread->ticking = true;
-    if (exiting) break;
-    if (first) relax_capture();
+    if (exiting) {
+      break;
+    }
+    if (first) {
+      relax_capture();
+    }
     int64_t pause = thread->tick();
     thread->ticking = false;
     wait_for(thread, pause);
@@ -45,17 +51,24 @@ static void *run(void *argument) {
 static void stop_all(void) {
   exiting = true;
   int64_t give_up = now_ns() + SECONDS;
-  for (int i = 0; i < MAX_THREADS; i++)
-    for (struct background *thread = threads[i]; thread && thread->owner == getpid() && thread->ticking && now_ns() < give_up;)
+  for (int i = 0; i < MAX_THREADS; i++) {
+    for (struct background *thread = threads[i];
+         thread && thread->owner == getpid() && thread->ticking && now_ns() < give_up;) {
       sleep_ns(100 * MICROSECONDS);
+    }
+  }
 }
 
 bool background_start(struct background *thread) {
   int self = getpid();
-  if (atomic_exchange(&thread->owner, self) == self) return true;
+  if (atomic_exchange(&thread->owner, self) == self) {
+    return true;
+  }
   for (int i = 0; i < MAX_THREADS; i++) {
     struct background *found = NULL;
-    if (atomic_compare_exchange_strong(&threads[i], &found, thread) || found == thread) break;
+    if (atomic_compare_exchange_strong(&threads[i], &found, thread) || found == thread) {
+      break;
+    }
   }
   atexit(stop_all);
   sem_init(&thread->wake, 0, 0);
@@ -65,10 +78,14 @@ bool background_start(struct background *thread) {
   pthread_t id;
   int error = pthread_create(&id, NULL, run, thread);
   pthread_sigmask(SIG_SETMASK, &previous, NULL);
-  if (!error) return pthread_detach(id) == 0;
+  if (!error) {
+    return pthread_detach(id) == 0;
+  }
   say(LOG_ERROR, "cannot start the thread %s: %s; raise `ulimit -u`", thread->name, strerror(error));
   thread->owner = 0;
   return false;
 }
 
-void background_wake(struct background *thread) { sem_post(&thread->wake); }
+void background_wake(struct background *thread) {
+  sem_post(&thread->wake);
+}

@@ -15,6 +15,8 @@ static inline int64_t now_ns(void) {
   return now.tv_sec * SECONDS + now.tv_nsec;
 }
 
-static inline void sleep_ns(int64_t ns) { nanosleep(&(struct timespec){ns / SECONDS, ns % SECONDS}, NULL); }
+static inline void sleep_ns(int64_t ns) {
+  nanosleep(&(struct timespec){ns / SECONDS, ns % SECONDS}, NULL);
+}
 
 #endif

@@ -5,7 +5,9 @@
 #include "../hook/hook.h"
 
 /* What a _ptsz function means by a stream. */
-static inline CUstream per_thread(CUstream stream) { return stream ? stream : CU_STREAM_PER_THREAD; }
+static inline CUstream per_thread(CUstream stream) {
+  return stream ? stream : CU_STREAM_PER_THREAD;
+}
 
 /* Also true if the driver cannot say, since it is then not safe to touch the stream either. */
 static inline bool is_capturing(CUstream stream) {
@@ -20,13 +22,17 @@ static inline CUstreamCaptureMode relax_capture(void) {
   return mode;
 }
 
-static inline void restore_capture(CUstreamCaptureMode mode) { REAL(cuThreadExchangeStreamCaptureMode, &mode); }
+static inline void restore_capture(CUstreamCaptureMode mode) {
+  REAL(cuThreadExchangeStreamCaptureMode, &mode);
+}
 
 /* Makes a context current, and returns the one that was. */
 static inline CUcontext switch_context(CUcontext context) {
   CUcontext previous = NULL;
   REAL(cuCtxGetCurrent, &previous);
-  if (previous != context) REAL(cuCtxSetCurrent, context);
+  if (previous != context) {
+    REAL(cuCtxSetCurrent, context);
+  }
   return previous;
 }
 
@@ -34,7 +40,9 @@ static inline CUcontext switch_context(CUcontext context) {
 static inline CUdevice device_of(CUcontext context) {
   CUdevice device;
   CUcontext previous = switch_context(context);
-  if (REAL(cuCtxGetDevice, &device) != CUDA_SUCCESS) device = -1;
+  if (REAL(cuCtxGetDevice, &device) != CUDA_SUCCESS) {
+    device = -1;
+  }
   switch_context(previous);
   return device;
 }

@@ -6,7 +6,9 @@
 #include "region.h"
 #include "settings.h"
 
-enum { MAX_GPUS = REGION_GPUS };
+enum {
+  MAX_GPUS = REGION_GPUS
+};
 
 struct gpu {
   CUdevice device;
@@ -17,10 +19,11 @@ struct gpu {
 
 extern struct region job_region;
 
-#define TRY(call)                                                                                   \
-  do {                                                                                              \
-    CUresult tried = (call);                                                                        \
-    if (tried != CUDA_SUCCESS) return tried;                                                        \
+#define TRY(call)              \
+  do {                         \
+    CUresult tried = (call);   \
+    if (tried != CUDA_SUCCESS) \
+      return tried;            \
   } while (0)
 
 /* Both join the region on first use, in a forked child too. *gpu is null for a device without

@@ -10,6 +10,7 @@
 #include "fork.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
 static struct {
   struct handle_map promises; /* by executable graph */
   int64_t promised, reserved, unbacked;
@@ -38,7 +39,9 @@ void refresh_graph_memory(const struct gpu *gpu, bool trim) {
   cuuint64_t reserved = 0;
   pthread_mutex_lock(&lock);
   if (devices[gpu->device].used) {
-    if (trim) REAL(cuDeviceGraphMemTrim, gpu->device);
+    if (trim) {
+      REAL(cuDeviceGraphMemTrim, gpu->device);
+    }
     REAL(cuDeviceGetGraphMemAttribute, gpu->device, CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT, &reserved);
     settle(gpu, (int64_t)reserved);
   }
@@ -48,9 +51,13 @@ void refresh_graph_memory(const struct gpu *gpu, bool trim) {
 /* The most that the graph holds at once on each device, taking its nodes in the order of their making. */
 static CUresult find_peaks(CUgraph graph, uint64_t peaks[MAX_GPUS]) {
   size_t count = 0;
-  if (REAL(cuGraphGetNodes, graph, NULL, &count) != CUDA_SUCCESS || !count) return CUDA_SUCCESS;
+  if (REAL(cuGraphGetNodes, graph, NULL, &count) != CUDA_SUCCESS || !count) {
+    return CUDA_SUCCESS;
+  }
   CUgraphNode *nodes = calloc(count, sizeof *nodes);
-  if (!nodes) return CUDA_ERROR_OUT_OF_MEMORY;
+  if (!nodes) {
+    return CUDA_ERROR_OUT_OF_MEMORY;
+  }
   CUresult result = REAL(cuGraphGetNodes, graph, nodes, &count);
   struct handle_map live = {NULL, 0, 0};
   uint64_t held[MAX_GPUS] = {0};
@@ -61,10 +68,15 @@ static CUresult find_peaks(CUgraph graph, uint64_t peaks[MAX_GPUS]) {
     REAL(cuGraphNodeGetType, nodes[i], &type);
     if (type == CU_GRAPH_NODE_TYPE_MEM_ALLOC && REAL(cuGraphMemAllocNodeGetParams, nodes[i], &node) == CUDA_SUCCESS) {
       unsigned device = (unsigned)node.poolProps.location.id;
-      if (node.poolProps.location.type != CU_MEM_LOCATION_TYPE_DEVICE || device >= MAX_GPUS) continue;
+      if (node.poolProps.location.type != CU_MEM_LOCATION_TYPE_DEVICE || device >= MAX_GPUS) {
+        continue;
+      }
       handle_map_put(&live, (struct handle_entry){.key = node.dptr, .bytes = node.bytesize, .device = (int16_t)device});
-      if ((held[device] += node.bytesize) > peaks[device]) peaks[device] = held[device];
-    } else if (type == CU_GRAPH_NODE_TYPE_MEM_FREE && REAL(cuGraphMemFreeNodeGetParams, nodes[i], &node.dptr) == CUDA_SUCCESS &&
+      if ((held[device] += node.bytesize) > peaks[device]) {
+        peaks[device] = held[device];
+      }
+    } else if (type == CU_GRAPH_NODE_TYPE_MEM_FREE &&
+               REAL(cuGraphMemFreeNodeGetParams, nodes[i], &node.dptr) == CUDA_SUCCESS &&
                handle_map_take(&live, node.dptr, &freed)) {
       held[freed.device] -= freed.bytes;
     }
@@ -91,15 +103,23 @@ static bool try_promise(const struct gpu *gpu, uint64_t bytes) {
 /* On return, promises holds what was promised, whether or not all of it could be. */
 static CUresult promise(CUgraph graph, uint64_t promises[MAX_GPUS]) {
   uint64_t peaks[MAX_GPUS] = {0};
-  if (settings()->limits_memory) TRY(find_peaks(graph, peaks));
+  if (settings()->limits_memory) {
+    TRY(find_peaks(graph, peaks));
+  }
   for (CUdevice device = 0; device < MAX_GPUS; device++) {
     struct gpu *gpu = NULL;
-    if (peaks[device]) TRY(gpu_of(device, &gpu));
-    if (!is_capped(gpu)) continue;
+    if (peaks[device]) {
+      TRY(gpu_of(device, &gpu));
+    }
+    if (!is_capped(gpu)) {
+      continue;
+    }
     uint64_t bytes = round_up(peaks[device], 2 << 20);
     if (!try_promise(gpu, bytes)) {
       account_refresh(gpu, true);
-      if (!try_promise(gpu, bytes)) return CUDA_ERROR_OUT_OF_MEMORY;
+      if (!try_promise(gpu, bytes)) {
+        return CUDA_ERROR_OUT_OF_MEMORY;
+      }
     }
     promises[device] = bytes;
   }
@@ -115,17 +135,23 @@ static void withdraw(CUdevice device, uint64_t bytes) {
 static CUresult keep_promises(CUresult result, const CUgraphExec *exec, const uint64_t promises[MAX_GPUS]) {
   pthread_mutex_lock(&lock);
   for (CUdevice device = 0; device < MAX_GPUS; device++) {
-    if (!promises[device]) continue;
-    if (result != CUDA_SUCCESS) withdraw(device, promises[device]);
-    else handle_map_put(&devices[device].promises, (struct handle_entry){.key = (uintptr_t)*exec, .bytes = promises[device]});
+    if (!promises[device]) {
+      continue;
+    }
+    if (result != CUDA_SUCCESS) {
+      withdraw(device, promises[device]);
+    } else {
+      handle_map_put(&devices[device].promises,
+                     (struct handle_entry){.key = (uintptr_t)*exec, .bytes = promises[device]});
+    }
   }
   pthread_mutex_unlock(&lock);
   return result;
 }
 
-#define INSTANTIATE(symbol, ...)                                                                    \
-  uint64_t promises[MAX_GPUS] = {0};                                                                \
-  CUresult result = promise(graph, promises);                                                       \
+#define INSTANTIATE(symbol, ...)              \
+  uint64_t promises[MAX_GPUS] = {0};          \
+  CUresult result = promise(graph, promises); \
   return keep_promises(result == CUDA_SUCCESS ? REAL(symbol, exec, graph, __VA_ARGS__) : result, exec, promises)
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *exec, CUgraph graph, unsigned long long flags) {
@@ -141,12 +167,16 @@ CUresult cuGraphInstantiate_v2(CUgraphExec *exec, CUgraph graph, CUgraphNode *fa
 }
 
 CUresult cuGraphInstantiateWithParams(CUgraphExec *exec, CUgraph graph, CUDA_GRAPH_INSTANTIATE_PARAMS *params) {
-  if (params) params->result_out = CUDA_GRAPH_INSTANTIATE_ERROR; /* if we refuse; else the driver sets it */
+  if (params) {
+    params->result_out = CUDA_GRAPH_INSTANTIATE_ERROR; /* if we refuse; else the driver sets it */
+  }
   INSTANTIATE(cuGraphInstantiateWithParams, params);
 }
 
 CUresult cuGraphInstantiateWithParams_ptsz(CUgraphExec *exec, CUgraph graph, CUDA_GRAPH_INSTANTIATE_PARAMS *params) {
-  if (params) params->result_out = CUDA_GRAPH_INSTANTIATE_ERROR;
+  if (params) {
+    params->result_out = CUDA_GRAPH_INSTANTIATE_ERROR;
+  }
   INSTANTIATE(cuGraphInstantiateWithParams_ptsz, params);
 }
 
@@ -156,10 +186,14 @@ CUresult cuGraphExecDestroy(CUgraphExec exec) {
     pthread_mutex_lock(&lock);
     bool had_promise = handle_map_find(&devices[device].promises, (uintptr_t)exec);
     pthread_mutex_unlock(&lock);
-    if (!had_promise) continue;
+    if (!had_promise) {
+      continue;
+    }
     refresh_graph_memory(known_gpu(device), false); /* what its launches took stays reserved */
     pthread_mutex_lock(&lock);
-    if (handle_map_take(&devices[device].promises, (uintptr_t)exec, &promised)) withdraw(device, promised.bytes);
+    if (handle_map_take(&devices[device].promises, (uintptr_t)exec, &promised)) {
+      withdraw(device, promised.bytes);
+    }
     pthread_mutex_unlock(&lock);
   }
   return REAL(cuGraphExecDestroy, exec);

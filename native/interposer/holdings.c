@@ -21,7 +21,9 @@ static void refund(const struct handle_entry *entry) {
 static void put(enum handle_space space, const struct handle_entry *entry) {
   struct handle_entry stale;
   pthread_mutex_lock(&lock);
-  if (handle_map_take(&spaces[space], entry->key, &stale)) refund(&stale); /* freed in a way that we did not see */
+  if (handle_map_take(&spaces[space], entry->key, &stale)) {
+    refund(&stale); /* freed in a way that we did not see */
+  }
   handle_map_put(&spaces[space], *entry);
   pthread_mutex_unlock(&lock);
 }
@@ -29,8 +31,11 @@ static void put(enum handle_space space, const struct handle_entry *entry) {
 CUresult hold(CUresult result, enum handle_space space, uint64_t key, const struct gpu *gpu, enum charge_kind kind,
               uint64_t bytes, CUcontext owner) {
   struct handle_entry entry = {key, bytes, owner, (int16_t)gpu->device, (int16_t)kind, 0};
-  if (result == CUDA_SUCCESS && key) put(space, &entry);
-  else refund(&entry);
+  if (result == CUDA_SUCCESS && key) {
+    put(space, &entry);
+  } else {
+    refund(&entry);
+  }
   account_end(gpu);
   return result;
 }
@@ -39,21 +44,31 @@ const struct gpu *begin_release(enum handle_space space, uint64_t key, struct ha
   pthread_mutex_lock(&lock);
   bool held = handle_map_take(&spaces[space], key, taken);
   pthread_mutex_unlock(&lock);
-  if (!held) return NULL;
+  if (!held) {
+    return NULL;
+  }
   account_begin(known_gpu(taken->device));
   return known_gpu(taken->device);
 }
 
-CUresult end_release(CUresult result, enum handle_space space, const struct gpu *gpu, const struct handle_entry *taken) {
-  if (!gpu) return result;
-  if (result == CUDA_SUCCESS) refund(taken);
-  else put(space, taken);
+CUresult end_release(CUresult result, enum handle_space space, const struct gpu *gpu,
+                     const struct handle_entry *taken) {
+  if (!gpu) {
+    return result;
+  }
+  if (result == CUDA_SUCCESS) {
+    refund(taken);
+  } else {
+    put(space, taken);
+  }
   account_end(gpu);
   return result;
 }
 
 void release_context(CUcontext context) {
   pthread_mutex_lock(&lock);
-  for (int space = 0; space < HANDLE_SPACES; space++) handle_map_take_owned(&spaces[space], context, refund);
+  for (int space = 0; space < HANDLE_SPACES; space++) {
+    handle_map_take_owned(&spaces[space], context, refund);
+  }
   pthread_mutex_unlock(&lock);
 }

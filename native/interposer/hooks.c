@@ -2,9 +2,17 @@
  * driver's own pointer and the library costs that call nothing. */
 #include "gpu.h"
 
-static bool memory(void) { return settings()->limits_memory || settings()->malformed; }
-static bool compute(void) { return settings()->limits_compute; }
-static bool either(void) { return memory() || compute(); }
+static bool memory(void) {
+  return settings()->limits_memory || settings()->malformed;
+}
+
+static bool compute(void) {
+  return settings()->limits_compute;
+}
+
+static bool either(void) {
+  return memory() || compute();
+}
 
 const struct hook hooks[] = {
     CUDA_HOOK(cuInit, NULL),

@@ -12,7 +12,9 @@
 #include "driver_calls.h"
 #include "gpu.h"
 
-enum { MARKERS = 64 };
+enum {
+  MARKERS = 64
+};
 
 /* How far a lane's work has got. Markers are events recorded between batches of launches. */
 struct progress {
@@ -21,11 +23,11 @@ struct progress {
   unsigned first, next; /* the markers not yet reached */
   int granted;          /* the allowance when it was last set */
   int batch;
-  int64_t queued;  /* launches before unreached markers */
-  int64_t cost;    /* the time in flight of a launch, of late; 0 until known */
-  int64_t retired; /* launches done since the cost was last taken ... */
-  int64_t busy_ns; /* ... and the lane's busy_ns then */
-  int assisted;    /* launches let through during a hold ... */
+  int64_t queued;        /* launches before unreached markers */
+  int64_t cost;          /* the time in flight of a launch, of late; 0 until known */
+  int64_t retired;       /* launches done since the cost was last taken ... */
+  int64_t busy_ns;       /* ... and the lane's busy_ns then */
+  int assisted;          /* launches let through during a hold ... */
   int64_t assisted_work; /* ... for the stuck work that began then */
 };
 

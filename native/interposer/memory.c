@@ -3,17 +3,21 @@
 #include "arithmetic.h"
 #include "holdings.h"
 
-enum { USUAL_PITCH = 512 };
+enum {
+  USUAL_PITCH = 512
+};
 
 /* The body of a wrapper whose call makes *handle, of so many bytes. */
-#define ALLOCATE(space, kind, handle, bytes, call)                                                  \
-  struct gpu *gpu;                                                                                  \
-  CUcontext context;                                                                                \
-  TRY(current_capped(&gpu, &context));                                                              \
-  if (!gpu) return call;                                                                            \
-  uint64_t charge = allocation_size(bytes);                                                         \
-  if (!account_admit(gpu, kind, charge)) return CUDA_ERROR_OUT_OF_MEMORY;                           \
-  CUresult result = call;                                                                           \
+#define ALLOCATE(space, kind, handle, bytes, call) \
+  struct gpu *gpu;                                 \
+  CUcontext context;                               \
+  TRY(current_capped(&gpu, &context));             \
+  if (!gpu)                                        \
+    return call;                                   \
+  uint64_t charge = allocation_size(bytes);        \
+  if (!account_admit(gpu, kind, charge))           \
+    return CUDA_ERROR_OUT_OF_MEMORY;               \
+  CUresult result = call;                          \
   return hold(result, space, result == CUDA_SUCCESS ? (uint64_t)*handle : 0, gpu, kind, charge, context)
 
 CUresult cuMemAlloc_v2(CUdeviceptr *pointer, size_t bytes) {
@@ -33,13 +37,19 @@ CUresult cuMemAllocPitch_v2(CUdeviceptr *pointer, size_t *pitch, size_t width, s
   struct gpu *gpu;
   CUcontext context;
   TRY(current_capped(&gpu, &context));
-  if (!gpu) return REAL(cuMemAllocPitch_v2, pointer, pitch, width, height, element);
+  if (!gpu) {
+    return REAL(cuMemAllocPitch_v2, pointer, pitch, width, height, element);
+  }
   uint64_t charge = rows_size(round_up(width, USUAL_PITCH), height);
-  if (!account_admit(gpu, CHARGE_DEVICE, charge)) return CUDA_ERROR_OUT_OF_MEMORY;
+  if (!account_admit(gpu, CHARGE_DEVICE, charge)) {
+    return CUDA_ERROR_OUT_OF_MEMORY;
+  }
   CUresult result = REAL(cuMemAllocPitch_v2, pointer, pitch, width, height, element);
   if (result == CUDA_SUCCESS) { /* the driver chose the pitch, which may not be the usual one */
     uint64_t real = rows_size(*pitch, height);
-    if (real < charge) account_adjust(gpu, CHARGE_DEVICE, -(int64_t)(charge - real));
+    if (real < charge) {
+      account_adjust(gpu, CHARGE_DEVICE, -(int64_t)(charge - real));
+    }
     if (real <= charge || account_try(gpu, CHARGE_DEVICE, real - charge)) {
       charge = real;
     } else {
@@ -50,7 +60,9 @@ CUresult cuMemAllocPitch_v2(CUdeviceptr *pointer, size_t *pitch, size_t width, s
   return hold(result, POINTERS, result == CUDA_SUCCESS ? *pointer : 0, gpu, CHARGE_DEVICE, charge, context);
 }
 
-CUresult cuMemFree_v2(CUdeviceptr pointer) { return RELEASE(POINTERS, pointer, REAL(cuMemFree_v2, pointer)); }
+CUresult cuMemFree_v2(CUdeviceptr pointer) {
+  return RELEASE(POINTERS, pointer, REAL(cuMemFree_v2, pointer));
+}
 
 /* These free plain allocations too. A pool's allocations are not among the holdings. */
 CUresult cuMemFreeAsync(CUdeviceptr pointer, CUstream stream) {
@@ -63,11 +75,15 @@ CUresult cuMemFreeAsync_ptsz(CUdeviceptr pointer, CUstream stream) {
 
 /* A sparse or deferred array gets its memory from cuMemCreate. */
 static uint64_t size_of(const CUDA_ARRAY3D_DESCRIPTOR *shape, unsigned levels) {
-  return !shape || shape->Flags & (CUDA_ARRAY3D_SPARSE | CUDA_ARRAY3D_DEFERRED_MAPPING) ? 0 : array_bytes(shape, levels);
+  return !shape || shape->Flags & (CUDA_ARRAY3D_SPARSE | CUDA_ARRAY3D_DEFERRED_MAPPING) ? 0
+                                                                                        : array_bytes(shape, levels);
 }
 
 CUresult cuArrayCreate_v2(CUarray *array, const CUDA_ARRAY_DESCRIPTOR *shape) {
-  uint64_t bytes = shape ? size_of(&(CUDA_ARRAY3D_DESCRIPTOR){shape->Width, shape->Height, 0, shape->Format, shape->NumChannels, 0}, 1) : 0;
+  uint64_t bytes =
+      shape
+          ? size_of(&(CUDA_ARRAY3D_DESCRIPTOR){shape->Width, shape->Height, 0, shape->Format, shape->NumChannels, 0}, 1)
+          : 0;
   ALLOCATE(ARRAYS, CHARGE_DEVICE, array, bytes, REAL(cuArrayCreate_v2, array, shape));
 }
 
@@ -79,7 +95,9 @@ CUresult cuMipmappedArrayCreate(CUmipmappedArray *array, const CUDA_ARRAY3D_DESC
   ALLOCATE(ARRAYS, CHARGE_DEVICE, array, size_of(shape, levels), REAL(cuMipmappedArrayCreate, array, shape, levels));
 }
 
-CUresult cuArrayDestroy(CUarray array) { return RELEASE(ARRAYS, (uintptr_t)array, REAL(cuArrayDestroy, array)); }
+CUresult cuArrayDestroy(CUarray array) {
+  return RELEASE(ARRAYS, (uintptr_t)array, REAL(cuArrayDestroy, array));
+}
 
 CUresult cuMipmappedArrayDestroy(CUmipmappedArray array) {
   return RELEASE(ARRAYS, (uintptr_t)array, REAL(cuMipmappedArrayDestroy, array));

@@ -30,8 +30,12 @@ static void settle(const struct gpu *gpu, struct handle_entry *pool, uint64_t re
 void refresh_pools(const struct gpu *gpu, bool trim) {
   pthread_mutex_lock(&lock);
   for (struct handle_entry *pool = NULL; (pool = handle_map_next(&pools, pool));) {
-    if (pool->device != gpu->device) continue;
-    if (trim) REAL(cuMemPoolTrimTo, (CUmemoryPool)pool->key, 0);
+    if (pool->device != gpu->device) {
+      continue;
+    }
+    if (trim) {
+      REAL(cuMemPoolTrimTo, (CUmemoryPool)pool->key, 0);
+    }
     settle(gpu, pool, attribute((CUmemoryPool)pool->key, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT));
   }
   pthread_mutex_unlock(&lock);
@@ -39,14 +43,19 @@ void refresh_pools(const struct gpu *gpu, bool trim) {
 
 /* Needs the lock. A pool that we did not see made is some device's default one. */
 static struct handle_entry *find_pool(CUmemoryPool pool) {
-  if (!pool || handle_map_find(&pools, (uintptr_t)pool)) return handle_map_find(&pools, (uintptr_t)pool);
+  if (!pool || handle_map_find(&pools, (uintptr_t)pool)) {
+    return handle_map_find(&pools, (uintptr_t)pool);
+  }
   int count = 0;
   CUdevice owner = -1;
   REAL(cuCtxGetDevice, &owner); /* the likeliest, and asking of another device may wake it */
   REAL(cuDeviceGetCount, &count);
   CUmemoryPool candidate = NULL;
-  for (CUdevice next = 0; REAL(cuDeviceGetDefaultMemPool, &candidate, owner) != CUDA_SUCCESS || candidate != pool;)
-    if ((owner = next < count ? next++ : -1) < 0) break;
+  for (CUdevice next = 0; REAL(cuDeviceGetDefaultMemPool, &candidate, owner) != CUDA_SUCCESS || candidate != pool;) {
+    if ((owner = next < count ? next++ : -1) < 0) {
+      break;
+    }
+  }
   handle_map_put(&pools, (struct handle_entry){.key = (uintptr_t)pool, .device = (int16_t)owner});
   return handle_map_find(&pools, (uintptr_t)pool);
 }
@@ -55,7 +64,9 @@ CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *properties) {
   TRY(REAL(cuMemPoolCreate, pool, properties));
   CUdevice device = properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE ? properties->location.id : -1;
   struct gpu *gpu;
-  if (gpu_of(device, &gpu) != CUDA_SUCCESS || !is_capped(gpu)) device = -1;
+  if (gpu_of(device, &gpu) != CUDA_SUCCESS || !is_capped(gpu)) {
+    device = -1;
+  }
   pthread_mutex_lock(&lock);
   handle_map_put(&pools, (struct handle_entry){.key = (uintptr_t)*pool, .device = (int16_t)device});
   pthread_mutex_unlock(&lock);
@@ -74,20 +85,26 @@ CUresult cuMemPoolDestroy(CUmemoryPool pool) {
     account_end(gpu);
   }
   pthread_mutex_unlock(&lock);
-  if (gpu) account_refresh(gpu, false);
+  if (gpu) {
+    account_refresh(gpu, false);
+  }
   return result;
 }
 
 /* One try. It charges beforehand the least that the pool must grow by, and afterwards the rest. If
  * the rest does not fit, the allocation is undone. *refused says that the cap was the reason. */
-static CUresult try_allocation(CUdeviceptr *pointer, size_t bytes, CUmemoryPool handle, CUstream stream, struct gpu **refused) {
+static CUresult try_allocation(CUdeviceptr *pointer, size_t bytes, CUmemoryPool handle, CUstream stream,
+                               struct gpu **refused) {
   struct handle_entry *pool = find_pool(handle);
   struct gpu *gpu;
   TRY(gpu_of(pool ? pool->device : -1, &gpu));
-  if (!is_capped(gpu)) return REAL(cuMemAllocFromPoolAsync, pointer, bytes, handle, stream);
+  if (!is_capped(gpu)) {
+    return REAL(cuMemAllocFromPoolAsync, pointer, bytes, handle, stream);
+  }
   account_begin(gpu);
   settle(gpu, pool, attribute(handle, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT));
-  uint64_t used = attribute(handle, CU_MEMPOOL_ATTR_USED_MEM_CURRENT), spare = pool->bytes > used ? pool->bytes - used : 0;
+  uint64_t used = attribute(handle, CU_MEMPOOL_ATTR_USED_MEM_CURRENT),
+           spare = pool->bytes > used ? pool->bytes - used : 0;
   uint64_t least = bytes > spare ? bytes - spare : 0;
   CUresult result = CUDA_ERROR_OUT_OF_MEMORY;
   *refused = gpu;
@@ -112,7 +129,9 @@ static CUresult try_allocation(CUdeviceptr *pointer, size_t bytes, CUmemoryPool 
 
 CUresult cuMemAllocFromPoolAsync(CUdeviceptr *pointer, size_t bytes, CUmemoryPool pool, CUstream stream) {
   /* Under capture this makes a graph's node, which is charged when the graph is instantiated. */
-  if (!settings()->limits_memory || is_capturing(stream)) return REAL(cuMemAllocFromPoolAsync, pointer, bytes, pool, stream);
+  if (!settings()->limits_memory || is_capturing(stream)) {
+    return REAL(cuMemAllocFromPoolAsync, pointer, bytes, pool, stream);
+  }
   CUstreamCaptureMode mode = relax_capture();
   CUresult result;
   for (int attempt = 0; attempt < 2; attempt++) {
@@ -120,7 +139,9 @@ CUresult cuMemAllocFromPoolAsync(CUdeviceptr *pointer, size_t bytes, CUmemoryPoo
     pthread_mutex_lock(&lock);
     result = try_allocation(pointer, bytes, pool, stream, &refused);
     pthread_mutex_unlock(&lock);
-    if (!refused) break;
+    if (!refused) {
+      break;
+    }
     REAL(cuStreamSynchronize, stream); /* a pool can return only what has been freed by now */
     account_refresh(refused, true);
   }
@@ -134,8 +155,9 @@ CUresult cuMemAllocAsync(CUdeviceptr *pointer, size_t bytes, CUstream stream) {
   CUmemoryPool pool;
   TRY(current_capped(&gpu, &context));
   if (!settings()->limits_memory || is_capturing(stream) || REAL(cuStreamGetCtx, stream, &context) != CUDA_SUCCESS ||
-      REAL(cuDeviceGetMemPool, &pool, device_of(context)) != CUDA_SUCCESS)
+      REAL(cuDeviceGetMemPool, &pool, device_of(context)) != CUDA_SUCCESS) {
     return REAL(cuMemAllocAsync, pointer, bytes, stream);
+  }
   return cuMemAllocFromPoolAsync(pointer, bytes, pool, stream);
 }
 

@@ -11,7 +11,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { REGION_GPUS = 32, REGION_SLOTS = 4352 };
+enum {
+  REGION_GPUS = 32,
+  REGION_SLOTS = 4352
+};
 
 /* All that is shared about one physical GPU. Times are CLOCK_MONOTONIC nanoseconds. */
 struct shared_gpu {

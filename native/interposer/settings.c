@@ -12,7 +12,9 @@
 static struct settings parsed = {.log_level = LOG_WARNING};
 
 void say(int level, const char *format, ...) {
-  if (level > parsed.log_level) return;
+  if (level > parsed.log_level) {
+    return;
+  }
   char text[1024];
   va_list arguments;
   va_start(arguments, format);
@@ -27,10 +29,17 @@ static bool read_quantity(const char *text, long double *value, char unit[8]) {
   int digits = 0;
   long double scale = 1;
   *value = 0;
-  while (isspace((unsigned char)*text)) text++;
-  for (; isdigit((unsigned char)*text); text++, digits++) *value = *value * 10 + (*text - '0');
-  if (*text == '.')
-    for (text++; isdigit((unsigned char)*text); text++, digits++, scale *= 10) *value = *value * 10 + (*text - '0');
+  while (isspace((unsigned char)*text)) {
+    text++;
+  }
+  for (; isdigit((unsigned char)*text); text++, digits++) {
+    *value = *value * 10 + (*text - '0');
+  }
+  if (*text == '.') {
+    for (text++; isdigit((unsigned char)*text); text++, digits++, scale *= 10) {
+      *value = *value * 10 + (*text - '0');
+    }
+  }
   *value /= scale;
   char extra;
   unit[0] = '\0';
@@ -41,14 +50,18 @@ static bool parse_bytes(const char *text, uint64_t *bytes) {
   static const char prefixes[] = "kmgt";
   long double value;
   char unit[8];
-  if (!read_quantity(text, &value, unit)) return false;
+  if (!read_quantity(text, &value, unit)) {
+    return false;
+  }
   const char *rest = unit, *prefix = *unit ? strchr(prefixes, tolower((unsigned char)*unit)) : NULL;
   if (prefix) {
     value *= (long double)(1ULL << 10 * (prefix - prefixes + 1));
     rest += tolower((unsigned char)unit[1]) == 'i' ? 2 : 1;
   }
   /* Less than a byte would be cut to 0, which means unlimited. */
-  if ((*rest && strcasecmp(rest, "b")) || value >= 0x1p62L || (value > 0 && value < 1)) return false;
+  if ((*rest && strcasecmp(rest, "b")) || value >= 0x1p62L || (value > 0 && value < 1)) {
+    return false;
+  }
   *bytes = (uint64_t)value;
   return true;
 }
@@ -56,7 +69,9 @@ static bool parse_bytes(const char *text, uint64_t *bytes) {
 static bool parse_percent(const char *text, int *percent) {
   long double value;
   char unit[8];
-  if (!read_quantity(text, &value, unit) || (*unit && strcmp(unit, "%"))) return false;
+  if (!read_quantity(text, &value, unit) || (*unit && strcmp(unit, "%"))) {
+    return false;
+  }
   *percent = value >= 100 ? 0 : (int)value;
   return value >= 100 || value == *percent;
 }
@@ -68,7 +83,8 @@ static const char *variable(const char *name) {
 }
 
 static void reject(const char *name, const char *expected) {
-  say(LOG_ERROR, "%s=\"%.100s\" is not %s; CUDA will not start until it is mended or unset", name, getenv(name), expected);
+  say(LOG_ERROR, "%s=\"%.100s\" is not %s; CUDA will not start until it is mended or unset", name, getenv(name),
+      expected);
   parsed.malformed = true;
 }
 
@@ -80,15 +96,21 @@ static bool read_limits(const char *suffix, struct limits *limits) {
   uint64_t bytes;
   snprintf(name, sizeof name, "CUDA_DEVICE_MEMORY_LIMIT%s", suffix);
   if ((text = variable(name))) {
-    if (!parse_bytes(text, &bytes)) reject(name, "a size such as 4096m or 1.5g");
-    else if (bytes) limits->memory = bytes;
+    if (!parse_bytes(text, &bytes)) {
+      reject(name, "a size such as 4096m or 1.5g");
+    } else if (bytes) {
+      limits->memory = bytes;
+    }
     any = true;
   }
   int percent;
   snprintf(name, sizeof name, "CUDA_DEVICE_SM_LIMIT%s", suffix);
   if ((text = variable(name))) {
-    if (!parse_percent(text, &percent)) reject(name, "a whole percentage such as 25");
-    else if (atoi(text)) limits->compute = percent;
+    if (!parse_percent(text, &percent)) {
+      reject(name, "a whole percentage such as 25");
+    } else if (atoi(text)) {
+      limits->compute = percent;
+    }
     any = true;
   }
   return any;
@@ -97,10 +119,16 @@ static bool read_limits(const char *suffix, struct limits *limits) {
 static bool compute_is_disabled(void) {
   const char *name = "GPU_CORE_UTILIZATION_POLICY", *text = variable(name);
   char word[16], extra;
-  if (!text) return false;
+  if (!text) {
+    return false;
+  }
   if (sscanf(text, " %15s %c", word, &extra) == 1) {
-    if (!strcasecmp(word, "disable")) return true;
-    if (!strcasecmp(word, "force") || !strcasecmp(word, "default")) return false;
+    if (!strcasecmp(word, "disable")) {
+      return true;
+    }
+    if (!strcasecmp(word, "force") || !strcasecmp(word, "default")) {
+      return false;
+    }
   }
   reject(name, "force, disable or default");
   return false;
@@ -108,15 +136,21 @@ static bool compute_is_disabled(void) {
 
 static void read_path(char path[4096], const char *name, const char *fallback, const char *suffix) {
   const char *text = variable(name) ? variable(name) : fallback;
-  if (text && snprintf(path, 4096, "%s%s", text, suffix) >= 4096) reject(name, "short enough for a path");
+  if (text && snprintf(path, 4096, "%s%s", text, suffix) >= 4096) {
+    reject(name, "short enough for a path");
+  }
 }
 
 static void parse(void) {
   const char *level = variable("LIBCUDA_LOG_LEVEL");
-  if (level && atoi(level) >= 0) parsed.log_level = atoi(level);
+  if (level && atoi(level) >= 0) {
+    parsed.log_level = atoi(level);
+  }
   bool no_compute = compute_is_disabled();
   read_limits("", &parsed.general);
-  if (no_compute) parsed.general.compute = 0;
+  if (no_compute) {
+    parsed.general.compute = 0;
+  }
   parsed.limits_memory = parsed.general.memory;
   parsed.limits_compute = parsed.general.compute;
   for (int i = 0; i < NUMBERED_DEVICES; i++) {
@@ -124,7 +158,9 @@ static void parse(void) {
     snprintf(suffix, sizeof suffix, "_%d", i);
     parsed.numbered[i] = parsed.general;
     parsed.has_numbered |= read_limits(suffix, &parsed.numbered[i]);
-    if (no_compute) parsed.numbered[i].compute = 0;
+    if (no_compute) {
+      parsed.numbered[i].compute = 0;
+    }
     parsed.limits_memory |= parsed.numbered[i].memory != 0;
     parsed.limits_compute |= parsed.numbered[i].compute != 0;
   }

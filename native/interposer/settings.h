@@ -5,7 +5,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { NUMBERED_DEVICES = 16 };
+enum {
+  NUMBERED_DEVICES = 16
+};
 
 struct limits {
   uint64_t memory; /* bytes; 0 is unlimited */
@@ -22,7 +24,12 @@ struct settings {
 
 const struct settings *settings(void);
 
-enum { LOG_ERROR = 0, LOG_WARNING = 2, LOG_INFO = 3 };
+enum {
+  LOG_ERROR = 0,
+  LOG_WARNING = 2,
+  LOG_INFO = 3
+};
+
 __attribute__((format(printf, 2, 3))) void say(int level, const char *format, ...);
 
 #endif

@@ -7,7 +7,10 @@
 #include "lanes.h"
 #include "share.h"
 
-enum { LARGEST_BATCH = 128 };
+enum {
+  LARGEST_BATCH = 128
+};
+
 #define BATCH_TIME MILLISECONDS
 /* Enough queued work to keep the GPU fed while we sleep. */
 #define SHORTEST_QUEUE (4 * MILLISECONDS)
@@ -21,7 +24,9 @@ static void mark(struct lane *lane, CUstream stream) {
   struct progress *p = &lane->progress;
   int launches = p->granted - (int)larger(lane->allowance, 0);
   p->granted = lane->allowance = 0;
-  if (launches <= 0) return;
+  if (launches <= 0) {
+    return;
+  }
   if (p->next - p->first == MARKERS) { /* the ring is full, so its last marker moves on */
     p->next--;
     launches += p->launches[p->next % MARKERS];
@@ -33,14 +38,18 @@ static void mark(struct lane *lane, CUstream stream) {
     REAL(cuEventCreate, event, CU_EVENT_DISABLE_TIMING);
     switch_context(previous);
   }
-  if (!*event || REAL(cuEventRecord, *event, stream) != CUDA_SUCCESS) return;
+  if (!*event || REAL(cuEventRecord, *event, stream) != CUDA_SUCCESS) {
+    return;
+  }
   lane->last_marker = *event;
   p->launches[p->next++ % MARKERS] = launches;
   p->queued += launches;
 }
 
 void mark_lane(struct lane *lane, CUstream stream) {
-  if (!lane->gpu) return;
+  if (!lane->gpu) {
+    return;
+  }
   CUstreamCaptureMode mode = relax_capture();
   pthread_mutex_lock(&lane->lock);
   mark(lane, stream);
@@ -57,7 +66,9 @@ static void retire(struct lane *lane) {
     p->retired += p->launches[p->first % MARKERS];
   }
   int64_t busy = lane->busy_ns - p->busy_ns;
-  if (first == p->first || (busy < 2 * BATCH_TIME && p->retired < 2 * LARGEST_BATCH)) return;
+  if (first == p->first || (busy < 2 * BATCH_TIME && p->retired < 2 * LARGEST_BATCH)) {
+    return;
+  }
   p->cost = larger(larger(busy / p->retired, p->cost / 4), 1); /* it rises at once, and falls by steps */
   p->busy_ns += busy;
   p->retired = 0;
@@ -66,8 +77,12 @@ static void retire(struct lane *lane) {
 static bool queue_is_too_long(const struct lane *lane, int64_t now) {
   const struct progress *p = &lane->progress;
   unsigned waiting = p->next - p->first;
-  if (waiting < 2) return false;
-  if (!p->cost) return waiting > 2;
+  if (waiting < 2) {
+    return false;
+  }
+  if (!p->cost) {
+    return waiting > 2;
+  }
   return waiting >= MARKERS - 1 || p->queued * p->cost > larger(share_credit(lane->gpu, now), SHORTEST_QUEUE);
 }
 
@@ -76,7 +91,9 @@ static bool await_queue(struct lane *lane) {
   struct progress *p = &lane->progress;
   int64_t now = now_ns(), give_up = now + smaller(larger(OWN_PATIENCE, 2 * p->queued * p->cost), LONGEST_QUEUE_WAIT);
   for (retire(lane); queue_is_too_long(lane, now); retire(lane)) {
-    if (now > give_up) return false;
+    if (now > give_up) {
+      return false;
+    }
     sleep_ns(POLL);
     now = now_ns();
   }
@@ -99,7 +116,9 @@ static int await_debt(struct lane *lane) {
       stuck = share_stuck_peer(lane->gpu, idle_since + PEER_PATIENCE, now);
     } else {
       idle_since = now;
-      if (now - began > larger(OWN_PATIENCE, began - since)) stuck = since;
+      if (now - began > larger(OWN_PATIENCE, began - since)) {
+        stuck = since;
+      }
     }
     if (stuck) {
       int done = stuck == p->assisted_work ? p->assisted : 0, launches = 1 + done / 2;
@@ -135,7 +154,9 @@ void throttle(struct lane *lane, CUstream stream) {
     lane->allowance = p->granted - 1;
   }
   lane->open = true;
-  if (captures) lane->open = false;
+  if (captures) {
+    lane->open = false;
+  }
   pthread_mutex_unlock(&lane->lock);
   restore_capture(mode);
   lane->launched = true;

@@ -4,7 +4,11 @@
 
 #include "clock.h"
 
-enum { ATTEMPTS = 5, PAGE = 2 << 20, MOST_PAGES = 8 };
+enum {
+  ATTEMPTS = 5,
+  PAGE = 2 << 20,
+  MOST_PAGES = 8
+};
 
 struct listing {
   nvmlProcessInfo_t *processes; /* the caller frees them */
@@ -17,13 +21,21 @@ static bool list_processes(const struct gpu *gpu, struct listing *listing) {
   *listing = (struct listing){NULL, 0};
   for (unsigned room = 64; device && room <= 4 * REGION_SLOTS; room *= 4) {
     free(listing->processes);
-    if (!(listing->processes = calloc(2 * room, sizeof *listing->processes))) return false;
+    if (!(listing->processes = calloc(2 * room, sizeof *listing->processes))) {
+      return false;
+    }
     unsigned direct = room, clients = room;
     nvmlReturn_t result = REAL_NVML(nvmlDeviceGetComputeRunningProcesses_v3, device, &direct, listing->processes);
-    if (result == NVML_ERROR_INSUFFICIENT_SIZE) continue;
-    if (result != NVML_SUCCESS) return false;
-    if (REAL_NVML(nvmlDeviceGetMPSComputeRunningProcesses_v3, device, &clients, listing->processes + direct) != NVML_SUCCESS)
+    if (result == NVML_ERROR_INSUFFICIENT_SIZE) {
+      continue;
+    }
+    if (result != NVML_SUCCESS) {
+      return false;
+    }
+    if (REAL_NVML(nvmlDeviceGetMPSComputeRunningProcesses_v3, device, &clients, listing->processes + direct) !=
+        NVML_SUCCESS) {
       clients = 0;
+    }
     listing->count = direct + clients;
     return true;
   }
@@ -35,8 +47,12 @@ static bool usage_in(const struct listing *listing, unsigned pid, uint64_t *byte
   *bytes = 0;
   for (unsigned i = 0; i < listing->count; i++) {
     uint64_t used = listing->processes[i].usedGpuMemory;
-    if (listing->processes[i].pid != pid) continue;
-    if ((*bytes && *bytes != used) || used > INT64_MAX) return false; /* all ones is "not available" */
+    if (listing->processes[i].pid != pid) {
+      continue;
+    }
+    if ((*bytes && *bytes != used) || used > INT64_MAX) {
+      return false; /* all ones is "not available" */
+    }
     *bytes = used;
   }
   return true;
@@ -69,13 +85,17 @@ bool find_own_entry(const struct gpu *gpu, unsigned *pid) {
     }
     bool ambiguous = false;
     for (unsigned i = 0; i < looks[1].count; i++) {
-      if (!follows(looks, looks[1].processes[i].pid, bytes)) continue;
+      if (!follows(looks, looks[1].processes[i].pid, bytes)) {
+        continue;
+      }
       ambiguous |= found && *pid != looks[1].processes[i].pid;
       *pid = looks[1].processes[i].pid;
       found = true;
     }
     found &= !ambiguous;
-    for (int i = 0; i < 3; i++) free(looks[i].processes);
+    for (int i = 0; i < 3; i++) {
+      free(looks[i].processes);
+    }
   }
   return found;
 }

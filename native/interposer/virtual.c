@@ -16,7 +16,8 @@ struct physical {
 
 /* Held across the driver's calls, so that a handle or an address is not reused before we have let it go. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct handle_map handles, mappings; /* an entry's owner is its physical memory, or null if that is not charged */
+static struct handle_map handles,
+    mappings; /* an entry's owner is its physical memory, or null if that is not charged */
 
 static void forget_physical(void) {
   handles = mappings = (struct handle_map){NULL, 0, 0};
@@ -25,7 +26,9 @@ static void forget_physical(void) {
 AFTER_FORK(forget_physical)
 
 static void drop(struct physical *physical) {
-  if (!physical || --physical->references) return;
+  if (!physical || --physical->references) {
+    return;
+  }
   account_begin(physical->gpu);
   account_adjust(physical->gpu, CHARGE_DEVICE, -(int64_t)physical->bytes);
   account_end(physical->gpu);
@@ -40,8 +43,11 @@ static void add_handle(CUmemGenericAllocationHandle handle, struct physical *phy
 CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t bytes, const CUmemAllocationProp *properties,
                      unsigned long long flags) {
   struct gpu *gpu;
-  TRY(gpu_of(properties && properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE ? properties->location.id : -1, &gpu));
-  if (!is_capped(gpu)) return REAL(cuMemCreate, handle, bytes, properties, flags);
+  TRY(gpu_of(properties && properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE ? properties->location.id : -1,
+             &gpu));
+  if (!is_capped(gpu)) {
+    return REAL(cuMemCreate, handle, bytes, properties, flags);
+  }
   struct physical *physical = malloc(sizeof *physical);
   if (!physical || !account_admit(gpu, CHARGE_DEVICE, bytes)) {
     free(physical);
@@ -50,7 +56,9 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t bytes, const C
   *physical = (struct physical){gpu, bytes, 1};
   CUresult result = REAL(cuMemCreate, handle, bytes, properties, flags);
   pthread_mutex_lock(&lock);
-  if (result == CUDA_SUCCESS) add_handle(*handle, physical);
+  if (result == CUDA_SUCCESS) {
+    add_handle(*handle, physical);
+  }
   drop(physical);
   pthread_mutex_unlock(&lock);
   account_end(gpu);
@@ -61,7 +69,9 @@ CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
   pthread_mutex_lock(&lock);
   CUresult result = REAL(cuMemRelease, handle);
   struct handle_entry *entry = result == CUDA_SUCCESS ? handle_map_find(&handles, handle) : NULL, taken;
-  if (entry && --entry->references == 0 && handle_map_take(&handles, handle, &taken)) drop(taken.owner);
+  if (entry && --entry->references == 0 && handle_map_take(&handles, handle, &taken)) {
+    drop(taken.owner);
+  }
   pthread_mutex_unlock(&lock);
   return result;
 }
@@ -73,8 +83,12 @@ CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle *handle, void 
   if (entry) {
     entry->references++;
   } else if (result == CUDA_SUCCESS) { /* it had been released, and lived on by its mapping */
-    while ((entry = handle_map_next(&mappings, entry)) && (uintptr_t)address - entry->key >= entry->bytes) continue;
-    if (entry && entry->owner) add_handle(*handle, entry->owner);
+    while ((entry = handle_map_next(&mappings, entry)) && (uintptr_t)address - entry->key >= entry->bytes) {
+      continue;
+    }
+    if (entry && entry->owner) {
+      add_handle(*handle, entry->owner);
+    }
   }
   pthread_mutex_unlock(&lock);
   return result;
@@ -85,13 +99,18 @@ CUresult cuMemMap(CUdeviceptr pointer, size_t bytes, size_t offset, CUmemGeneric
   pthread_mutex_lock(&lock);
   struct handle_entry *entry = handle_map_find(&handles, handle);
   struct physical *physical = entry ? entry->owner : NULL;
-  if (physical) physical->references++;
+  if (physical) {
+    physical->references++;
+  }
   pthread_mutex_unlock(&lock);
   /* Unlocked, since mapping a multicast object waits for the other devices to join it. */
   CUresult result = REAL(cuMemMap, pointer, bytes, offset, handle, flags);
   pthread_mutex_lock(&lock);
-  if (result == CUDA_SUCCESS) handle_map_put(&mappings, (struct handle_entry){.key = pointer, .bytes = bytes, .owner = physical});
-  else drop(physical);
+  if (result == CUDA_SUCCESS) {
+    handle_map_put(&mappings, (struct handle_entry){.key = pointer, .bytes = bytes, .owner = physical});
+  } else {
+    drop(physical);
+  }
   pthread_mutex_unlock(&lock);
   return result;
 }
@@ -102,8 +121,11 @@ CUresult cuMemUnmap(CUdeviceptr pointer, size_t bytes) {
   CUresult result = REAL(cuMemUnmap, pointer, bytes);
   struct handle_entry mapping;
   for (CUdeviceptr at = pointer; result == CUDA_SUCCESS && at - pointer < bytes; at += mapping.bytes) {
-    if (handle_map_take(&mappings, at, &mapping)) drop(mapping.owner);
-    else mapping.bytes = 2 << 20; /* a gap, which is whole pages */
+    if (handle_map_take(&mappings, at, &mapping)) {
+      drop(mapping.owner);
+    } else {
+      mapping.bytes = 2 << 20; /* a gap, which is whole pages */
+    }
   }
   pthread_mutex_unlock(&lock);
   return result;

@@ -9,17 +9,23 @@ DEVICE unsigned pattern_at(long index, unsigned seed) {
 }
 
 KERNEL(pattern, unsigned *to; long n; int seed;) {
-  if (i < a.n) a.to[i] = pattern_at(i, a.seed);
+  if (i < a.n) {
+    a.to[i] = pattern_at(i, a.seed);
+  }
 }
 
 /* Whole numbers from -3 to 3, so that floats hold their sums and products exactly. */
 KERNEL(small_integers, float *to; long n; int seed;) {
-  if (i < a.n) a.to[i] = (float)((int)(pattern_at(i, a.seed) % 7) - 3);
+  if (i < a.n) {
+    a.to[i] = (float)((int)(pattern_at(i, a.seed) % 7) - 3);
+  }
 }
 
 /* Sets *wrong to one more than the low 31 bits of some index that does not hold the pattern plus `added`. */
 KERNEL(find_wrong, unsigned *wrong; const unsigned *values; long n; int seed; int added;) {
-  if (i < a.n && a.values[i] != pattern_at(i, a.seed) + a.added) *a.wrong = 1 + (i & 0x7fffffff);
+  if (i < a.n && a.values[i] != pattern_at(i, a.seed) + a.added) {
+    *a.wrong = 1 + (i & 0x7fffffff);
+  }
 }
 
 struct __attribute__((aligned(16))) four_words {
@@ -28,9 +34,13 @@ struct __attribute__((aligned(16))) four_words {
 
 /* Adds one to each word. A thread takes four, since wide loads are what fills a memory bus. */
 KERNEL(increment, struct four_words *values; long n;) {
-  if (i >= a.n) return;
+  if (i >= a.n) {
+    return;
+  }
   struct four_words loaded = a.values[i];
-  for (int j = 0; j < 4; j++) loaded.at[j]++;
+  for (int j = 0; j < 4; j++) {
+    loaded.at[j]++;
+  }
   a.values[i] = loaded;
 }
 
@@ -46,7 +56,9 @@ struct __attribute__((aligned(16))) eight_floats {
 KERNEL(multiply, struct eight_floats *product; const struct eight_floats *left; const struct eight_floats *right;
        int row_tiles; int column_tiles; int depth;) {
   unsigned column = (unsigned)i % (unsigned)a.column_tiles, row = (unsigned)i / (unsigned)a.column_tiles;
-  if (row >= (unsigned)a.row_tiles) return;
+  if (row >= (unsigned)a.row_tiles) {
+    return;
+  }
   struct eight_floats sums[8];
   EIGHT_TIMES(y) EIGHT_TIMES(x) sums[y].at[x] = 0;
   for (long k = 0; k < a.depth; k++) {

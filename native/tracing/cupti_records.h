@@ -18,7 +18,13 @@ enum {
   FLUSH_FORCED = 1,
 };
 
-enum { HOST_TO_DEVICE = 1, DEVICE_TO_HOST = 2, DEVICE_TO_DEVICE = 8, PEER_TO_PEER = 10, PAGEABLE = 1 };
+enum {
+  HOST_TO_DEVICE = 1,
+  DEVICE_TO_HOST = 2,
+  DEVICE_TO_DEVICE = 8,
+  PEER_TO_PEER = 10,
+  PAGEABLE = 1
+};
 
 struct call_record {
   uint32_t kind, cbid;

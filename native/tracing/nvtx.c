@@ -9,5 +9,10 @@ bool nvtx_load(const char *path) {
   return library && (push = dlsym(library, "nvtxRangePushA")) && (pop = dlsym(library, "nvtxRangePop"));
 }
 
-void nvtx_push(const char *name) { push(name); }
-void nvtx_pop(void) { pop(); }
+void nvtx_push(const char *name) {
+  push(name);
+}
+
+void nvtx_pop(void) {
+  pop();
+}

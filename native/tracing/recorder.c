@@ -8,6 +8,7 @@ static struct {
   struct activity *items;
   atomic_size_t offered;
 } shelves[SHELVES];
+
 static atomic_size_t room;
 
 void recorder_close(void) {
@@ -21,16 +22,23 @@ void recorder_close(void) {
 
 bool recorder_open(size_t capacity) {
   recorder_close();
-  for (int i = 0; i < SHELVES; i++)
-    if (!(shelves[i].items = calloc(capacity, sizeof(struct activity)))) return false;
+  for (int i = 0; i < SHELVES; i++) {
+    if (!(shelves[i].items = calloc(capacity, sizeof(struct activity)))) {
+      return false;
+    }
+  }
   room = capacity;
   return true;
 }
 
 void recorder_add(const struct activity *activity) {
-  int shelf = activity->kind == ACTIVITY_SPAN ? SHELF_SPANS : activity->kind < ACTIVITY_KERNEL ? SHELF_CALLS : SHELF_WORK;
+  int shelf = activity->kind == ACTIVITY_SPAN    ? SHELF_SPANS
+              : activity->kind < ACTIVITY_KERNEL ? SHELF_CALLS
+                                                 : SHELF_WORK;
   size_t place = shelves[shelf].offered++;
-  if (place < room) shelves[shelf].items[place] = *activity;
+  if (place < room) {
+    shelves[shelf].items[place] = *activity;
+  }
 }
 
 const struct activity *recorder_shelf(int shelf, size_t *kept, size_t *offered) {
@@ -42,7 +50,9 @@ const struct activity *recorder_shelf(int shelf, size_t *kept, size_t *offered) 
 void record_cpu_driver(bool on) {
   void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
   __typeof__(&gorunCpuRecord) record = driver ? dlsym(driver, "gorunCpuRecord") : NULL;
-  if (record) record(on ? recorder_add : NULL);
+  if (record) {
+    record(on ? recorder_add : NULL);
+  }
 }
 
 char *demangle(const char *name) {

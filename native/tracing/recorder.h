@@ -8,7 +8,12 @@
 #include "../cuda/activity.h"
 
 /* Each source has a shelf of its own, because CUPTI reports late and would otherwise find no room. */
-enum { SHELF_SPANS, SHELF_CALLS, SHELF_WORK, SHELVES };
+enum {
+  SHELF_SPANS,
+  SHELF_CALLS,
+  SHELF_WORK,
+  SHELVES
+};
 
 /* recorder.c. Opening drops what was recorded before; nothing may be reporting then. */
 bool recorder_open(size_t capacity);

@@ -12,7 +12,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/gorun/gorun/internal/exit"
+	"github.com/gorun/gorun/failure"
 	"github.com/gorun/gorun/launcher"
 	"github.com/gorun/gorun/plugins/pluginpb"
 )
@@ -73,7 +73,7 @@ func (c *Client) Plan(ctx context.Context, job *pluginpb.Job) (*pluginpb.Workloa
 	}
 	maps.Copy(job.Params, plan.GetParams())
 	if values, err = c.Resolve(job.Params, onCPU); err != nil {
-		return nil, nil, exit.Errorf(exit.Failed, "a plan that contradicts its description: %w", err)
+		return nil, nil, failure.Errorf(failure.Other, "a plan that contradicts its description: %w", err)
 	}
 	if job.Params = values.Text(); len(plan.Cases) == 0 {
 		plan.Cases = job.Cases
@@ -109,7 +109,7 @@ func call[Request, Response any](ctx context.Context, c *Client,
 		<-ctx.Done()
 		err = context.Cause(ctx)
 	case status.Code(err) == codes.InvalidArgument:
-		err = exit.Usagef("%s: %s", c.Plugin, Message(err))
+		err = failure.Usagef("%s: %s", c.Plugin, Message(err))
 	case status.Code(err) == codes.DeadlineExceeded:
 		err = fmt.Errorf("%s: no answer within %s", c.Plugin, c.timeout)
 	case status.Code(err) == codes.Unimplemented:

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gorun/gorun/internal/exit"
+	"github.com/gorun/gorun/failure"
 )
 
 // Kind is a kind of plugin.
@@ -50,19 +50,19 @@ func At(path string) (Plugin, error) {
 		return Plugin{}, err
 	}
 	if info, err := os.Stat(path); err != nil {
-		return Plugin{}, exit.Usagef("there is no plugin at %s (%w); build it first", path, errors.Unwrap(err))
+		return Plugin{}, failure.Usagef("there is no plugin at %s (%w); build it first", path, errors.Unwrap(err))
 	} else if info.IsDir() {
-		return Plugin{}, exit.Usagef("%s is a directory; name the plugin's executable", path)
+		return Plugin{}, failure.Usagef("%s is a directory; name the plugin's executable", path)
 	}
 	for _, kind := range []Kind{Workload, Interposer} {
 		if name, matches := strings.CutPrefix(filepath.Base(path), kind.prefix()); matches && name != "" {
 			if _, err := exec.LookPath(absolute); err != nil {
-				return Plugin{}, exit.Usagef("%s is not executable; run chmod +x on it", path)
+				return Plugin{}, failure.Usagef("%s is not executable; run chmod +x on it", path)
 			}
 			return Plugin{Kind: kind, Name: name, Path: absolute}, nil
 		}
 	}
-	return Plugin{}, exit.Usagef("gorun would not find %s; name it %s or %s", path, Workload.FileName("NAME"), Interposer.FileName("NAME"))
+	return Plugin{}, failure.Usagef("gorun would not find %s; name it %s or %s", path, Workload.FileName("NAME"), Interposer.FileName("NAME"))
 }
 
 // Catalog is where plugins come from. Built-ins cannot be shadowed; then the first directory wins.
@@ -120,7 +120,7 @@ func (c Catalog) PassedOver(kind Kind, name string) error {
 		}
 	}
 	if _, err := At(kind.FileName(name)); err == nil {
-		return exit.Usagef("%s is in the current directory, where gorun does not look for plugins; set GORUN_PLUGIN_PATH=. to use it", kind.FileName(name))
+		return failure.Usagef("%s is in the current directory, where gorun does not look for plugins; set GORUN_PLUGIN_PATH=. to use it", kind.FileName(name))
 	}
 	return nil
 }

@@ -11,9 +11,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gorun/gorun/internal/exit"
-	"github.com/gorun/gorun/internal/units"
+	"github.com/gorun/gorun/failure"
 	"github.com/gorun/gorun/plugins/pluginpb"
+	"github.com/gorun/gorun/units"
 )
 
 var paramName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]*\.?$`)
@@ -80,11 +80,11 @@ func (c *Client) Resolve(given map[string]string, onCPU bool) (Values, error) {
 	for _, name := range slices.Sorted(maps.Keys(text)) {
 		p := c.FindParam(name)
 		if p == nil {
-			return nil, exit.Usagef("%s: %w", c.Plugin, exit.Unknown(noun, name, names))
+			return nil, failure.Usagef("%s: %w", c.Plugin, failure.Unknown(noun, name, names))
 		}
 		var err error
 		if values[name], err = ParseParam(p, text[name]); err != nil {
-			return nil, exit.Usagef("%s: %s %s: %w", c.Plugin, noun, name, err)
+			return nil, failure.Usagef("%s: %s %s: %w", c.Plugin, noun, name, err)
 		}
 	}
 	return values, nil
@@ -106,7 +106,7 @@ func ParseParam(p *pluginpb.Param, text string) (any, error) {
 		return units.ParseBool(text)
 	case pluginpb.ParamType_PARAM_TYPE_STRING:
 		if len(p.GetChoices()) > 0 && !slices.Contains(p.GetChoices(), text) {
-			return nil, exit.Unknown("value", text, p.GetChoices())
+			return nil, failure.Unknown("value", text, p.GetChoices())
 		}
 		return text, nil
 	default:

@@ -13,9 +13,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gorun/gorun/internal/conformance"
-	"github.com/gorun/gorun/internal/hardware"
-	"github.com/gorun/gorun/internal/probe"
+	"github.com/gorun/gorun/internal/node/hardware"
+	"github.com/gorun/gorun/internal/node/probe"
+	"github.com/gorun/gorun/internal/plugindev/conformance"
 	"github.com/gorun/gorun/launcher"
 	"github.com/gorun/gorun/plugins"
 	"github.com/gorun/gorun/plugins/host"

@@ -17,7 +17,7 @@ func TestImportsRunOneWay(t *testing.T) {
 		`^plugins(/device|/pluginpb)?$`: `^(internal|launcher|workloads|plugins/host)`,
 		`^native`:                       `^(internal|plugins|workloads|launcher)`,
 	}
-	only := map[string]string{"go-nvml": "internal/telemetry", "urfave/cli": "internal/cli"}
+	only := map[string]string{"go-nvml": "internal/node/telemetry", "urfave/cli": "internal/cli"}
 	listing := succeed(t, nil, "go", "list", "-C", kit.Path(""), "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...").Stdout
 	for line := range strings.Lines(strings.ReplaceAll(listing, "github.com/gorun/gorun/", "")) {
 		words := strings.Fields(line)

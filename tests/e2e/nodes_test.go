@@ -15,8 +15,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gorun/gorun/internal/archive"
-	"github.com/gorun/gorun/internal/results"
+	"github.com/gorun/gorun/internal/measure/archive"
+	"github.com/gorun/gorun/internal/measure/results"
 	"github.com/gorun/gorun/launcher"
 	"github.com/gorun/gorun/tests/kit"
 )
@@ -146,8 +146,10 @@ func TestAnElasticJobFollowsItsNodes(t *testing.T) {
 	// To the other node a stopped one looks like a partition.
 	for signal, cause := range map[syscall.Signal]string{syscall.SIGSTOP: "lost node 1", syscall.SIGTERM: "was stopped by SIGTERM"} {
 		log := filepath.Join(t.TempDir(), "log")
-		args := []string{"--nnodes", "1:2", "--max-restarts", "1", "--rdzv-endpoint", "127.0.0.1:" + freePort(t), "--rdzv-conf", "last_call_timeout=0", "sh", "-c",
-			fmt.Sprintf(`[ $RANK = 0 ] && printf $WORLD_SIZE >> %q; [ $TORCHELASTIC_RESTART_COUNT = 2 ] || sleep 600`, log)}
+		args := []string{
+			"--nnodes", "1:2", "--max-restarts", "1", "--rdzv-endpoint", "127.0.0.1:" + freePort(t), "--rdzv-conf", "last_call_timeout=0", "sh", "-c",
+			fmt.Sprintf(`[ $RANK = 0 ] && printf $WORLD_SIZE >> %q; [ $TORCHELASTIC_RESTART_COUNT = 2 ] || sleep 600`, log),
+		}
 		logged := func(want string) {
 			eventually(t, "world sizes "+want, func() bool { text, _ := os.ReadFile(log); return string(text) == want })
 		}

@@ -17,7 +17,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/gorun/gorun/internal/results"
+	"github.com/gorun/gorun/internal/measure/results"
 	"github.com/gorun/gorun/tests/kit"
 )
 

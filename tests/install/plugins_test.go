@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gorun/gorun/internal/results"
+	"github.com/gorun/gorun/internal/measure/results"
 )
 
 const quickSweep = ` --rounds 4 --duration 20ms --json`

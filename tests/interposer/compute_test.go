@@ -7,7 +7,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/gorun/gorun/internal/stats"
+	"github.com/gorun/gorun/internal/measure/stats"
 	"github.com/gorun/gorun/tests/kit"
 )
 

@@ -18,7 +18,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/gorun/gorun/internal/results"
+	"github.com/gorun/gorun/internal/measure/results"
 )
 
 // commandTimeout keeps a hang from taking a whole test run with it.

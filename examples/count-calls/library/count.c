@@ -8,38 +8,49 @@
 
 #include "hook/hook.h"
 
-enum kind { LAUNCHES, GRAPH_LAUNCHES, ALLOCATIONS, COPIES, SYNCHRONISATIONS, KINDS }; /* as in main.go */
+enum kind {
+  LAUNCHES,
+  GRAPH_LAUNCHES,
+  ALLOCATIONS,
+  COPIES,
+  SYNCHRONISATIONS,
+  KINDS
+}; /* as in main.go */
 
 static _Atomic uint64_t unshared[KINDS], *counts = unshared;
 
 __attribute__((constructor)) static void map_counts(void) {
   const char *path = getenv("COUNT_CALLS_FILE");
   int fd = path ? open(path, O_RDWR | O_CLOEXEC) : -1;
-  if (fd < 0) return;
+  if (fd < 0) {
+    return;
+  }
   void *shared = mmap(NULL, sizeof unshared, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-  if (shared != MAP_FAILED) counts = shared;
+  if (shared != MAP_FAILED) {
+    counts = shared;
+  }
   close(fd);
 }
 
 /* S rows take a stream, and so have a twin for per-thread default streams. */
-#define COUNTED(F, S)                                                                               \
-  S(cuLaunchKernel, LAUNCHES, (CUfunction f, CUDA_LAUNCH_SHAPE, CUstream s, void **params, void **extra), \
-    f, gx, gy, gz, bx, by, bz, shared, s, params, extra)                                            \
-  S(cuLaunchKernelEx, LAUNCHES, (const CUlaunchConfig *config, CUfunction f, void **params, void **extra), \
-    config, f, params, extra)                                                                       \
-  S(cuGraphLaunch, GRAPH_LAUNCHES, (CUgraphExec graph, CUstream s), graph, s)                       \
-  F(cuMemAlloc_v2, ALLOCATIONS, (CUdeviceptr *pointer, size_t n), pointer, n)                       \
-  F(cuMemcpyHtoD_v2, COPIES, (CUdeviceptr to, const void *from, size_t n), to, from, n)             \
-  F(cuMemcpyDtoH_v2, COPIES, (void *to, CUdeviceptr from, size_t n), to, from, n)                   \
-  S(cuMemcpyHtoDAsync_v2, COPIES, (CUdeviceptr to, const void *from, size_t n, CUstream s), to, from, n, s) \
-  S(cuMemcpyDtoHAsync_v2, COPIES, (void *to, CUdeviceptr from, size_t n, CUstream s), to, from, n, s) \
-  S(cuMemcpyDtoDAsync_v2, COPIES, (CUdeviceptr to, CUdeviceptr from, size_t n, CUstream s), to, from, n, s) \
+#define COUNTED(F, S)                                                                                                 \
+  S(cuLaunchKernel, LAUNCHES, (CUfunction f, CUDA_LAUNCH_SHAPE, CUstream s, void **params, void **extra), f, gx, gy,  \
+    gz, bx, by, bz, shared, s, params, extra)                                                                         \
+  S(cuLaunchKernelEx, LAUNCHES, (const CUlaunchConfig *config, CUfunction f, void **params, void **extra), config, f, \
+    params, extra)                                                                                                    \
+  S(cuGraphLaunch, GRAPH_LAUNCHES, (CUgraphExec graph, CUstream s), graph, s)                                         \
+  F(cuMemAlloc_v2, ALLOCATIONS, (CUdeviceptr * pointer, size_t n), pointer, n)                                        \
+  F(cuMemcpyHtoD_v2, COPIES, (CUdeviceptr to, const void *from, size_t n), to, from, n)                               \
+  F(cuMemcpyDtoH_v2, COPIES, (void *to, CUdeviceptr from, size_t n), to, from, n)                                     \
+  S(cuMemcpyHtoDAsync_v2, COPIES, (CUdeviceptr to, const void *from, size_t n, CUstream s), to, from, n, s)           \
+  S(cuMemcpyDtoHAsync_v2, COPIES, (void *to, CUdeviceptr from, size_t n, CUstream s), to, from, n, s)                 \
+  S(cuMemcpyDtoDAsync_v2, COPIES, (CUdeviceptr to, CUdeviceptr from, size_t n, CUstream s), to, from, n, s)           \
   S(cuStreamSynchronize, SYNCHRONISATIONS, (CUstream s), s)
 
-#define WRAPPER(symbol, kind, parameters, ...)                                                      \
-  CUresult symbol parameters {                                                                      \
-    atomic_fetch_add_explicit(&counts[kind], 1, memory_order_relaxed);                              \
-    return REAL(symbol, __VA_ARGS__);                                                               \
+#define WRAPPER(symbol, kind, parameters, ...)                         \
+  CUresult symbol parameters {                                         \
+    atomic_fetch_add_explicit(&counts[kind], 1, memory_order_relaxed); \
+    return REAL(symbol, __VA_ARGS__);                                  \
   }
 #define TWIN_WRAPPERS(symbol, ...) WRAPPER(symbol, __VA_ARGS__) WRAPPER(symbol##_ptsz, __VA_ARGS__)
 COUNTED(WRAPPER, TWIN_WRAPPERS)

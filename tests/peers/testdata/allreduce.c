@@ -8,8 +8,12 @@ int main(int argc, char **argv) {
   MPI_Init(&argc, &argv);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &size);
-  if (argc > 1 && rank == size - 1) MPI_Abort(MPI_COMM_WORLD, atoi(argv[1]));
+  if (argc > 1 && rank == size - 1) {
+    MPI_Abort(MPI_COMM_WORLD, atoi(argv[1]));
+  }
   MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
-  if (rank == 0) printf("size=%d sum=%d\n", size, sum);
+  if (rank == 0) {
+    printf("size=%d sum=%d\n", size, sum);
+  }
   return MPI_Finalize();
 }

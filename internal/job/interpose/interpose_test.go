@@ -1,0 +1,101 @@
+package interpose
+
+import (
+	"math/rand"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"testing/quick"
+
+	"github.com/gorun/gorun/tests/kit"
+)
+
+func TestParseSpec(t *testing.T) {
+	got, err := ParseRequest(`hami:lib=/opt/a\:b\,c/x=y.so:as=hami-old`)
+	if want := (Request{"hami", "hami-old", map[string]string{"lib": "/opt/a:b,c/x=y.so"}}); err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("%+v, %v", got, err)
+	}
+	for _, text := range []string{"hami:", "hami:/opt/x.so", "hami:lib=a:lib=b", "a,b"} {
+		if got, err := ParseRequest(text); err == nil {
+			t.Errorf("%q: %+v", text, got)
+		}
+	}
+}
+
+func TestASpecReadsBackAsWritten(t *testing.T) {
+	awkward := func(picks []uint8) (text string) {
+		for _, pick := range picks {
+			text += string(`\:,= a`[pick%6])
+		}
+		return text
+	}
+	err := quick.Check(func(value, label []uint8) bool {
+		spec := Request{"preload", "x" + awkward(label), map[string]string{"lib": awkward(value)}}
+		got, err := ParseRequest(spec.String())
+		return err == nil && reflect.DeepEqual(got, spec)
+	}, &quick.Config{Rand: rand.New(rand.NewSource(1))})
+	if err != nil {
+		t.Error(err)
+	}
+}
+
+func TestAnInterposerInTheSystemPreloadFileVoidsAComparison(t *testing.T) {
+	injected, file := kit.Fixture("saboteur.so"), filepath.Join(t.TempDir(), "ld.so.preload")
+	if strings.Contains(injected, " ") {
+		t.Skip("the loader cannot preload a path with a blank")
+	}
+	if err := os.WriteFile(file, []byte("# a comment\n"+kit.Fixture("inert.so")+"\r\n"+injected+"\n"), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	inherited := FindInherited(nil, file)
+	if !slices.Equal(inherited.Libraries, []string{injected}) {
+		t.Fatalf("%+v", inherited)
+	}
+	if err := inherited.Check(nil, Limits{}, true); err == nil || !strings.Contains(err.Error(), "CUDA_DISABLE_CONTROL=true") {
+		t.Errorf("a baseline: %v", err)
+	}
+	for _, requested := range [][]string{nil, {injected}} {
+		if err := inherited.Check(requested, Limits{}, false); err != nil {
+			t.Errorf("a plain run under %v: %v", requested, err)
+		}
+	}
+}
+
+func TestInheritedLimits(t *testing.T) {
+	for _, c := range []struct {
+		variable   string
+		limits     Limits
+		comparison bool
+		conflicts  bool
+	}{
+		{"CUDA_DEVICE_MEMORY_LIMIT_0=1024m", Limits{MemoryBytes: 1 << 30}, true, false},
+		{"CUDA_DEVICE_MEMORY_LIMIT_3=2g", Limits{MemoryBytes: 1 << 30}, false, true},
+		{"CUDA_DEVICE_MEMORY_LIMIT=0", Limits{MemoryBytes: 1 << 30}, true, false},
+		{"CUDA_DEVICE_SM_LIMIT=30", Limits{}, false, false},
+		{"CUDA_DEVICE_SM_LIMIT=30", Limits{}, true, true},
+		{"CUDA_DEVICE_SM_LIMIT=30", Limits{ComputePercent: 50}, false, true},
+		{"GPU_CORE_UTILIZATION_POLICY=DISABLE", Limits{ComputePercent: 50}, false, true},
+		{"GPU_CORE_UTILIZATION_POLICY=disable", Limits{}, true, false},
+	} {
+		err := FindInherited([]string{c.variable}, os.DevNull).Check([]string{"/a/library.so"}, c.limits, c.comparison)
+		if (err != nil) != c.conflicts {
+			t.Errorf("%+v: %v", c, err)
+		}
+	}
+}
+
+func TestASymptomSplitOverTwoWritesIsSeen(t *testing.T) {
+	var passed strings.Builder
+	watcher := (&Setup{Symptoms: map[string]string{"pid is error": "warned"}}).Watch(&passed)
+	for _, piece := range []string{"a long line before the host pid i", "s error!\n"} {
+		if _, err := watcher.Write([]byte(piece)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if !slices.Equal(watcher.Warnings(), []string{"warned"}) || !strings.HasSuffix(passed.String(), "host pid is error!\n") {
+		t.Errorf("%q, %q", watcher.Warnings(), &passed)
+	}
+}
