@@ -29,15 +29,16 @@ type coordinator struct {
 	guests  int // connected nodes other than the host, the refused among them
 	runID   string
 
-	attempt, restarts int
-	running           bool
-	formingSince      time.Time
-	lastArrival       time.Time
-	nextWaiting       time.Time
-	ending            *Ending // of this attempt, once it has one; Status 0 to take in a new node
-	endedBy           *member
-	cause             string
-	verdict           *Ending
+	attempt      int
+	policy       RestartPolicy
+	running      bool
+	formingSince time.Time
+	lastArrival  time.Time
+	nextWaiting  time.Time
+	ending       *Ending // of this attempt, once it has one; Status 0 to take in a new node
+	endedBy      *member
+	cause        string
+	verdict      *Ending
 }
 
 type member struct {
@@ -80,6 +81,7 @@ func (c *coordinator) admit(m *member) {
 	}
 	if c.host == nil {
 		c.host, c.runID, c.formingSince = &m.Application, rand.Text(), time.Now()
+		c.policy.MaxRestarts = m.MaxRestarts
 		c.nextWaiting = c.formingSince.Add(beatInterval)
 		for _, applicant := range append([]*member{m}, c.early...) {
 			c.admit(applicant)
@@ -183,10 +185,9 @@ func (c *coordinator) advance() {
 		switch e := c.ending; {
 		case e == nil:
 			c.conclude(Ending{})
-		case e.Final || (e.Status != 0 && c.restarts == c.host.MaxRestarts):
+		case !c.policy.Restart(e):
 			c.conclude(*e)
 		default:
-			c.restarts += min(e.Status, 1)
 			c.attempt, c.cause, c.formingSince = c.attempt+1, e.Message, time.Now()
 		}
 		c.running, c.ending, c.endedBy = false, nil, nil
@@ -223,7 +224,7 @@ func (c *coordinator) waitingFor() string {
 func (c *coordinator) start() {
 	slices.SortStableFunc(c.members, func(a, b *member) int { return cmp.Compare(a.NodeRank, b.NodeRank) })
 	round := Round{
-		Attempt: c.attempt, Restarts: c.restarts, RunID: c.runID, Cause: c.cause,
+		Attempt: c.attempt, Restarts: c.policy.Restarts, RunID: c.runID, Cause: c.cause,
 		MasterAddr: hostOf(c.members[len(c.members)-1].link.conn.LocalAddr()), MasterPort: *c.members[0].port,
 	}
 	for _, m := range c.members {

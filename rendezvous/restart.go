@@ -1,0 +1,30 @@
+package rendezvous
+
+// RestartPolicy decides whether a job gets another attempt, and counts the restarts that it has used.
+// The coordinator of several nodes and a job on a single node both decide by it.
+type RestartPolicy struct {
+	MaxRestarts int
+	// Restarts is how many attempts have failed and been followed by another.
+	Restarts int
+}
+
+// Restart reports whether another attempt follows one that ended like this. A nil ending is success.
+//
+// An attempt that ended with status 0 was stopped only to take in a new node, and uses no restart.
+func (p *RestartPolicy) Restart(ending *Ending) bool {
+	if ending == nil || ending.Final {
+		return false
+	}
+
+	if ending.Status == 0 {
+		return true
+	}
+
+	if p.Restarts >= p.MaxRestarts {
+		return false
+	}
+
+	p.Restarts++
+
+	return true
+}
