@@ -21,107 +21,162 @@ import (
 type Client struct {
 	*Group
 	Description *pluginpb.Description
-	timeout     time.Duration
+
+	callTimeout time.Duration
 }
 
-// Open starts the plugin, outside any interposer, and has it describe itself. The options'
-// StartTimeout bounds each call too.
+// Open starts one process of the plugin, outside any interposer, and asks for its description.
+// The options' StartTimeout also bounds each call.
 func Open(ctx context.Context, p Plugin, options Options) (*Client, error) {
-	group, err := Start(ctx, p, launcher.Plan{Specs: make([]launcher.Spec, 1), Env: os.Environ()}, options)
+	plan := launcher.Plan{Specs: make([]launcher.Spec, 1), Env: os.Environ()}
+
+	group, err := Start(ctx, p, plan, options)
 	if err != nil {
 		return nil, err
 	}
+
 	return group.Describe(ctx, options.StartTimeout)
 }
 
-// Describe has the group's first process describe itself, and kills the group if it cannot.
-func (g *Group) Describe(ctx context.Context, timeout time.Duration) (_ *Client, err error) {
-	c := &Client{Group: g, timeout: timeout}
-	describe := c.workload().Describe
+// Describe asks the group's first process for its description, and returns a client of that process.
+// If the call fails, it kills the group.
+func (g *Group) Describe(ctx context.Context, timeout time.Duration) (*Client, error) {
+	client := &Client{Group: g, callTimeout: timeout}
+
+	describe := client.workload().Describe
 	if g.Plugin.Kind == Interposer {
-		describe = c.interposer().Describe
+		describe = client.interposer().Describe
 	}
-	c.Description, err = call(ctx, c, describe, &pluginpb.DescribeRequest{}, func(d *pluginpb.Description) error {
-		return checkDescription(g.Plugin.Kind, d)
-	})
+
+	description, err := call(ctx, client, describe, &pluginpb.DescribeRequest{})
 	if err != nil {
 		g.Kill()
 		return nil, err
 	}
-	return c, nil
+
+	if err := checkDescription(g.Plugin.Kind, description); err != nil {
+		g.Kill()
+		return nil, fmt.Errorf("%s: %w", g.Plugin, err)
+	}
+
+	client.Description = description
+
+	return client, nil
 }
 
-func (c *Client) workload() pluginpb.WorkloadClient { return pluginpb.NewWorkloadClient(c.Conns[0]) }
-
-func (c *Client) interposer() pluginpb.InterposerClient {
-	return pluginpb.NewInterposerClient(c.Conns[0])
-}
-
-// Plan asks a workload what it makes of a job, which holds the user's parameters and the cases asked for.
-// It completes the job for Setup: with every parameter's value, and the cases that will run. The
-// plan's cases are all of them, the skipped too.
+// Plan asks a workload how it would run a job, and returns its plan with the value of every parameter.
+//
+// On entry, job holds the parameters and the cases that the user gave. On return it is ready for Setup: it holds
+// every parameter, and only the cases that will run. The plan's Cases also lists those that are skipped.
 func (c *Client) Plan(ctx context.Context, job *pluginpb.Job) (*pluginpb.WorkloadPlan, Values, error) {
 	onCPU := job.GetDevice() == "cpu"
+
 	values, err := c.Resolve(job.GetParams(), onCPU)
 	if err != nil {
 		return nil, nil, err
 	}
+
 	job.Params = values.Text()
-	plan, err := call(ctx, c, c.workload().Plan, job, checkPlan)
+
+	plan, err := call(ctx, c, c.workload().Plan, job)
 	if err != nil {
 		return nil, nil, err
 	}
+
+	if err := checkPlan(plan); err != nil {
+		return nil, nil, fmt.Errorf("%s: %w", c.Plugin, err)
+	}
+
+	// The plan may replace values. A bad one is the plugin's fault, so it is no usage error.
 	maps.Copy(job.Params, plan.GetParams())
-	if values, err = c.Resolve(job.Params, onCPU); err != nil {
+
+	values, err = c.Resolve(job.Params, onCPU)
+	if err != nil {
 		return nil, nil, failure.Errorf(failure.Other, "a plan that contradicts its description: %w", err)
 	}
-	if job.Params = values.Text(); len(plan.Cases) == 0 {
+
+	job.Params = values.Text()
+
+	if len(plan.Cases) == 0 {
 		plan.Cases = job.Cases
 	}
-	job.Cases = slices.DeleteFunc(slices.Clone(plan.Cases), func(name string) bool { return plan.Skipped[name] != "" })
+
+	isSkipped := func(name string) bool { return plan.Skipped[name] != "" }
+	job.Cases = slices.DeleteFunc(slices.Clone(plan.Cases), isSkipped)
+
 	return plan, values, nil
 }
 
 // Prepare asks an interposer how to run a job under it.
 func (c *Client) Prepare(ctx context.Context, request *pluginpb.PrepareRequest) (*pluginpb.Preparation, error) {
-	return call(ctx, c, c.interposer().Prepare, request, checkPreparation)
+	preparation, err := call(ctx, c, c.interposer().Prepare, request)
+	if err != nil {
+		return nil, err
+	}
+
+	if err := checkPreparation(preparation); err != nil {
+		return nil, fmt.Errorf("%s: %w", c.Plugin, err)
+	}
+
+	return preparation, nil
 }
 
 // Release tells an interposer that the job it prepared in scratchDir has ended.
 func (c *Client) Release(ctx context.Context, scratchDir string) error {
-	_, err := call(ctx, c, c.interposer().Release, &pluginpb.ReleaseRequest{ScratchDir: scratchDir}, nil)
+	_, err := call(ctx, c, c.interposer().Release, &pluginpb.ReleaseRequest{ScratchDir: scratchDir})
+
 	return err
 }
 
-func call[Request, Response any](ctx context.Context, c *Client,
-	method func(context.Context, Request, ...grpc.CallOption) (Response, error), request Request, check func(Response) error,
-) (Response, error) {
-	bounded, cancel := context.WithTimeout(ctx, c.timeout)
-	defer cancel()
-	response, err := method(bounded, request)
-	switch {
-	case err == nil && check != nil:
-		if err = check(response); err != nil {
-			err = fmt.Errorf("%s: %w", c.Plugin, err)
-		}
-	case err == nil:
-	case ctx.Err() != nil || isDue(ctx):
-		<-ctx.Done()
-		err = context.Cause(ctx)
-	case status.Code(err) == codes.InvalidArgument:
-		err = failure.Usagef("%s: %s", c.Plugin, Message(err))
-	case status.Code(err) == codes.DeadlineExceeded:
-		err = fmt.Errorf("%s: no answer within %s", c.Plugin, c.timeout)
-	case status.Code(err) == codes.Unimplemented:
-		err = fmt.Errorf("%s: it does not serve that kind of plugin (%s); check the file's name", c.Plugin, Message(err))
-	default:
-		err = c.Cause(err)
-	}
-	return response, err
+func (c *Client) workload() pluginpb.WorkloadClient {
+	return pluginpb.NewWorkloadClient(c.Conns[0])
 }
 
-// isDue reports a deadline that has passed, which gRPC may notice a moment before the context does.
-func isDue(ctx context.Context) bool {
-	deadline, has := ctx.Deadline()
-	return has && !time.Now().Before(deadline)
+func (c *Client) interposer() pluginpb.InterposerClient {
+	return pluginpb.NewInterposerClient(c.Conns[0])
+}
+
+// rpc is a method of a gRPC client.
+type rpc[Request, Response any] func(context.Context, Request, ...grpc.CallOption) (Response, error)
+
+// call makes one call, bounded by the client's timeout, and explains its error.
+func call[Request, Response any](
+	ctx context.Context, client *Client, method rpc[Request, Response], request Request,
+) (Response, error) {
+	bounded, cancel := context.WithTimeout(ctx, client.callTimeout)
+	defer cancel()
+
+	response, err := method(bounded, request)
+	if err != nil {
+		return response, client.explain(ctx, err)
+	}
+
+	return response, nil
+}
+
+// explain turns the gRPC error of a call into an error for the user.
+func (c *Client) explain(ctx context.Context, err error) error {
+	if ctx.Err() != nil || deadlinePassed(ctx) {
+		<-ctx.Done()
+		return context.Cause(ctx)
+	}
+
+	switch status.Code(err) {
+	case codes.InvalidArgument:
+		return failure.Usagef("%s: %s", c.Plugin, Message(err))
+	case codes.DeadlineExceeded:
+		return fmt.Errorf("%s: no answer within %s", c.Plugin, c.callTimeout)
+	case codes.Unimplemented:
+		return fmt.Errorf("%s: it does not serve that kind of plugin (%s); check the file's name",
+			c.Plugin, Message(err))
+	default:
+		return c.Cause(err)
+	}
+}
+
+// deadlinePassed reports whether ctx's deadline has passed. gRPC may notice that a moment before ctx does.
+func deadlinePassed(ctx context.Context) bool {
+	deadline, hasDeadline := ctx.Deadline()
+
+	return hasDeadline && !time.Now().Before(deadline)
 }

@@ -9,54 +9,97 @@ import (
 	"github.com/gorun/gorun/plugins/pluginpb"
 )
 
-// largestFigure keeps sums of squares finite.
-const largestFigure = 1e100
+const (
+	// maxMagnitude bounds the numbers that a plugin reports, so that sums of their squares stay finite.
+	maxMagnitude = 1e100
+	// maxStepTime is a time so long that it must have come from a wrong clock or unit.
+	maxStepTime = 24 * time.Hour
+)
 
-func isFigure(value float64) bool { return math.Abs(value) < largestFigure } // false for NaN
+// precisions lists the values of Work.Precision. The empty one means fp32.
+var precisions = []string{"fp64", "fp32", "tf32", "fp16", "bf16", "fp8"}
 
-// CheckRun refuses an answer to Run that cannot be a measurement of so many steps.
+// isFinite is false for NaN, for infinities, and for numbers too large to compute statistics of.
+func isFinite(value float64) bool {
+	return math.Abs(value) < maxMagnitude
+}
+
+// CheckRun returns an error if a response to Run cannot be a measurement of this many steps.
 func CheckRun(response *pluginpb.RunResponse, steps int) error {
 	if err := checkTimes("step times", response.GetStepNs(), steps); err != nil {
 		return err
 	}
+
 	for _, phase := range response.GetPhases() {
 		if err := checkTimes("times for phase "+phase.GetName(), phase.GetStepNs(), steps); err != nil {
 			return err
 		}
 	}
-	for name, count := range response.GetCounters() {
-		if count < 0 {
-			return fmt.Errorf("its counter %s fell by %d; a counter is a running total", name, -count)
+
+	for name, increase := range response.GetCounters() {
+		if increase < 0 {
+			return fmt.Errorf("its counter %s fell by %d; a counter is a running total", name, -increase)
 		}
 	}
+
 	for _, metric := range response.GetMetrics() {
-		values := metric.GetValues()
-		if at := slices.IndexFunc(values, func(value float64) bool { return !isFigure(value) }); at >= 0 {
-			return fmt.Errorf("its metric %s is %v; record only finite values", metric.GetName(), values[at])
-		} else if len(values) > steps {
-			return fmt.Errorf("its metric %s has %d values and the steps are %d; record at most one a step", metric.GetName(), len(values), steps)
+		if err := checkMetric(metric, steps); err != nil {
+			return err
 		}
 	}
+
 	return nil
 }
 
-func checkTimes(what string, times []int64, steps int) error {
-	if len(times) != steps {
-		return fmt.Errorf("it returned the wrong number of %s: %d, not %d", what, len(times), steps)
-	} else if slices.Min(times) < 0 || slices.Max(times) > int64(24*time.Hour) {
-		return fmt.Errorf("its %s run from %d to %d ns; time each with a monotonic clock", what, slices.Min(times), slices.Max(times))
+func checkTimes(what string, nanoseconds []int64, steps int) error {
+	if len(nanoseconds) != steps {
+		return fmt.Errorf("it returned the wrong number of %s: %d, not %d", what, len(nanoseconds), steps)
 	}
+
+	if steps == 0 {
+		return nil
+	}
+
+	shortest := slices.Min(nanoseconds)
+	longest := slices.Max(nanoseconds)
+
+	if shortest < 0 || time.Duration(longest) > maxStepTime {
+		return fmt.Errorf("its %s run from %d to %d ns; time each with a monotonic clock", what, shortest, longest)
+	}
+
 	return nil
 }
 
-// CheckWork refuses declared arithmetic from which no efficiency can follow.
-func CheckWork(work map[string]*pluginpb.Work) error {
-	precisions := []string{"", "fp64", "fp32", "tf32", "fp16", "bf16", "fp8"}
-	for name, w := range work {
-		if !isFigure(w.GetFlops()) || !isFigure(w.GetRecomputedFlops()) || w.GetFlops() < 1 || w.GetRecomputedFlops() < 0 || !slices.Contains(precisions, w.GetPrecision()) {
-			return fmt.Errorf("the work of case %s is %v and %v FLOPs at %q; give finite counts, the first at least 1, and one of %v",
-				name, w.GetFlops(), w.GetRecomputedFlops(), w.GetPrecision(), precisions[1:])
+func checkMetric(metric *pluginpb.Metric, steps int) error {
+	values := metric.GetValues()
+
+	for _, value := range values {
+		if !isFinite(value) {
+			return fmt.Errorf("its metric %s is %v; record only finite values", metric.GetName(), value)
 		}
 	}
+
+	if len(values) > steps {
+		return fmt.Errorf("its metric %s has %d values and the steps are %d; record at most one a step",
+			metric.GetName(), len(values), steps)
+	}
+
+	return nil
+}
+
+// CheckWork returns an error if no efficiency can be computed from the work that a case declares.
+func CheckWork(workByCase map[string]*pluginpb.Work) error {
+	for name, work := range workByCase {
+		validFLOPs := isFinite(work.GetFlops()) && work.GetFlops() >= 1
+		validRecomputed := isFinite(work.GetRecomputedFlops()) && work.GetRecomputedFlops() >= 0
+		validPrecision := work.GetPrecision() == "" || slices.Contains(precisions, work.GetPrecision())
+
+		if !validFLOPs || !validRecomputed || !validPrecision {
+			return fmt.Errorf("the work of case %s is %v and %v FLOPs at %q; "+
+				"give finite counts, the first at least 1, and one of %v",
+				name, work.GetFlops(), work.GetRecomputedFlops(), work.GetPrecision(), precisions)
+		}
+	}
+
 	return nil
 }

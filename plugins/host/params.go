@@ -1,7 +1,6 @@
 package host
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -16,44 +15,9 @@ import (
 	"github.com/gorun/gorun/units"
 )
 
-var paramName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]*\.?$`)
+var validParamName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]*\.?$`)
 
-func checkParams(params []*pluginpb.Param) error {
-	seen := map[string]bool{}
-	for _, p := range params {
-		if !paramName.MatchString(p.GetName()) || seen[p.GetName()] {
-			return fmt.Errorf("its parameter name %q is malformed or repeated", p.GetName())
-		}
-		seen[p.GetName()] = true
-		for _, onCPU := range []bool{false, true} {
-			if _, err := ParseParam(p, defaultOf(p, onCPU)); err != nil {
-				return fmt.Errorf("the default of its parameter %s: %w", p.GetName(), err)
-			}
-		}
-	}
-	return nil
-}
-
-func defaultOf(p *pluginpb.Param, onCPU bool) string {
-	if onCPU && p.CpuDefault != nil {
-		return p.GetCpuDefault()
-	}
-	return p.GetDefaultValue()
-}
-
-func isFamily(p *pluginpb.Param) bool { return strings.HasSuffix(p.GetName(), ".") }
-
-// FindParam returns the plugin's parameter of that name, or nil.
-func (c *Client) FindParam(name string) *pluginpb.Param {
-	for _, p := range c.Description.GetParams() {
-		if (!isFamily(p) && p.GetName() == name) || (isFamily(p) && strings.HasPrefix(name, p.GetName()) && name != p.GetName()) {
-			return p
-		}
-	}
-	return nil
-}
-
-// Values holds parameters as int64, float64, bool or string.
+// Values holds parameters by name, each as an int64, a float64, a bool or a string.
 type Values map[string]any
 
 // Text returns the values as the protocol carries them.
@@ -62,80 +26,162 @@ func (v Values) Text() map[string]string {
 	for name, value := range v {
 		text[name] = fmt.Sprint(value)
 	}
+
 	return text
 }
 
 // Resolve checks the user's values against the plugin's parameters, and adds the defaults.
 func (c *Client) Resolve(given map[string]string, onCPU bool) (Values, error) {
-	text := map[string]string{}
-	var names []string
-	for _, p := range c.Description.GetParams() {
-		if names = append(names, p.GetName()); !isFamily(p) {
-			text[p.GetName()] = defaultOf(p, onCPU)
+	var declared []string
+
+	texts := map[string]string{}
+
+	for _, param := range c.Description.GetParams() {
+		declared = append(declared, param.GetName())
+
+		if !isPrefixParam(param) {
+			texts[param.GetName()] = defaultOf(param, onCPU)
 		}
 	}
-	maps.Copy(text, given)
-	noun := map[Kind]string{Workload: "parameter", Interposer: "option"}[c.Plugin.Kind]
+
+	maps.Copy(texts, given)
+
+	noun := c.Plugin.Kind.paramNoun()
 	values := Values{}
-	for _, name := range slices.Sorted(maps.Keys(text)) {
-		p := c.FindParam(name)
-		if p == nil {
-			return nil, failure.Usagef("%s: %w", c.Plugin, failure.Unknown(noun, name, names))
+
+	for _, name := range slices.Sorted(maps.Keys(texts)) {
+		param := c.FindParam(name)
+		if param == nil {
+			return nil, failure.Usagef("%s: %w", c.Plugin, failure.Unknown(noun, name, declared))
 		}
-		var err error
-		if values[name], err = ParseParam(p, text[name]); err != nil {
+
+		value, err := ParseParam(param, texts[name])
+		if err != nil {
 			return nil, failure.Usagef("%s: %s %s: %w", c.Plugin, noun, name, err)
 		}
+
+		values[name] = value
 	}
+
 	return values, nil
 }
 
-// ParseParam reads one value of a parameter.
-func ParseParam(p *pluginpb.Param, text string) (any, error) {
-	switch p.GetType() {
+// FindParam returns the plugin's parameter of that name, or nil.
+func (c *Client) FindParam(name string) *pluginpb.Param {
+	for _, param := range c.Description.GetParams() {
+		if matchesName(param, name) {
+			return param
+		}
+	}
+
+	return nil
+}
+
+// isPrefixParam reports a parameter such as "env.", which stands for every name that begins with it.
+func isPrefixParam(param *pluginpb.Param) bool {
+	return strings.HasSuffix(param.GetName(), ".")
+}
+
+func matchesName(param *pluginpb.Param, name string) bool {
+	if !isPrefixParam(param) {
+		return name == param.GetName()
+	}
+
+	rest, hasPrefix := strings.CutPrefix(name, param.GetName())
+
+	return hasPrefix && rest != ""
+}
+
+func defaultOf(param *pluginpb.Param, onCPU bool) string {
+	if onCPU && param.CpuDefault != nil {
+		return param.GetCpuDefault()
+	}
+
+	return param.GetDefaultValue()
+}
+
+// checkParams validates the parameters that a plugin declares.
+func checkParams(params []*pluginpb.Param) error {
+	seen := map[string]bool{}
+
+	for _, param := range params {
+		name := param.GetName()
+		if !validParamName.MatchString(name) || seen[name] {
+			return fmt.Errorf("its parameter name %q is malformed or repeated", name)
+		}
+
+		seen[name] = true
+
+		for _, onCPU := range []bool{false, true} {
+			if _, err := ParseParam(param, defaultOf(param, onCPU)); err != nil {
+				return fmt.Errorf("the default of its parameter %s: %w", name, err)
+			}
+		}
+	}
+
+	return nil
+}
+
+// ParseParam parses one value of a parameter, and checks it against the parameter's range or choices.
+func ParseParam(param *pluginpb.Param, text string) (any, error) {
+	switch param.GetType() {
 	case pluginpb.ParamType_PARAM_TYPE_INT:
-		value, err := units.ParseInt(text)
-		return value, cmp.Or(err, checkRange(p, float64(value), text))
+		return parseNumber(param, text, units.ParseInt)
 	case pluginpb.ParamType_PARAM_TYPE_SIZE:
-		value, err := units.ParseSize(text)
-		return value, cmp.Or(err, checkRange(p, float64(value), text))
+		return parseNumber(param, text, units.ParseSize)
 	case pluginpb.ParamType_PARAM_TYPE_FLOAT:
-		value, err := units.ParseFloat(text)
-		return value, cmp.Or(err, checkRange(p, value, text))
+		return parseNumber(param, text, units.ParseFloat)
 	case pluginpb.ParamType_PARAM_TYPE_BOOL:
 		return units.ParseBool(text)
 	case pluginpb.ParamType_PARAM_TYPE_STRING:
-		if len(p.GetChoices()) > 0 && !slices.Contains(p.GetChoices(), text) {
-			return nil, failure.Unknown("value", text, p.GetChoices())
+		choices := param.GetChoices()
+		if len(choices) > 0 && !slices.Contains(choices, text) {
+			return nil, failure.Unknown("value", text, choices)
 		}
+
 		return text, nil
 	default:
 		return nil, errors.New("its type is unknown to this gorun; update gorun")
 	}
 }
 
-func checkRange(p *pluginpb.Param, value float64, text string) error {
-	if (p.Min != nil && value < p.GetMin()) || (p.Max != nil && value > p.GetMax()) {
-		return fmt.Errorf("%s is out of range; give %s", text, RangeOf(p))
+func parseNumber[T int64 | float64](param *pluginpb.Param, text string, parse func(string) (T, error)) (T, error) {
+	value, err := parse(text)
+	if err != nil {
+		return value, err
 	}
-	return nil
+
+	tooLow := param.Min != nil && float64(value) < param.GetMin()
+	tooHigh := param.Max != nil && float64(value) > param.GetMax()
+
+	if tooLow || tooHigh {
+		return value, fmt.Errorf("%s is out of range; give %s", text, RangeOf(param))
+	}
+
+	return value, nil
 }
 
-// RangeOf puts a parameter's range or choices in words, or returns "".
-func RangeOf(p *pluginpb.Param) string {
-	number := func(value float64) string {
-		if p.GetType() == pluginpb.ParamType_PARAM_TYPE_SIZE && value < math.MaxInt64 {
-			return units.FormatSize(int64(value))
-		}
-		return strconv.FormatFloat(value, 'f', -1, 64)
-	}
+// RangeOf puts a parameter's range or choices in words, or returns "" if it has neither.
+func RangeOf(param *pluginpb.Param) string {
+	low := formatBound(param, param.GetMin())
+	high := formatBound(param, param.GetMax())
+
 	switch {
-	case p.Min != nil && p.Max != nil:
-		return number(p.GetMin()) + " to " + number(p.GetMax())
-	case p.Min != nil:
-		return number(p.GetMin()) + " or more"
-	case p.Max != nil:
-		return number(p.GetMax()) + " or less"
+	case param.Min != nil && param.Max != nil:
+		return low + " to " + high
+	case param.Min != nil:
+		return low + " or more"
+	case param.Max != nil:
+		return high + " or less"
+	default:
+		return strings.Join(param.GetChoices(), ", ")
 	}
-	return strings.Join(p.GetChoices(), ", ")
+}
+
+func formatBound(param *pluginpb.Param, bound float64) string {
+	if param.GetType() == pluginpb.ParamType_PARAM_TYPE_SIZE && bound < math.MaxInt64 {
+		return units.FormatSize(int64(bound))
+	}
+
+	return strconv.FormatFloat(bound, 'f', -1, 64)
 }

@@ -1,4 +1,3 @@
-// Package interposers holds the built-in interposer plugins.
 package interposers
 
 import (
@@ -12,10 +11,14 @@ import (
 var None = plugins.Interposer{
 	Name:    "none",
 	Summary: "No interposer: the baseline.",
-	Prepare: func(_ context.Context, request plugins.Request) (plugins.Preparation, error) {
-		if request.MemoryBytes != 0 || request.ComputePercent != 0 {
-			return plugins.Preparation{}, errors.New("it cannot keep --gpu-memory or --gpu-compute; add --interposer optimized")
-		}
-		return plugins.Preparation{}, nil
-	},
+	Prepare: prepareNone,
+}
+
+func prepareNone(_ context.Context, request plugins.Request) (plugins.Preparation, error) {
+	if request.MemoryBytes != 0 || request.ComputePercent != 0 {
+		err := errors.New("it cannot enforce --gpu-memory or --gpu-compute; add --interposer optimized")
+		return plugins.Preparation{}, err
+	}
+
+	return plugins.Preparation{}, nil
 }

@@ -11,19 +11,27 @@ import (
 var Optimized = plugins.Interposer{
 	Name:    "optimized",
 	Summary: "gorun's own library: HAMi's limits, at no cost per launch.",
-	Library: pathOf(native.Optimized),
-	Prepare: func(_ context.Context, request plugins.Request) (plugins.Preparation, error) {
-		path, err := native.Optimized.Path()
-		return plugins.Preparation{Preload: []string{path}, Env: hamiEnv(request)}, err
-	},
+	Library: libraryPath(native.Optimized),
+	Prepare: prepareOptimized,
 }
 
-func pathOf(library native.Library) func() string {
+func prepareOptimized(_ context.Context, request plugins.Request) (plugins.Preparation, error) {
+	path, err := native.Optimized.Path()
+	if err != nil {
+		return plugins.Preparation{}, err
+	}
+
+	return plugins.Preparation{Preload: []string{path}, Env: hamiEnv(request)}, nil
+}
+
+// libraryPath returns an [plugins.Interposer.Library] function for one of gorun's own libraries.
+func libraryPath(library native.Library) func() string {
 	return func() string {
 		path, err := library.Path()
 		if err != nil {
-			return "" // Prepare gives the reason
+			return "" // Prepare reports the reason
 		}
+
 		return path
 	}
 }
