@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [gpu, peers, install]
+  build-tags: [gpu, peers, install, python]
 linters:
   default: standard
   enable:

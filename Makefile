@@ -36,6 +36,7 @@ test-peers: build ## needs PyTorch, MPICH, Open MPI, Slurm, iproute2 and root
 PYTHON_EXEC ?= python3
 test-python: build ## the Python SDK; needs grpcio, protobuf and PyTorch
 	GORUN='$(CURDIR)/bin/gorun' PYTHONPATH='$(CURDIR)/plugins/python/src' '$(PYTHON_EXEC)' -m unittest discover -s plugins/python/tests
+	GORUN_KIT_BUILT=1 PYTHON_EXEC='$(PYTHON_EXEC)' go test -trimpath -count=1 -tags python -run Python ./tests/compat
 
 test-install: build ## each way of installing, new plugins, the examples and the manual's commands, outside the checkout
 	PYTHON_EXEC='$(PYTHON_EXEC)' go test -trimpath -count=1 -timeout 20m -tags install ./tests/install
@@ -77,7 +78,7 @@ format: ## rewrites the sources as lint wants them
 
 lint: ## needs golangci-lint, clang-format, ruff, mypy and MPICH
 	clang-format --dry-run --Werror $(C_SOURCES)
-	go vet -trimpath -tags gpu,peers,install ./...
+	go vet -trimpath -tags gpu,peers,install,python ./...
 	$(GOLANGCI)
 	for module in examples/go-workload tests/kubernetes; do (cd $$module && $(GOLANGCI)) || exit; done
 	for file in $$(find native tests/fixtures examples -name '*.c' ! -name cupti_records.c); do $(CC) -Inative -O2 -D_GNU_SOURCE $(C_WARNINGS) -c -o /dev/null $$file || exit; done
