@@ -7,6 +7,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/internal/cluster"
 )
 
 // flagName returns the name in "--name", "-name" or "--name=value", or "" for an argument that is no flag.
@@ -34,8 +35,8 @@ func findFlag(flags []cli.Flag, name string) cli.Flag {
 // unknownFlag suggests one of the flags or of the other names.
 func unknownFlag(arg string, flags []cli.Flag, names ...string) error {
 	name, _ := flagName(arg)
-	if advice := refusedFlags[strings.ReplaceAll(name, "_", "-")]; advice != "" {
-		return failure.Usagef("gorun cannot honour torchrun's --%s; %s", name, advice)
+	if err := cluster.CheckFlag(name); err != nil {
+		return err
 	}
 	for _, flag := range withHelp(flags) {
 		names = append(names, flag.Names()[0])

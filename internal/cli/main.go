@@ -203,3 +203,9 @@ func (in *invocation) configureLog(c *cli.Context) error {
 	}
 	return nil
 }
+
+func (in *invocation) warn(warnings []string) {
+	for _, warning := range warnings {
+		in.log.Warn(warning)
+	}
+}

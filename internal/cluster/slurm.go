@@ -13,61 +13,102 @@ import (
 	"github.com/gorun/gorun/failure"
 )
 
-// Slurm is what the environment of an srun step says.
-type Slurm struct {
-	Nodes, NodeRank int
-	FirstNode       string
-	ID              string // of the job and its step
+const (
+	// Slurm gives its batch, extern and interactive steps the largest 32-bit numbers as ids.
+	maxSrunStepID = 1 << 31
+
+	// A step's port lies in this range, which is below the kernel's ephemeral ports.
+	firstStepPort = 20000
+	stepPortCount = 9000
+
+	scontrolTimeout = 10 * time.Second
+)
+
+// slurmJob is what Slurm's variables say. It is zero outside Slurm.
+type slurmJob struct {
+	allocatedNodes int
+
+	// The rest describes the srun step. It is zero in a batch script, which has some of the same variables.
+	stepID    string // JOB.STEP
+	stepNodes int
+	nodeRank  int
+	firstNode string // Slurm's name for it, which need not be a host name
 }
 
-// ReadSlurm returns nil outside a step. A batch script is none, although it has some of the variables.
-func ReadSlurm(getenv func(string) string) (step *Slurm, allocatedNodes int, err error) {
+func readSlurm(getenv func(string) string) (slurmJob, error) {
 	number := func(name string) int {
-		value, _ := strconv.Atoi(getenv(name)) // an absent count is 0
+		value, _ := strconv.Atoi(getenv(name)) // an absent number is 0
+
 		return value
 	}
-	allocatedNodes = number("SLURM_JOB_NUM_NODES")
-	// The ids of the batch, extern and interactive steps are the largest 32-bit numbers.
-	if id := number("SLURM_STEP_ID"); getenv("SLURM_STEP_ID") == "" || id < 0 || id > 1<<31 {
-		return nil, allocatedNodes, nil
+
+	job := slurmJob{allocatedNodes: number("SLURM_JOB_NUM_NODES")}
+
+	id := number("SLURM_STEP_ID")
+	isSrunStep := getenv("SLURM_STEP_ID") != "" && id >= 0 && id <= maxSrunStepID
+
+	if !isSrunStep {
+		return job, nil
 	}
-	step = &Slurm{Nodes: max(1, number("SLURM_STEP_NUM_NODES")), NodeRank: number("SLURM_NODEID"), ID: getenv("SLURM_JOB_ID") + "." + getenv("SLURM_STEP_ID")}
-	if tasks := number("SLURM_STEP_NUM_TASKS"); tasks > step.Nodes || number("SLURM_LOCALID") > 0 {
-		return nil, 0, failure.Usagef("srun started more than one gorun on a node, and each would start all of its ranks; add --ntasks-per-node=1 to srun")
+
+	job.stepID = getenv("SLURM_JOB_ID") + "." + getenv("SLURM_STEP_ID")
+	job.stepNodes = max(1, number("SLURM_STEP_NUM_NODES"))
+	job.nodeRank = number("SLURM_NODEID")
+
+	if number("SLURM_STEP_NUM_TASKS") > job.stepNodes || number("SLURM_LOCALID") > 0 {
+		return slurmJob{}, failure.Usagef("srun started more than one gorun on a node, " +
+			"and each would start all of its ranks; add --ntasks-per-node=1 to srun")
 	}
-	if step.Nodes > 1 {
-		if step.FirstNode, err = firstHost(getenv("SLURM_STEP_NODELIST")); err != nil {
-			return nil, 0, failure.Usagef("SLURM_STEP_NODELIST: %w; pass --master-addr", err)
-		}
+
+	if job.stepNodes == 1 {
+		return job, nil
 	}
-	return step, allocatedNodes, nil
+
+	firstNode, err := firstHost(getenv("SLURM_STEP_NODELIST"))
+	if err != nil {
+		return slurmJob{}, failure.Usagef("SLURM_STEP_NODELIST: %w; pass --master-addr", err)
+	}
+
+	job.firstNode = firstNode
+
+	return job, nil
 }
 
-// Port differs from step to step, so that jobs which share a node do not collide. It is below the ephemeral range.
-func (s *Slurm) Port() int { return 20000 + int(crc32.ChecksumIEEE([]byte(s.ID))%9000) }
+// port returns a rendezvous port that follows from the step's id, so that every node of the step
+// chooses the same one, and steps that share a node rarely collide.
+func (j slurmJob) port() int {
+	return firstStepPort + int(crc32.ChecksumIEEE([]byte(j.stepID))%stepPortCount)
+}
 
 var (
-	hostPattern = regexp.MustCompile(`^((?:[\w.-]|\[\d+(?:-\d+)?(?:,\d+(?:-\d+)?)*\])+)(?:,|$)`)
-	firstOfSet  = regexp.MustCompile(`\[(\d+)[^\]]*\]`)
+	// firstEntry matches a node list up to its first comma outside brackets.
+	firstEntry = regexp.MustCompile(`^((?:[\w.-]|\[\d+(?:-\d+)?(?:,\d+(?:-\d+)?)*\])+)(?:,|$)`)
+	// numberSet matches a set such as [01-04,7], and captures its first number.
+	numberSet = regexp.MustCompile(`\[(\d+)[^\]]*\]`)
+	// nodeAddress matches a field of `scontrol show node`.
 	nodeAddress = regexp.MustCompile(`\bNodeAddr=(\S+)`)
 )
 
-// firstHost returns the first name of a list such as "rack[01-04]n[1,3],login".
+// firstHost returns the first name in a node list such as "rack[01-04]n[1,3],login".
 func firstHost(list string) (string, error) {
-	match := hostPattern.FindStringSubmatch(strings.TrimSpace(list))
+	match := firstEntry.FindStringSubmatch(strings.TrimSpace(list))
 	if match == nil {
 		return "", fmt.Errorf("%.60q is not a list of nodes", list)
 	}
-	return firstOfSet.ReplaceAllString(match[1], "$1"), nil
+
+	return numberSet.ReplaceAllString(match[1], "$1"), nil
 }
 
-// Address asks Slurm for the first node's address, since a node's name need not be a host's.
-func (s *Slurm) Address(ctx context.Context) string {
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+// firstAddress asks scontrol for the address of the step's first node. Containers often have no
+// scontrol, and then the node's name has to serve.
+func (j slurmJob) firstAddress(ctx context.Context) string {
+	ctx, cancel := context.WithTimeout(ctx, scontrolTimeout)
 	defer cancel()
-	output, _ := exec.CommandContext(ctx, "scontrol", "show", "node", s.FirstNode).Output() // containers often lack it
+
+	output, _ := exec.CommandContext(ctx, "scontrol", "show", "node", j.firstNode).Output()
 	if match := nodeAddress.FindSubmatch(output); match != nil {
 		return string(match[1])
 	}
-	return s.FirstNode
+
+	return j.firstNode
 }

@@ -70,3 +70,12 @@ func ShareCPUs(cpus []int, ranks int) (shares [][]int) {
 	}
 	return shares
 }
+
+// CheckBinding returns an error unless the mode is a value of --numa-binding.
+func CheckBinding(mode string) error {
+	if mode != BindNode && mode != BindExclusive {
+		return failure.Usagef("--numa-binding %s: gorun cannot honour it; use node or exclusive", mode)
+	}
+
+	return nil
+}

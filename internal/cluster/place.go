@@ -1,0 +1,41 @@
+// Package cluster finds out where this node stands in a job, and joins the job's other nodes.
+//
+// [Resolve] turns a [Request], which holds torchrun's flags, into a [Place]. What the flags leave
+// open comes from the scheduler: an srun step under Slurm, or an indexed Job under Kubernetes. A
+// flag beats its PET_* variable ([PETVariable]), which beats the scheduler.
+//
+// [Join] then meets the other nodes at the place's endpoint. Node 0 hosts the rendezvous, and every
+// node proves that it knows the job's [Secret].
+package cluster
+
+import "time"
+
+// The defaults are torchrun's, except that its last call is 30 s.
+const (
+	// StaticPort is where nodes meet when they are given --master-addr.
+	StaticPort = 29500
+	// DynamicPort is where nodes meet when --rdzv-endpoint names no port.
+	DynamicPort = 29400
+
+	DefaultJoinTimeout = 10 * time.Minute
+	DefaultLastCall    = 5 * time.Second
+)
+
+// AnyRank is the NodeRank of a node that the rendezvous will number.
+const AnyRank = -1
+
+// Place is where a node stands in a job.
+type Place struct {
+	MinNodes int
+	MaxNodes int
+	// NodeRank is this node's index, or [AnyRank].
+	NodeRank int
+	// Endpoint is the host:port of the rendezvous. It is empty in a job of one node.
+	Endpoint string
+	// TokenFile holds the job's secret. If it is empty, [Secret] looks elsewhere.
+	TokenFile string
+	// JoinTimeout is how long to wait for the rendezvous, and for MinNodes nodes.
+	JoinTimeout time.Duration
+	// LastCall is how long to wait for more nodes, once MinNodes have joined.
+	LastCall time.Duration
+}
