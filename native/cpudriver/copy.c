@@ -1,9 +1,9 @@
-/* Copies and fills. Host and device share one address space, so every direction is the same. */
+/* Copies and memsets. Host and device share one address space, so a copy in any direction is a memmove. */
 #include <string.h>
 
-#include "driver.h"
-
-#define HOST(pointer) ((void *)(uintptr_t)(pointer))
+#include "engine.h"
+#include "recording.h"
+#include "stream.h"
 
 KERNEL(copy, void *to; const void *from; size_t bytes;) {
   memmove(a.to, a.from, a.bytes);
@@ -13,45 +13,116 @@ KERNEL(fill, void *to; int value; size_t bytes;) {
   memset(a.to, a.value, a.bytes);
 }
 
-static CUresult submit_copy(const char *call, const char *name, void *to, const void *from, size_t bytes,
-                            CUstream stream) {
-  struct host_kernel kernel = HOST_KERNEL(copy);
-  kernel.name = name;
-  return submit_shown(call, ACTIVITY_COPY, bytes, stream, &kernel, bytes > 0, &(struct copy_args){to, from, bytes});
+/* The directions differ only in their name in a trace, and in the engine that they occupy. */
+struct direction {
+  struct host_kernel kernel;
+  enum engine engine;
+};
+
+#define COPY_KERNEL(trace_name) {.name = trace_name, .run = copy_run, .args_size = sizeof(struct copy_args)}
+
+static const struct direction host_to_device = {COPY_KERNEL("Memcpy HtoD"), ENGINE_COPY_TO_DEVICE};
+static const struct direction device_to_host = {COPY_KERNEL("Memcpy DtoH"), ENGINE_COPY_TO_HOST};
+static const struct direction device_to_device = {COPY_KERNEL("Memcpy DtoD"), ENGINE_COMPUTE};
+static const struct direction any_direction = {COPY_KERNEL("Memcpy"), ENGINE_COMPUTE};
+
+static const struct host_kernel fill_kernel = {
+    .name = "Memset", .run = fill_run, .args_size = sizeof(struct fill_args)};
+
+/* One thread does it all. With no bytes there is no thread, because the pointers may then be null. */
+static long threads_for(size_t bytes) {
+  return bytes > 0 ? 1 : 0;
 }
 
-CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
-  return submit_copy(__func__, "Memcpy", HOST(to), HOST(from), bytes, stream);
+static struct work copy_work(const struct direction *direction, const struct copy_args *args) {
+  return (struct work){
+      .kernel = &direction->kernel,
+      .args = args,
+      .threads = threads_for(args->bytes),
+      .engine = direction->engine,
+  };
 }
-PER_THREAD_TWIN(cuMemcpyAsync, (CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream),
-                (to, from, bytes, stream))
 
-CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) {
-  static const struct host_kernel kernel = {"Memset", fill_run, sizeof(struct fill_args), 0};
-  return submit_shown(__func__, ACTIVITY_FILL, bytes, stream, &kernel, bytes > 0,
-                      &(struct fill_args){HOST(to), value, bytes});
+static struct work fill_work(const struct fill_args *args) {
+  return (struct work){
+      .kernel = &fill_kernel,
+      .args = args,
+      .threads = threads_for(args->bytes),
+      .engine = ENGINE_COMPUTE,
+  };
 }
-PER_THREAD_TWIN(cuMemsetD8Async, (CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream),
-                (to, value, bytes, stream))
 
-CUresult cuMemsetD8_v2(CUdeviceptr to, unsigned char value, size_t bytes) {
+/* Waits for the null stream, and then runs the work on the calling thread. */
+static CUresult run_synchronously(const struct work *work) {
   TRY(cuStreamSynchronize(CU_STREAM_LEGACY));
-  fill_run(bytes > 0, &(struct fill_args){HOST(to), value, bytes});
+  engine_run(context_of_thread->device, work);
   return CUDA_SUCCESS;
 }
 
-#define COPIES(direction, To, From)                                                                 \
-  CUresult cuMemcpy##direction##_v2(To to, From from, size_t bytes) {                               \
-    TRY(cuStreamSynchronize(CU_STREAM_LEGACY));                                                     \
-    copy_run(bytes > 0, &(struct copy_args){HOST(to), HOST(from), bytes});                          \
-    return CUDA_SUCCESS;                                                                            \
-  }                                                                                                 \
-  CUresult cuMemcpy##direction##Async_v2(To to, From from, size_t bytes, CUstream stream) {         \
-    return submit_copy(__func__, "Memcpy " #direction, HOST(to), HOST(from), bytes, stream);        \
-  }                                                                                                 \
-  PER_THREAD_TWIN(cuMemcpy##direction##Async_v2, (To to, From from, size_t bytes, CUstream stream), \
-                  (to, from, bytes, stream))
+static CUresult copy_now(const struct direction *direction, void *to, const void *from, size_t bytes) {
+  struct copy_args args = {.to = to, .from = from, .bytes = bytes};
+  struct work work = copy_work(direction, &args);
+  return run_synchronously(&work);
+}
 
-COPIES(HtoD, CUdeviceptr, const void *)
-COPIES(DtoH, void *, CUdeviceptr)
-COPIES(DtoD, CUdeviceptr, CUdeviceptr)
+static CUresult copy_on_stream(const char *call, const struct direction *direction, void *to, const void *from,
+                               size_t bytes, CUstream stream) {
+  TRY(stream_resolve(&stream));
+
+  struct copy_args args = {.to = to, .from = from, .bytes = bytes};
+  struct work work = copy_work(direction, &args);
+  return recording_submit(call, ACTIVITY_COPY, bytes, stream, &work);
+}
+
+CUresult cuMemcpyHtoD_v2(CUdeviceptr to, const void *from, size_t bytes) {
+  return copy_now(&host_to_device, host_pointer(to), from, bytes);
+}
+
+CUresult cuMemcpyDtoH_v2(void *to, CUdeviceptr from, size_t bytes) {
+  return copy_now(&device_to_host, to, host_pointer(from), bytes);
+}
+
+CUresult cuMemcpyDtoD_v2(CUdeviceptr to, CUdeviceptr from, size_t bytes) {
+  return copy_now(&device_to_device, host_pointer(to), host_pointer(from), bytes);
+}
+
+CUresult cuMemcpyHtoDAsync_v2(CUdeviceptr to, const void *from, size_t bytes, CUstream stream) {
+  return copy_on_stream(__func__, &host_to_device, host_pointer(to), from, bytes, stream);
+}
+
+CUresult cuMemcpyDtoHAsync_v2(void *to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  return copy_on_stream(__func__, &device_to_host, to, host_pointer(from), bytes, stream);
+}
+
+CUresult cuMemcpyDtoDAsync_v2(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  return copy_on_stream(__func__, &device_to_device, host_pointer(to), host_pointer(from), bytes, stream);
+}
+
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  return copy_on_stream(__func__, &any_direction, host_pointer(to), host_pointer(from), bytes, stream);
+}
+
+CUresult cuMemsetD8_v2(CUdeviceptr to, unsigned char value, size_t bytes) {
+  struct fill_args args = {.to = host_pointer(to), .value = value, .bytes = bytes};
+  struct work work = fill_work(&args);
+  return run_synchronously(&work);
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) {
+  TRY(stream_resolve(&stream));
+
+  struct fill_args args = {.to = host_pointer(to), .value = value, .bytes = bytes};
+  struct work work = fill_work(&args);
+  return recording_submit(__func__, ACTIVITY_FILL, bytes, stream, &work);
+}
+
+PER_THREAD_TWIN(cuMemcpyHtoDAsync_v2, (CUdeviceptr to, const void *from, size_t bytes, CUstream stream),
+                (to, from, bytes, stream))
+PER_THREAD_TWIN(cuMemcpyDtoHAsync_v2, (void *to, CUdeviceptr from, size_t bytes, CUstream stream),
+                (to, from, bytes, stream))
+PER_THREAD_TWIN(cuMemcpyDtoDAsync_v2, (CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream),
+                (to, from, bytes, stream))
+PER_THREAD_TWIN(cuMemcpyAsync, (CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream),
+                (to, from, bytes, stream))
+PER_THREAD_TWIN(cuMemsetD8Async, (CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream),
+                (to, value, bytes, stream))

@@ -1,16 +1,24 @@
-/* Events. Each record gets a number, and the event is complete once the latest one has run. */
+/* Events. Each cuEventRecord gets the next number, and the event is complete once its latest record has run. */
+#include <stdlib.h>
 #include <time.h>
 
-#include "driver.h"
+#include "capture.h"
+#include "stream.h"
 
-struct CUevent_st {
-  atomic_int references; /* the handle, and each queued record or wait */
-  atomic_ulong recorded, reached;
-  _Atomic int64_t reached_ns;
-  _Atomic(CUstream) captured_in; /* if its latest record was during a capture */
+enum {
+  POLL_INTERVAL_NS = 20000
 };
 
-struct occurrence {
+struct CUevent_st {
+  atomic_int references;         /* its handle, and each queued record or wait */
+  atomic_ulong last_recorded;    /* the number of the latest record */
+  atomic_ulong last_completed;   /* the highest number among the records that have run */
+  _Atomic int64_t completed_ns;  /* when a record last ran, by CLOCK_MONOTONIC */
+  _Atomic(CUstream) captured_in; /* the stream, if the latest record was made during its capture */
+};
+
+/* The arguments of a queued record, or of a wait for one. They own one reference to the event. */
+struct event_record {
   CUevent event;
   unsigned long number;
 };
@@ -21,52 +29,49 @@ static void release(CUevent event) {
   }
 }
 
-static void reach(long threads, const void *args) {
-  const struct occurrence *o = args;
+static void run_record(long threads, const void *args) {
+  const struct event_record *record = args;
+  CUevent event = record->event;
+
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
-  o->event->reached_ns = now.tv_sec * 1000000000LL + now.tv_nsec;
-  if (o->event->reached < o->number) {
-    o->event->reached = o->number;
+  event->completed_ns = now.tv_sec * 1000000000LL + now.tv_nsec;
+
+  if (event->last_completed < record->number) {
+    event->last_completed = record->number;
   }
-  release(o->event);
+  release(event);
 }
 
-static void await(long threads, const void *args) {
-  const struct occurrence *o = args;
-  while (o->event->reached < o->number) {
-    nanosleep(&(struct timespec){.tv_nsec = 20000}, NULL);
+static void run_wait(long threads, const void *args) {
+  const struct event_record *record = args;
+  while (record->event->last_completed < record->number) {
+    nanosleep(&(struct timespec){.tv_nsec = POLL_INTERVAL_NS}, NULL);
   }
-  release(o->event);
+  release(record->event);
 }
 
-static CUresult submit_occurrence(CUstream stream, const struct host_kernel *kernel, CUevent event, bool is_new) {
-  if (!event) {
-    return CUDA_ERROR_INVALID_HANDLE;
-  }
-  TRY(resolve_stream(&stream));
-  /* A capture here is one stream's work in order: events add nothing to it, and no other stream can join it. */
-  if (is_new) {
-    event->captured_in = stream->capture ? stream : NULL;
-  }
-  CUstream origin = event->captured_in;
-  if (origin && origin != stream && origin->capture) {
-    return check_no_capture(origin);
-  }
-  if (stream->capture) {
-    return CUDA_SUCCESS;
-  }
+static CUresult submit(CUstream stream, const struct host_kernel *kernel, CUevent event, unsigned long number) {
   event->references++;
-  struct occurrence occurrence = {event, is_new ? ++event->recorded : event->recorded};
-  return submit(stream, kernel, 1, &occurrence);
+  struct event_record record = {.event = event, .number = number};
+  struct work work = {.kernel = kernel, .args = &record, .threads = 1, .engine = ENGINE_NONE};
+
+  CUresult result = stream_submit(stream, &work);
+  if (result != CUDA_SUCCESS) {
+    release(event);
+  }
+  return result;
 }
 
 CUresult cuEventCreate(CUevent *event, unsigned flags) {
   CUcontext context;
-  TRY(current_context(&context));
-  if (!(*event = calloc(1, sizeof **event))) {
+  TRY(context_current(&context));
+
+  *event = calloc(1, sizeof **event);
+  if (!*event) {
     return CUDA_ERROR_OUT_OF_MEMORY;
   }
+
   (*event)->references = 1;
   return CUDA_SUCCESS;
 }
@@ -75,46 +80,88 @@ CUresult cuEventDestroy_v2(CUevent event) {
   if (!event) {
     return CUDA_ERROR_INVALID_HANDLE;
   }
+
   release(event);
   return CUDA_SUCCESS;
 }
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
-  static const struct host_kernel record = {"event record", reach, sizeof(struct occurrence), 0};
-  return submit_occurrence(stream, &record, event, true);
+  static const struct host_kernel kernel = {
+      .name = "event record",
+      .run = run_record,
+      .args_size = sizeof(struct event_record),
+  };
+
+  if (!event) {
+    return CUDA_ERROR_INVALID_HANDLE;
+  }
+  TRY(stream_resolve(&stream));
+
+  /* A graph here is one stream's work in order, so an event adds nothing to it. */
+  if (stream->capture) {
+    event->captured_in = stream;
+    return CUDA_SUCCESS;
+  }
+
+  event->captured_in = NULL;
+  return submit(stream, &kernel, event, ++event->last_recorded);
 }
-PER_THREAD_TWIN(cuEventRecord, (CUevent event, CUstream stream), (event, stream))
 
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
-  static const struct host_kernel wait = {"event wait", await, sizeof(struct occurrence), 1};
-  return submit_occurrence(stream, &wait, event, false);
+  static const struct host_kernel kernel = {
+      .name = "event wait",
+      .run = run_wait,
+      .args_size = sizeof(struct event_record),
+      .background = true,
+  };
+
+  if (!event) {
+    return CUDA_ERROR_INVALID_HANDLE;
+  }
+  TRY(stream_resolve(&stream));
+
+  /* On a GPU this wait would join the stream to the other stream's capture. That is not supported here. */
+  CUstream origin = event->captured_in;
+  if (origin && origin != stream && origin->capture) {
+    return capture_forbid(origin);
+  }
+
+  if (stream->capture) {
+    return CUDA_SUCCESS;
+  }
+  return submit(stream, &kernel, event, event->last_recorded);
 }
-PER_THREAD_TWIN(cuStreamWaitEvent, (CUstream stream, CUevent event, unsigned flags), (stream, event, flags))
 
 CUresult cuEventQuery(CUevent event) {
   if (!event) {
     return CUDA_ERROR_INVALID_HANDLE;
   }
-  TRY(check_no_capture(NULL));
-  return event->reached < event->recorded ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
+  TRY(capture_forbid(NULL));
+
+  return event->last_completed < event->last_recorded ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
 }
 
 CUresult cuEventSynchronize(CUevent event) {
   if (!event) {
     return CUDA_ERROR_INVALID_HANDLE;
   }
-  TRY(check_no_capture(NULL));
+  TRY(capture_forbid(NULL));
+
   event->references++;
-  await(1, &(struct occurrence){event, event->recorded});
+  run_wait(1, &(struct event_record){.event = event, .number = event->last_recorded});
   return CUDA_SUCCESS;
 }
 
 CUresult cuEventElapsedTime(float *ms, CUevent start, CUevent end) {
   TRY(cuEventQuery(start));
   TRY(cuEventQuery(end));
-  if (!start->recorded || !end->recorded) {
+  if (!start->last_recorded || !end->last_recorded) {
     return CUDA_ERROR_INVALID_HANDLE;
   }
-  *ms = (float)((double)(end->reached_ns - start->reached_ns) / 1e6);
+
+  *ms = (float)((double)(end->completed_ns - start->completed_ns) / 1e6);
   return CUDA_SUCCESS;
 }
+
+PER_THREAD_TWIN(cuEventRecord, (CUevent event, CUstream stream), (event, stream))
+PER_THREAD_TWIN(cuStreamWaitEvent, (CUstream stream, CUevent event, unsigned flags), (stream, event, flags))

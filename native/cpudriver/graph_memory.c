@@ -1,115 +1,104 @@
-/* A graph's nodes, and the memory that they allocate. As on a GPU, that memory is taken when the
- * graph is launched, is shared among graphs, and stays until it is trimmed. */
-#include "driver.h"
+#include "graph_memory.h"
 
-static uint64_t reserved[MAX_DEVICES];
+#include "capacity.h"
+#include "device.h"
+#include "graph.h"
+#include "lock.h"
+#include "machine.h"
+#include "stream.h"
 
-static const struct memory_node *memory_of(const struct work *work) {
-  return (const struct memory_node *)work->args;
+static uint64_t reserved_bytes[MACHINE_MAX_DEVICES]; /* by ordinal, under the driver lock */
+
+/* A memory node does nothing when it runs: its host memory exists from the capture on. */
+static void run_memory_node(long threads, const void *args) {
 }
 
-static void do_nothing(long threads, const void *args) {
-}
+static CUresult add_memory_node(CUstream stream, CUgraphNodeType type, const struct memory_node *node) {
+  static const struct host_kernel kernel = {.name = "memory node", .run = run_memory_node, .args_size = sizeof *node};
 
-CUresult capture_memory_node(CUstream stream, CUgraphNodeType type, CUdeviceptr *pointer, uint64_t bytes) {
-  static const struct host_kernel kernel = {"memory node", do_nothing, sizeof(struct memory_node), 0};
   CUgraph graph = stream->capture;
-  struct memory_node node = {(void *)(uintptr_t)*pointer, bytes, stream->context->device};
-  if (type == CU_GRAPH_NODE_TYPE_MEM_ALLOC && !(node.memory = malloc(bytes))) {
+  TRY(stream_submit(stream, &(struct work){.kernel = &kernel, .args = node, .threads = 1, .engine = ENGINE_NONE}));
+  graph->nodes.last->node_type = type;
+  return CUDA_SUCCESS;
+}
+
+CUresult graph_memory_capture_allocation(CUstream stream, CUdeviceptr *pointer, uint64_t bytes) {
+  struct memory_node node = {.memory = malloc(bytes), .bytes = bytes, .device = stream->context->device};
+  if (!node.memory) {
     return CUDA_ERROR_OUT_OF_MEMORY;
   }
-  for (const struct work *work = graph->first; work && !node.bytes; work = work->next) {
-    if (work->type == CU_GRAPH_NODE_TYPE_MEM_ALLOC && memory_of(work)->memory == node.memory) {
-      node = *memory_of(work);
-    }
-  }
-  struct work **added = graph->last;
-  CUresult result = node.bytes ? submit(stream, &kernel, 1, &node) : CUDA_ERROR_INVALID_VALUE;
-  if (result == CUDA_SUCCESS) {
-    (*added)->type = type;
-    *pointer = (uintptr_t)node.memory;
-  } else if (type == CU_GRAPH_NODE_TYPE_MEM_ALLOC) {
+
+  CUresult result = add_memory_node(stream, CU_GRAPH_NODE_TYPE_MEM_ALLOC, &node);
+  if (result != CUDA_SUCCESS) {
     free(node.memory);
+    return result;
   }
-  return result;
+
+  *pointer = device_pointer(node.memory);
+  return CUDA_SUCCESS;
 }
 
-CUresult back_graph(CUgraph graph) {
-  CUresult result = CUDA_SUCCESS;
-  uint64_t held = 0;
-  pthread_mutex_lock(&driver_lock);
-  for (const struct work *work = graph->first; work && result == CUDA_SUCCESS; work = work->next) {
-    if (work->type == CU_GRAPH_NODE_TYPE_MEM_FREE) {
-      held -= memory_of(work)->bytes;
-    }
-    if (work->type != CU_GRAPH_NODE_TYPE_MEM_ALLOC) {
-      continue;
-    }
-    CUdevice device = memory_of(work)->device;
-    held += memory_of(work)->bytes;
-    if (held > reserved[device] && (result = take_capacity(device, held - reserved[device])) == CUDA_SUCCESS) {
-      reserved[device] = held;
+CUresult graph_memory_capture_free(CUstream stream, CUdeviceptr pointer) {
+  CUgraph graph = stream->capture;
+  for (const struct work_item *node = graph->nodes.first; node; node = node->next) {
+    bool allocates = node->node_type == CU_GRAPH_NODE_TYPE_MEM_ALLOC;
+    if (allocates && graph_memory_node(node)->memory == host_pointer(pointer)) {
+      return add_memory_node(stream, CU_GRAPH_NODE_TYPE_MEM_FREE, graph_memory_node(node));
     }
   }
-  pthread_mutex_unlock(&driver_lock);
+  return CUDA_ERROR_INVALID_VALUE;
+}
+
+/* Needs the driver lock. */
+static CUresult reserve_at_least(CUdevice device, uint64_t bytes) {
+  if (bytes <= reserved_bytes[device]) {
+    return CUDA_SUCCESS;
+  }
+
+  TRY(capacity_take(device, bytes - reserved_bytes[device]));
+  reserved_bytes[device] = bytes;
+  return CUDA_SUCCESS;
+}
+
+static CUresult reserve_locked(CUgraph graph) {
+  uint64_t allocated_bytes = 0;
+  for (const struct work_item *node = graph->nodes.first; node; node = node->next) {
+    if (node->node_type == CU_GRAPH_NODE_TYPE_MEM_FREE) {
+      allocated_bytes -= graph_memory_node(node)->bytes;
+    }
+    if (node->node_type == CU_GRAPH_NODE_TYPE_MEM_ALLOC) {
+      allocated_bytes += graph_memory_node(node)->bytes;
+      TRY(reserve_at_least(graph_memory_node(node)->device, allocated_bytes));
+    }
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult graph_memory_reserve(CUgraph graph) {
+  driver_lock();
+  CUresult result = reserve_locked(graph);
+  driver_unlock();
   return result;
 }
 
 CUresult cuDeviceGetGraphMemAttribute(CUdevice device, CUgraphMem_attribute attribute, void *value) {
-  TRY(check_device(device));
+  TRY(device_check(device));
   if (attribute != CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT) {
     return CUDA_ERROR_NOT_SUPPORTED;
   }
-  pthread_mutex_lock(&driver_lock);
-  *(uint64_t *)value = reserved[device];
-  pthread_mutex_unlock(&driver_lock);
+
+  driver_lock();
+  *(uint64_t *)value = reserved_bytes[device];
+  driver_unlock();
   return CUDA_SUCCESS;
 }
 
 CUresult cuDeviceGraphMemTrim(CUdevice device) {
-  TRY(check_device(device));
-  pthread_mutex_lock(&driver_lock);
-  return_capacity(device, reserved[device]);
-  reserved[device] = 0;
-  pthread_mutex_unlock(&driver_lock);
-  return CUDA_SUCCESS;
-}
+  TRY(device_check(device));
 
-CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode *nodes, size_t *count) {
-  if (!graph) {
-    return CUDA_ERROR_INVALID_VALUE;
-  }
-  size_t found = 0;
-  for (struct work *work = graph->first; work && (!nodes || found < *count); work = work->next, found++) {
-    if (nodes) {
-      nodes[found] = (CUgraphNode)work;
-    }
-  }
-  *count = found;
-  return CUDA_SUCCESS;
-}
-
-CUresult cuGraphNodeGetType(CUgraphNode node, CUgraphNodeType *type) {
-  *type = ((const struct work *)node)->type;
-  return CUDA_SUCCESS;
-}
-
-CUresult cuGraphMemAllocNodeGetParams(CUgraphNode node, CUDA_MEM_ALLOC_NODE_PARAMS *params) {
-  const struct work *work = (const struct work *)node;
-  if (work->type != CU_GRAPH_NODE_TYPE_MEM_ALLOC) {
-    return CUDA_ERROR_INVALID_VALUE;
-  }
-  *params =
-      (CUDA_MEM_ALLOC_NODE_PARAMS){.bytesize = memory_of(work)->bytes, .dptr = (uintptr_t)memory_of(work)->memory};
-  params->poolProps.location = (CUmemLocation){CU_MEM_LOCATION_TYPE_DEVICE, memory_of(work)->device};
-  return CUDA_SUCCESS;
-}
-
-CUresult cuGraphMemFreeNodeGetParams(CUgraphNode node, CUdeviceptr *pointer) {
-  const struct work *work = (const struct work *)node;
-  if (work->type != CU_GRAPH_NODE_TYPE_MEM_FREE) {
-    return CUDA_ERROR_INVALID_VALUE;
-  }
-  *pointer = (uintptr_t)memory_of(work)->memory;
+  driver_lock();
+  capacity_return(device, reserved_bytes[device]);
+  reserved_bytes[device] = 0;
+  driver_unlock();
   return CUDA_SUCCESS;
 }

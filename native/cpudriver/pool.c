@@ -1,196 +1,199 @@
-/* Stream-ordered allocation. A pool takes the device's capacity in chunks and keeps it after a free,
- * as on a GPU; each allocation's host memory is its own. */
+#include "pool.h"
+
+#include <stdatomic.h>
+
 #include "../handlemap/handlemap.h"
-#include "driver.h"
+#include "capacity.h"
+#include "device.h"
+#include "lock.h"
+#include "machine.h"
 
 enum {
-  CHUNK = 32 << 20,
-  ALIGNMENT = 512
+  CHUNK_BYTES = 32 << 20
 };
 
-/* Pools are never freed, for a destroyed one lives on while it has allocations. */
+/* A pool is never freed, because a destroyed one lives on while it has allocations. The driver lock guards it. */
 struct CUmemPoolHandle_st {
   CUdevice device;
-  bool on_host;
-  uint64_t reserved, used, threshold;
+  bool on_host;            /* then it takes none of a device's capacity */
+  uint64_t reserved_bytes; /* whole chunks */
+  uint64_t used_bytes;
+  uint64_t release_threshold_bytes; /* what it keeps at a synchronisation */
   CUmemoryPool next;
 };
 
-static _Atomic(CUmemoryPool) pools;
-static CUmemoryPool default_pools[MAX_DEVICES];
-static struct handle_map allocations;
+static _Atomic(CUmemoryPool) all_pools; /* atomic, so that a process without pools can skip the lock */
+static CUmemoryPool default_pools[MACHINE_MAX_DEVICES];
+static struct handle_map allocations; /* by device pointer; an entry's `owner` is its pool */
 
-/* These two need driver_lock. */
+/* Returns null if the host is out of memory. Needs the driver lock. */
 static CUmemoryPool new_pool(CUdevice device, bool on_host) {
   CUmemoryPool pool = malloc(sizeof *pool);
-  if (pool) {
-    *pool = (struct CUmemPoolHandle_st){.device = device, .on_host = on_host, .next = pools};
-    pools = pool;
+  if (!pool) {
+    return NULL;
   }
+
+  *pool = (struct CUmemPoolHandle_st){.device = device, .on_host = on_host, .next = all_pools};
+  all_pools = pool;
   return pool;
 }
 
-static void trim(CUmemoryPool pool, uint64_t keep) {
-  if (keep >= pool->reserved) {
-    return;
+/* Reserves enough chunks to hold `bytes` in all. Needs the driver lock. */
+static CUresult grow(CUmemoryPool pool, uint64_t bytes) {
+  uint64_t needed = round_up(bytes, CHUNK_BYTES);
+  if (needed <= pool->reserved_bytes) {
+    return CUDA_SUCCESS;
   }
-  keep = round_up(keep > pool->used ? keep : pool->used, CHUNK);
+
   if (!pool->on_host) {
-    return_capacity(pool->device, pool->reserved - keep);
+    TRY(capacity_take(pool->device, needed - pool->reserved_bytes));
   }
-  pool->reserved = keep;
+  pool->reserved_bytes = needed;
+  return CUDA_SUCCESS;
 }
 
-void release_pools(void) {
-  if (!pools) {
+/* Releases the chunks that hold neither allocations nor the first `keep` bytes. Needs the driver lock. */
+static void trim(CUmemoryPool pool, uint64_t keep) {
+  if (keep >= pool->reserved_bytes) {
     return;
   }
-  pthread_mutex_lock(&driver_lock);
-  for (CUmemoryPool pool = pools; pool; pool = pool->next) {
-    trim(pool, pool->threshold);
+
+  if (keep < pool->used_bytes) {
+    keep = pool->used_bytes;
   }
-  pthread_mutex_unlock(&driver_lock);
+  keep = round_up(keep, CHUNK_BYTES);
+
+  if (!pool->on_host) {
+    capacity_return(pool->device, pool->reserved_bytes - keep);
+  }
+  pool->reserved_bytes = keep;
+}
+
+static CUresult allocate_locked(CUmemoryPool pool, CUdeviceptr *pointer, size_t bytes) {
+  TRY(grow(pool, pool->used_bytes + bytes));
+
+  void *memory = aligned_alloc(CAPACITY_ALIGNMENT_BYTES, bytes);
+  if (!memory) {
+    return CUDA_ERROR_OUT_OF_MEMORY;
+  }
+
+  struct handle_entry entry = {.key = device_pointer(memory), .bytes = bytes, .owner = pool};
+  if (!handle_map_put(&allocations, entry)) {
+    free(memory);
+    return CUDA_ERROR_OUT_OF_MEMORY;
+  }
+
+  pool->used_bytes += bytes;
+  *pointer = entry.key;
+  return CUDA_SUCCESS;
+}
+
+CUresult pool_allocate(CUmemoryPool pool, CUdeviceptr *pointer, size_t bytes) {
+  driver_lock();
+  CUresult result = allocate_locked(pool, pointer, bytes);
+  driver_unlock();
+  return result;
+}
+
+bool pool_give_back(CUdeviceptr pointer) {
+  struct handle_entry entry;
+
+  driver_lock();
+  bool found = handle_map_take(&allocations, pointer, &entry);
+  if (found) {
+    CUmemoryPool pool = entry.owner;
+    pool->used_bytes -= entry.bytes;
+  }
+  driver_unlock();
+  return found;
+}
+
+void pool_trim_all(void) {
+  if (!all_pools) {
+    return;
+  }
+
+  driver_lock();
+  for (CUmemoryPool pool = all_pools; pool; pool = pool->next) {
+    trim(pool, pool->release_threshold_bytes);
+  }
+  driver_unlock();
 }
 
 CUresult cuDeviceGetDefaultMemPool(CUmemoryPool *pool, CUdevice device) {
-  TRY(check_device(device));
-  pthread_mutex_lock(&driver_lock);
+  TRY(device_check(device));
+
+  driver_lock();
   if (!default_pools[device]) {
     default_pools[device] = new_pool(device, false);
   }
   *pool = default_pools[device];
-  pthread_mutex_unlock(&driver_lock);
+  driver_unlock();
+
   return *pool ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
+/* There is no cuDeviceSetMemPool here, so a device's current pool is always its default one. */
 CUresult cuDeviceGetMemPool(CUmemoryPool *pool, CUdevice device) {
   return cuDeviceGetDefaultMemPool(pool, device);
 }
 
 CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *properties) {
   bool on_host = properties->location.type != CU_MEM_LOCATION_TYPE_DEVICE;
-  TRY(check_device(on_host ? 0 : properties->location.id));
-  pthread_mutex_lock(&driver_lock);
-  *pool = new_pool(properties->location.id, on_host);
-  pthread_mutex_unlock(&driver_lock);
+  CUdevice device = on_host ? 0 : properties->location.id;
+  TRY(device_check(device));
+
+  driver_lock();
+  *pool = new_pool(device, on_host);
+  driver_unlock();
+
   return *pool ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
 CUresult cuMemPoolTrimTo(CUmemoryPool pool, size_t keep) {
-  pthread_mutex_lock(&driver_lock);
+  driver_lock();
   trim(pool, keep);
-  pthread_mutex_unlock(&driver_lock);
+  driver_unlock();
   return CUDA_SUCCESS;
 }
 
 CUresult cuMemPoolDestroy(CUmemoryPool pool) {
-  cuMemPoolSetAttribute(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &(uint64_t){0});
-  return cuMemPoolTrimTo(pool, 0);
+  driver_lock();
+  pool->release_threshold_bytes = 0; /* later synchronisations release what is still allocated now */
+  trim(pool, 0);
+  driver_unlock();
+  return CUDA_SUCCESS;
 }
 
 CUresult cuMemPoolSetAttribute(CUmemoryPool pool, CUmemPool_attribute attribute, void *value) {
   if (attribute != CU_MEMPOOL_ATTR_RELEASE_THRESHOLD) {
     return CUDA_ERROR_NOT_SUPPORTED;
   }
-  pthread_mutex_lock(&driver_lock);
-  pool->threshold = *(uint64_t *)value;
-  pthread_mutex_unlock(&driver_lock);
+
+  driver_lock();
+  pool->release_threshold_bytes = *(uint64_t *)value;
+  driver_unlock();
   return CUDA_SUCCESS;
 }
 
 CUresult cuMemPoolGetAttribute(CUmemoryPool pool, CUmemPool_attribute attribute, void *value) {
+  uint64_t *bytes = value;
   CUresult result = CUDA_SUCCESS;
-  pthread_mutex_lock(&driver_lock);
+
+  driver_lock();
   switch (attribute) {
   case CU_MEMPOOL_ATTR_RELEASE_THRESHOLD:
-    *(uint64_t *)value = pool->threshold;
+    *bytes = pool->release_threshold_bytes;
     break;
   case CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT:
-    *(uint64_t *)value = pool->reserved;
+    *bytes = pool->reserved_bytes;
     break;
   case CU_MEMPOOL_ATTR_USED_MEM_CURRENT:
-    *(uint64_t *)value = pool->used;
+    *bytes = pool->used_bytes;
     break;
   default:
     result = CUDA_ERROR_NOT_SUPPORTED;
   }
-  pthread_mutex_unlock(&driver_lock);
+  driver_unlock();
   return result;
 }
-
-CUresult cuMemAllocFromPoolAsync(CUdeviceptr *pointer, size_t bytes, CUmemoryPool pool, CUstream stream) {
-  TRY(resolve_stream(&stream));
-  if (!pointer || !pool || !bytes) {
-    return CUDA_ERROR_INVALID_VALUE;
-  }
-  if (bytes > SIZE_MAX / 2) {
-    return CUDA_ERROR_OUT_OF_MEMORY;
-  }
-  bytes = round_up(bytes, ALIGNMENT);
-  if (stream->capture) {
-    return capture_memory_node(stream, CU_GRAPH_NODE_TYPE_MEM_ALLOC, pointer, bytes);
-  }
-  pthread_mutex_lock(&driver_lock);
-  uint64_t needed = round_up(pool->used + bytes, CHUNK), growth = needed > pool->reserved ? needed - pool->reserved : 0;
-  CUresult result = pool->on_host ? CUDA_SUCCESS : take_capacity(pool->device, growth);
-  if (result == CUDA_SUCCESS) {
-    pool->reserved += growth;
-    void *memory = aligned_alloc(ALIGNMENT, bytes);
-    if (memory && handle_map_put(&allocations, (struct handle_entry){(uintptr_t)memory, bytes, pool, 0, 0, 0})) {
-      pool->used += bytes;
-      *pointer = (uintptr_t)memory;
-    } else {
-      free(memory);
-      result = CUDA_ERROR_OUT_OF_MEMORY;
-    }
-  }
-  pthread_mutex_unlock(&driver_lock);
-  return result;
-}
-PER_THREAD_TWIN(cuMemAllocFromPoolAsync, (CUdeviceptr * pointer, size_t bytes, CUmemoryPool pool, CUstream stream),
-                (pointer, bytes, pool, stream))
-
-CUresult cuMemAllocAsync(CUdeviceptr *pointer, size_t bytes, CUstream stream) {
-  CUcontext context;
-  CUmemoryPool pool;
-  TRY(cuStreamGetCtx(stream, &context));
-  TRY(cuDeviceGetMemPool(&pool, context->device));
-  return cuMemAllocFromPoolAsync(pointer, bytes, pool, stream);
-}
-PER_THREAD_TWIN(cuMemAllocAsync, (CUdeviceptr * pointer, size_t bytes, CUstream stream), (pointer, bytes, stream))
-
-static bool return_to_pool(CUdeviceptr pointer) {
-  struct handle_entry entry;
-  pthread_mutex_lock(&driver_lock);
-  bool known = handle_map_take(&allocations, pointer, &entry);
-  if (known) {
-    ((CUmemoryPool)entry.owner)->used -= entry.bytes;
-  }
-  pthread_mutex_unlock(&driver_lock);
-  return known;
-}
-
-bool free_pooled(CUdeviceptr pointer) {
-  if (!return_to_pool(pointer)) {
-    return false;
-  }
-  free((void *)(uintptr_t)pointer);
-  return true;
-}
-
-KERNEL(free_memory, void *memory;) {
-  free(a.memory);
-}
-
-CUresult cuMemFreeAsync(CUdeviceptr pointer, CUstream stream) {
-  static const struct host_kernel kernel = HOST_KERNEL(free_memory);
-  TRY(resolve_stream(&stream));
-  if (stream->capture) {
-    return capture_memory_node(stream, CU_GRAPH_NODE_TYPE_MEM_FREE, &pointer, 0);
-  }
-  if (!return_to_pool(pointer)) {
-    return cuMemFree_v2(pointer);
-  }
-  return submit(stream, &kernel, 1, &(struct free_memory_args){(void *)(uintptr_t)pointer});
-}
-PER_THREAD_TWIN(cuMemFreeAsync, (CUdeviceptr pointer, CUstream stream), (pointer, stream))

@@ -1,86 +1,96 @@
-/* The driver's own record of its calls and its work, which stands in for CUPTI. */
+#include "recording.h"
+
 #include <string.h>
 
-#include "driver.h"
-
+/* The most that a kernel's arguments may take on a GPU. Work with more still runs, but is not recorded. */
 enum {
-  LARGEST_ARGS = 4096
-}; /* as on a GPU */
+  MAX_ARGS_BYTES = 4096
+};
 
-static _Atomic activity_sink recorder;
-static atomic_uint correlations;
+_Atomic activity_sink recording_sink;
 
 void gorunCpuRecord(activity_sink sink) {
-  recorder = sink;
+  recording_sink = sink;
 }
 
-int64_t recording_start(void) {
-  return atomic_load_explicit(&recorder, memory_order_relaxed) ? activity_now() : 0;
+/* Returns the record of a call, with a new correlation number from 1 to INT32_MAX. */
+static struct activity call_activity(const char *call, int64_t start_ns) {
+  static atomic_uint call_count;
+
+  return (struct activity){
+      .kind = ACTIVITY_DRIVER_CALL,
+      .name = call,
+      .start = start_ns,
+      .correlation = 1 + call_count++ % INT32_MAX,
+  };
 }
 
-static uint32_t next_correlation(void) {
-  return 1 + correlations++ % INT32_MAX;
-}
-
+/* Ends the activity now, and reports it unless recording has stopped. */
 static void finish(struct activity activity) {
-  activity_sink sink = recorder;
   activity.end = activity_now();
+
+  activity_sink sink = recording_sink;
   if (sink) {
     sink(&activity);
   }
 }
 
-void record_call(const char *call, int64_t start) {
-  if (start) {
-    finish((struct activity){
-        .kind = ACTIVITY_DRIVER_CALL, .name = call, .start = start, .correlation = next_correlation()});
-  }
+void recording_call_end(const char *call, int64_t start_ns) {
+  finish(call_activity(call, start_ns));
 }
 
-struct shown_work {
+/* Traced work is the original work, wrapped in a kernel that times it. */
+struct traced_header {
   struct activity activity;
   void (*run)(long threads, const void *args);
-  _Alignas(16) char args[LARGEST_ARGS];
 };
 
-static void run_shown(long threads, const void *args) {
-  struct activity activity; /* a queue holds only as much of the struct as is used */
-  void (*run)(long, const void *);
-  memcpy(&activity, args, sizeof activity);
-  memcpy(&run, (const char *)args + offsetof(struct shown_work, run), sizeof run);
-  activity.start = activity_now();
-  run(threads, (const char *)args + offsetof(struct shown_work, args));
-  finish(activity);
+/* The wrapper's arguments. A queue holds only as much of `args` as the original kernel uses. */
+struct traced_args {
+  struct traced_header header;
+  _Alignas(16) char args[MAX_ARGS_BYTES];
+};
+
+static void run_traced(long threads, const void *args) {
+  struct traced_header header;
+  memcpy(&header, args, sizeof header);
+
+  header.activity.start = activity_now();
+  header.run(threads, (const char *)args + offsetof(struct traced_args, args));
+  finish(header.activity);
 }
 
-static __attribute__((noinline)) CUresult submit_recorded(struct activity call, enum activity_kind kind, uint64_t bytes,
-                                                          CUstream stream, const struct host_kernel *kernel,
-                                                          long threads, const void *args) {
-  TRY(resolve_stream(&stream));
-  if (stream->capture || kernel->args_size > LARGEST_ARGS) {
-    return submit(stream, kernel, threads, args);
+CUresult recording_submit_traced(const char *call, enum activity_kind kind, uint64_t bytes, CUstream stream,
+                                 const struct work *work) {
+  const struct host_kernel *kernel = work->kernel;
+  if (stream->capture || kernel->args_size > MAX_ARGS_BYTES) {
+    return stream_submit(stream, work);
   }
-  struct shown_work work;
-  work.activity = (struct activity){
-      .kind = kind, .name = kernel->name, .bytes = bytes, .correlation = call.correlation, .lane = stream->number};
-  work.run = kernel->run;
+
+  struct activity call_record = call_activity(call, activity_now());
+
+  struct traced_args traced;
+  traced.header.run = kernel->run;
+  traced.header.activity = (struct activity){
+      .kind = kind,
+      .name = kernel->name,
+      .bytes = bytes,
+      .correlation = call_record.correlation,
+      .stream_or_thread = stream->number,
+  };
   if (kernel->args_size) {
-    memcpy(work.args, args, kernel->args_size);
+    memcpy(traced.args, work->args, kernel->args_size);
   }
-  struct host_kernel shown = {kernel->name, run_shown, offsetof(struct shown_work, args) + kernel->args_size,
-                              kernel->background};
-  CUresult result = submit(stream, &shown, threads, &work);
-  finish(call);
-  return result;
-}
 
-CUresult submit_shown(const char *call, enum activity_kind kind, uint64_t bytes, CUstream stream,
-                      const struct host_kernel *kernel, long threads, const void *args) {
-  int64_t start = recording_start();
-  if (!start) {
-    return submit(stream, kernel, threads, args);
-  }
-  struct activity called = {
-      .kind = ACTIVITY_DRIVER_CALL, .name = call, .start = start, .correlation = next_correlation()};
-  return submit_recorded(called, kind, bytes, stream, kernel, threads, args);
+  struct host_kernel wrapper = *kernel;
+  wrapper.run = run_traced;
+  wrapper.args_size += offsetof(struct traced_args, args);
+
+  struct work wrapped = *work;
+  wrapped.kernel = &wrapper;
+  wrapped.args = &traced;
+
+  CUresult result = stream_submit(stream, &wrapped);
+  finish(call_record);
+  return result;
 }

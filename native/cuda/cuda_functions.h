@@ -1,8 +1,15 @@
 /* The driver functions that gorun calls, hooks or implements, as one table.
  *
- * A row is F(symbol, name, version, parameters): the exported symbol, and the name and first CUDA
- * version under which cuGetProcAddress returns it. S rows take a stream, and so have a twin,
- * symbol_ptsz, whose null stream is the thread's own. A name's later ABI comes after its earlier one. */
+ * To generate code for every function, pass a table two macros, F and S, of four parameters each:
+ *
+ *     symbol       what the library exports, such as cuMemAlloc_v2
+ *     name         what cuGetProcAddress is asked for, such as cuMemAlloc
+ *     version      the first CUDA version at which that name means this symbol, such as 3020 for 3.2
+ *     parameters   the parameter list, in parentheses; every function returns a CUresult
+ *
+ * S is for a function that takes a stream. It has a twin, symbol_ptsz, in which the null stream means the calling
+ * thread's default stream. F is for all others. Where a name has several symbols, the rows go from oldest to newest.
+ * `make check-headers` compares every row with NVIDIA's own headers. */
 #ifndef GORUN_CUDA_FUNCTIONS_H
 #define GORUN_CUDA_FUNCTIONS_H
 
@@ -10,9 +17,12 @@
 #include "cuda_types.h"
 #endif
 
+/* A launch's grid in blocks, its block in threads, and its bytes of dynamic shared memory. */
 #define CUDA_LAUNCH_SHAPE unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz, unsigned shared
 
+/* The functions that the CPU driver implements and the Go binding looks up. */
 #define CUDA_FUNCTIONS(F, S)                                                                                           \
+  /* Initialisation and lookups */                                                                                     \
   F(cuInit, cuInit, 2000, (unsigned flags))                                                                            \
   F(cuDriverGetVersion, cuDriverGetVersion, 2020, (int *version))                                                      \
   F(cuGetErrorName, cuGetErrorName, 6000, (CUresult error, const char **name))                                         \
@@ -20,6 +30,7 @@
   F(cuGetProcAddress, cuGetProcAddress, 11030, (const char *name, void **fn, int version, cuuint64_t flags))           \
   F(cuGetProcAddress_v2, cuGetProcAddress, 12000,                                                                      \
     (const char *name, void **fn, int version, cuuint64_t flags, CUdriverProcAddressQueryResult *status))              \
+  /* Devices */                                                                                                        \
   F(cuDeviceGetCount, cuDeviceGetCount, 2000, (int *count))                                                            \
   F(cuDeviceGet, cuDeviceGet, 2000, (CUdevice * device, int ordinal))                                                  \
   F(cuDeviceGetName, cuDeviceGetName, 2000, (char *name, int size, CUdevice device))                                   \
@@ -27,6 +38,8 @@
   F(cuDeviceGetPCIBusId, cuDeviceGetPCIBusId, 4010, (char *id, int size, CUdevice device))                             \
   F(cuDeviceGetAttribute, cuDeviceGetAttribute, 2000, (int *value, CUdevice_attribute attribute, CUdevice device))     \
   F(cuDeviceTotalMem_v2, cuDeviceTotalMem, 3020, (size_t *bytes, CUdevice device))                                     \
+  F(cuDeviceCanAccessPeer, cuDeviceCanAccessPeer, 4000, (int *can_access, CUdevice device, CUdevice peer))             \
+  /* Contexts */                                                                                                       \
   F(cuDevicePrimaryCtxRetain, cuDevicePrimaryCtxRetain, 7000, (CUcontext * context, CUdevice device))                  \
   F(cuDevicePrimaryCtxRelease_v2, cuDevicePrimaryCtxRelease, 11000, (CUdevice device))                                 \
   F(cuDevicePrimaryCtxReset_v2, cuDevicePrimaryCtxReset, 11000, (CUdevice device))                                     \
@@ -37,6 +50,7 @@
   F(cuCtxGetCurrent, cuCtxGetCurrent, 4000, (CUcontext * context))                                                     \
   F(cuCtxGetDevice, cuCtxGetDevice, 2000, (CUdevice * device))                                                         \
   F(cuCtxSynchronize, cuCtxSynchronize, 2000, (void))                                                                  \
+  /* Memory and arrays */                                                                                              \
   F(cuMemGetInfo_v2, cuMemGetInfo, 3020, (size_t *free_bytes, size_t *total))                                          \
   F(cuMemAlloc_v2, cuMemAlloc, 3020, (CUdeviceptr * pointer, size_t bytes))                                            \
   F(cuMemFree_v2, cuMemFree, 3020, (CUdeviceptr pointer))                                                              \
@@ -49,6 +63,7 @@
   F(cuMipmappedArrayCreate, cuMipmappedArrayCreate, 5000,                                                              \
     (CUmipmappedArray * array, const CUDA_ARRAY3D_DESCRIPTOR *shape, unsigned levels))                                 \
   F(cuMipmappedArrayDestroy, cuMipmappedArrayDestroy, 5000, (CUmipmappedArray array))                                  \
+  /* Stream-ordered allocation and pools */                                                                            \
   S(cuMemAllocAsync, cuMemAllocAsync, 11020, (CUdeviceptr * pointer, size_t bytes, CUstream stream))                   \
   S(cuMemAllocFromPoolAsync, cuMemAllocFromPoolAsync, 11020,                                                           \
     (CUdeviceptr * pointer, size_t bytes, CUmemoryPool pool, CUstream stream))                                         \
@@ -62,6 +77,7 @@
     (CUmemoryPool pool, CUmemPool_attribute attribute, void *value))                                                   \
   F(cuMemPoolSetAttribute, cuMemPoolSetAttribute, 11020,                                                               \
     (CUmemoryPool pool, CUmemPool_attribute attribute, void *value))                                                   \
+  /* Virtual memory */                                                                                                 \
   F(cuMemCreate, cuMemCreate, 10020,                                                                                   \
     (CUmemGenericAllocationHandle * handle, size_t bytes, const CUmemAllocationProp *properties,                       \
      unsigned long long flags))                                                                                        \
@@ -76,6 +92,7 @@
   F(cuMemUnmap, cuMemUnmap, 10020, (CUdeviceptr pointer, size_t bytes))                                                \
   F(cuMemSetAccess, cuMemSetAccess, 10020,                                                                             \
     (CUdeviceptr pointer, size_t bytes, const CUmemAccessDesc *access, size_t count))                                  \
+  /* Graph nodes and graph memory */                                                                                   \
   F(cuGraphGetNodes, cuGraphGetNodes, 10000, (CUgraph graph, CUgraphNode * nodes, size_t *count))                      \
   F(cuGraphNodeGetType, cuGraphNodeGetType, 10000, (CUgraphNode node, CUgraphNodeType * type))                         \
   F(cuGraphMemAllocNodeGetParams, cuGraphMemAllocNodeGetParams, 11040,                                                 \
@@ -84,7 +101,7 @@
   F(cuDeviceGetGraphMemAttribute, cuDeviceGetGraphMemAttribute, 11040,                                                 \
     (CUdevice device, CUgraphMem_attribute attribute, void *value))                                                    \
   F(cuDeviceGraphMemTrim, cuDeviceGraphMemTrim, 11040, (CUdevice device))                                              \
-  S(cuStreamGetCtx, cuStreamGetCtx, 9020, (CUstream stream, CUcontext * context))                                      \
+  /* Copies, memsets and pinned memory */                                                                              \
   F(cuMemcpyHtoD_v2, cuMemcpyHtoD, 3020, (CUdeviceptr to, const void *from, size_t bytes))                             \
   F(cuMemcpyDtoH_v2, cuMemcpyDtoH, 3020, (void *to, CUdeviceptr from, size_t bytes))                                   \
   F(cuMemcpyDtoD_v2, cuMemcpyDtoD, 3020, (CUdeviceptr to, CUdeviceptr from, size_t bytes))                             \
@@ -96,6 +113,7 @@
   F(cuMemsetD8_v2, cuMemsetD8, 3020, (CUdeviceptr to, unsigned char value, size_t bytes))                              \
   F(cuMemHostAlloc, cuMemHostAlloc, 2020, (void **memory, size_t bytes, unsigned flags))                               \
   F(cuMemFreeHost, cuMemFreeHost, 2000, (void *memory))                                                                \
+  /* Sharing between processes */                                                                                      \
   F(cuIpcGetMemHandle, cuIpcGetMemHandle, 4010, (CUipcMemHandle * handle, CUdeviceptr pointer))                        \
   F(cuIpcOpenMemHandle_v2, cuIpcOpenMemHandle, 11000, (CUdeviceptr * pointer, CUipcMemHandle handle, unsigned flags))  \
   F(cuIpcCloseMemHandle, cuIpcCloseMemHandle, 4010, (CUdeviceptr pointer))                                             \
@@ -103,8 +121,10 @@
     (CUstream stream, CUdeviceptr cell, cuuint32_t value, unsigned flags))                                             \
   S(cuStreamWaitValue32_v2, cuStreamWaitValue32, 11070,                                                                \
     (CUstream stream, CUdeviceptr cell, cuuint32_t value, unsigned flags))                                             \
+  /* Streams and events */                                                                                             \
   F(cuStreamCreate, cuStreamCreate, 2000, (CUstream * stream, unsigned flags))                                         \
   F(cuStreamDestroy_v2, cuStreamDestroy, 4000, (CUstream stream))                                                      \
+  S(cuStreamGetCtx, cuStreamGetCtx, 9020, (CUstream stream, CUcontext * context))                                      \
   S(cuStreamSynchronize, cuStreamSynchronize, 2000, (CUstream stream))                                                 \
   S(cuStreamQuery, cuStreamQuery, 2000, (CUstream stream))                                                             \
   S(cuStreamWaitEvent, cuStreamWaitEvent, 3020, (CUstream stream, CUevent event, unsigned flags))                      \
@@ -114,6 +134,7 @@
   F(cuEventQuery, cuEventQuery, 2000, (CUevent event))                                                                 \
   F(cuEventSynchronize, cuEventSynchronize, 2000, (CUevent event))                                                     \
   F(cuEventElapsedTime, cuEventElapsedTime, 2000, (float *ms, CUevent start, CUevent end))                             \
+  /* Modules and launches */                                                                                           \
   F(cuModuleLoadData, cuModuleLoadData, 2000, (CUmodule * module, const void *image))                                  \
   F(cuModuleUnload, cuModuleUnload, 2000, (CUmodule module))                                                           \
   F(cuModuleGetFunction, cuModuleGetFunction, 2000, (CUfunction * function, CUmodule module, const char *name))        \
@@ -123,6 +144,7 @@
     (const CUlaunchConfig *config, CUfunction function, void **params, void **extra))                                  \
   S(cuLaunchCooperativeKernel, cuLaunchCooperativeKernel, 9000,                                                        \
     (CUfunction function, CUDA_LAUNCH_SHAPE, CUstream stream, void **params))                                          \
+  /* Capture and executable graphs */                                                                                  \
   S(cuStreamBeginCapture_v2, cuStreamBeginCapture, 10010, (CUstream stream, CUstreamCaptureMode mode))                 \
   S(cuStreamEndCapture, cuStreamEndCapture, 10000, (CUstream stream, CUgraph * graph))                                 \
   S(cuStreamIsCapturing, cuStreamIsCapturing, 10000, (CUstream stream, CUstreamCaptureStatus * status))                \
@@ -133,14 +155,15 @@
   F(cuGraphDestroy, cuGraphDestroy, 10000, (CUgraph graph))                                                            \
   F(cuGraphExecDestroy, cuGraphExecDestroy, 10000, (CUgraphExec exec))
 
-/* Later forms whose arguments differ, so that a lookup at their version must not find the first. */
+/* Later forms of the functions above, with other parameters. The CPU driver implements these too, because a lookup at
+ * their version must not return the earlier form. */
 #define CUDA_LATER_FUNCTIONS(F)                                                                      \
   F(cuCtxCreate_v3, cuCtxCreate, 11040,                                                              \
     (CUcontext * context, CUexecAffinityParam * params, int count, unsigned flags, CUdevice device)) \
   F(cuCtxCreate_v4, cuCtxCreate, 12050,                                                              \
     (CUcontext * context, CUctxCreateParams * params, unsigned flags, CUdevice device))
 
-/* The other forms that an interposer must hook. The CPU driver has only the later ones above. */
+/* The other functions that an interposer must hook. Of these, the CPU driver has only CUDA_LATER_FUNCTIONS. */
 #define CUDA_OTHER_FUNCTIONS(F, S)                                                                             \
   F(cuDevicePrimaryCtxRelease, cuDevicePrimaryCtxRelease, 7000, (CUdevice device))                             \
   F(cuDevicePrimaryCtxReset, cuDevicePrimaryCtxReset, 7000, (CUdevice device))                                 \
@@ -163,12 +186,13 @@
 
 #define CUDA_ALL_FUNCTIONS(F, S) CUDA_FUNCTIONS(F, S) CUDA_OTHER_FUNCTIONS(F, S)
 
-/* A table of pointers, one a row. */
+/* A struct with a function pointer for each symbol. */
 #define CUDA_POINTER(symbol, name, version, parameters) CUresult(*symbol) parameters;
 #define CUDA_POINTER_TWINS(symbol, name, version, parameters) \
   CUresult(*symbol) parameters;                               \
   CUresult(*symbol##_ptsz) parameters;
-#ifndef CUDA_VERSION /* cuda.h would rename some members to others */
+
+#ifndef CUDA_VERSION /* cuda.h's macros would give some members the same name */
 struct cuda_driver {
   CUDA_ALL_FUNCTIONS(CUDA_POINTER, CUDA_POINTER_TWINS)
 };

@@ -1,5 +1,5 @@
-/* The CUDA driver's types and constants that gorun uses, so that building needs no toolkit.
- * `make check-headers` compares them with NVIDIA's own headers. */
+/* The CUDA driver's types and constants that gorun uses, so that building needs no CUDA toolkit. The names are
+ * NVIDIA's, and `make check-headers` compares the values and layouts with NVIDIA's own headers. */
 #ifndef GORUN_CUDA_TYPES_H
 #define GORUN_CUDA_TYPES_H
 
@@ -25,6 +25,8 @@ typedef enum {
   CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED = 900,
   CUDA_ERROR_STREAM_CAPTURE_INVALIDATED = 901,
 } CUresult;
+
+/* Numbers and handles. */
 
 typedef uint32_t cuuint32_t;
 typedef uint64_t cuuint64_t;
@@ -55,9 +57,10 @@ typedef struct {
   char reserved[64];
 } CUipcMemHandle;
 
-#define CU_STREAM_LEGACY ((CUstream)0x1)
-#define CU_STREAM_PER_THREAD ((CUstream)0x2)
+#define CU_STREAM_LEGACY ((CUstream)0x1)     /* the null stream */
+#define CU_STREAM_PER_THREAD ((CUstream)0x2) /* the calling thread's default stream */
 
+/* Flags of various calls. */
 enum {
   CU_STREAM_NON_BLOCKING = 1,
   CU_EVENT_DISABLE_TIMING = 2,
@@ -71,6 +74,8 @@ enum {
   CUDA_ARRAY3D_DEFERRED_MAPPING = 0x80,
 };
 
+/* Lookups and devices. */
+
 typedef enum {
   CU_GET_PROC_ADDRESS_SUCCESS = 0,
   CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND = 1,
@@ -82,6 +87,8 @@ typedef enum {
   CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT = 16,
   CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR = 39,
 } CUdevice_attribute;
+
+/* Stream capture and launches. */
 
 typedef enum {
   CU_STREAM_CAPTURE_MODE_GLOBAL = 0,
@@ -96,8 +103,12 @@ typedef enum {
 } CUstreamCaptureStatus;
 
 typedef struct {
-  unsigned gridDimX, gridDimY, gridDimZ;
-  unsigned blockDimX, blockDimY, blockDimZ;
+  unsigned gridDimX;
+  unsigned gridDimY;
+  unsigned gridDimZ;
+  unsigned blockDimX;
+  unsigned blockDimY;
+  unsigned blockDimZ;
   unsigned sharedMemBytes;
   CUstream hStream;
   CUlaunchAttribute *attrs;
@@ -106,12 +117,18 @@ typedef struct {
 
 typedef struct {
   CUfunction function;
-  unsigned gridDimX, gridDimY, gridDimZ;
-  unsigned blockDimX, blockDimY, blockDimZ;
+  unsigned gridDimX;
+  unsigned gridDimY;
+  unsigned gridDimZ;
+  unsigned blockDimX;
+  unsigned blockDimY;
+  unsigned blockDimZ;
   unsigned sharedMemBytes;
   CUstream hStream;
   void **kernelParams;
 } CUDA_LAUNCH_PARAMS;
+
+/* Virtual memory and pools. */
 
 enum {
   CU_MEM_ALLOCATION_TYPE_PINNED = 1,
@@ -120,7 +137,8 @@ enum {
 };
 
 typedef struct {
-  int type, id;
+  int type;
+  int id;
 } CUmemLocation;
 
 typedef struct {
@@ -129,14 +147,16 @@ typedef struct {
 } CUmemAccessDesc;
 
 typedef struct {
-  int type, requestedHandleTypes;
+  int type;
+  int requestedHandleTypes;
   CUmemLocation location;
   void *win32HandleMetaData;
   unsigned char allocFlags[8];
 } CUmemAllocationProp;
 
 typedef struct {
-  int allocType, handleTypes;
+  int allocType;
+  int handleTypes;
   CUmemLocation location;
   void *win32SecurityAttributes;
   unsigned char reserved[64];
@@ -147,6 +167,8 @@ typedef enum {
   CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT = 5,
   CU_MEMPOOL_ATTR_USED_MEM_CURRENT = 7,
 } CUmemPool_attribute;
+
+/* Graphs. */
 
 typedef enum {
   CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT = 2
@@ -161,7 +183,8 @@ typedef enum {
 typedef struct {
   CUmemPoolProps poolProps;
   const CUmemAccessDesc *accessDescs;
-  size_t accessDescCount, bytesize;
+  size_t accessDescCount;
+  size_t bytesize;
   CUdeviceptr dptr;
 } CUDA_MEM_ALLOC_NODE_PARAMS;
 
@@ -176,6 +199,8 @@ typedef struct {
   int result_out;
 } CUDA_GRAPH_INSTANTIATE_PARAMS;
 
+/* Arrays. */
+
 typedef enum {
   CU_AD_FORMAT_UNSIGNED_INT8 = 0x01,
   CU_AD_FORMAT_UNSIGNED_INT16 = 0x02,
@@ -186,15 +211,19 @@ typedef enum {
 } CUarray_format;
 
 typedef struct {
-  size_t Width, Height;
+  size_t Width;
+  size_t Height;
   CUarray_format Format;
   unsigned NumChannels;
 } CUDA_ARRAY_DESCRIPTOR;
 
 typedef struct {
-  size_t Width, Height, Depth;
+  size_t Width;
+  size_t Height;
+  size_t Depth;
   CUarray_format Format;
-  unsigned NumChannels, Flags;
+  unsigned NumChannels;
+  unsigned Flags;
 } CUDA_ARRAY3D_DESCRIPTOR;
 
 #endif

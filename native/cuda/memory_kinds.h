@@ -1,4 +1,4 @@
-/* The ways to get memory on the first device, for testing a cap. */
+/* Every way to allocate memory on the first device, by name. Tests of a memory limit try them all. */
 #ifndef GORUN_MEMORY_KINDS_H
 #define GORUN_MEMORY_KINDS_H
 
@@ -7,35 +7,68 @@
 #include "cuda_functions.h"
 
 static const CUmemAllocationProp on_first_device = {
-    CU_MEM_ALLOCATION_TYPE_PINNED, 0, {CU_MEM_LOCATION_TYPE_DEVICE, 0}, NULL, {0}};
+    .type = CU_MEM_ALLOCATION_TYPE_PINNED,
+    .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = 0},
+};
 
+/* The handle of an allocation. Its kind says which member is set. */
 union held {
-  CUdeviceptr pointer;
+  CUdeviceptr pointer; /* also the handle from cuMemCreate */
   CUarray array;
   CUmipmappedArray mipmap;
   CUgraphExec exec;
 };
 
-/* An array's bytes must be a multiple of 4 MiB. */
-static inline CUresult take_memory(const struct cuda_driver *d, const char *kind, size_t bytes, CUstream stream,
-                                   CUmemoryPool pool, union held *held) {
-  CUDA_ARRAY3D_DESCRIPTOR cube = {1024, 256, bytes >> 22, CU_AD_FORMAT_FLOAT, 4, 0};
-#define WAY(name, symbol, ...) \
-  if (!strcmp(kind, name))     \
-  return d->symbol ? d->symbol(__VA_ARGS__) : CUDA_ERROR_NOT_SUPPORTED
-  WAY("plain", cuMemAlloc_v2, &held->pointer, bytes);
-  WAY("pitched", cuMemAllocPitch_v2, &held->pointer, &(size_t){0}, 4, bytes / 512, 4);
-  WAY("managed", cuMemAllocManaged, &held->pointer, bytes, CU_MEM_ATTACH_GLOBAL);
-  WAY("async", cuMemAllocAsync, &held->pointer, bytes, stream);
-  WAY("async-ptsz", cuMemAllocAsync_ptsz, &held->pointer, bytes, NULL);
-  WAY("pool", cuMemAllocFromPoolAsync, &held->pointer, bytes, pool, stream);
-  WAY("pool-ptsz", cuMemAllocFromPoolAsync_ptsz, &held->pointer, bytes, pool, NULL);
-  WAY("virtual", cuMemCreate, &held->pointer, bytes, &on_first_device, 0);
-  WAY("array", cuArrayCreate_v2, &held->array,
-      &(CUDA_ARRAY_DESCRIPTOR){16384, bytes / 16384 / 16, CU_AD_FORMAT_FLOAT, 4});
-  WAY("array3d", cuArray3DCreate_v2, &held->array, &cube);
-  WAY("mipmap", cuMipmappedArrayCreate, &held->mipmap, &cube, 3);
-#undef WAY
+/* The shapes that make a pitched allocation or an array take a given number of bytes. */
+enum {
+  KIND_PITCH_BYTES = 512, /* the driver pads each row to this */
+  KIND_CHANNELS = 4,
+  KIND_ELEMENT_BYTES = KIND_CHANNELS * sizeof(float),
+  KIND_2D_WIDTH = 16384,
+  KIND_3D_WIDTH = 1024,
+  KIND_3D_HEIGHT = 256,
+  KIND_MIPMAP_LEVELS = 3,
+};
+
+/* Allocates `bytes` in the named way. For an array they must be a multiple of 4 MiB. Fails with
+ * CUDA_ERROR_NOT_SUPPORTED if the driver lacks the call, and with CUDA_ERROR_INVALID_VALUE for an unknown kind. */
+static inline CUresult take_memory(const struct cuda_driver *driver, const char *kind, size_t bytes, CUstream stream,
+                                   CUmemoryPool pool, union held *handle) {
+  size_t pitch;
+  size_t elements = bytes / KIND_ELEMENT_BYTES;
+  CUDA_ARRAY_DESCRIPTOR flat = {
+      .Width = KIND_2D_WIDTH,
+      .Height = elements / KIND_2D_WIDTH,
+      .Format = CU_AD_FORMAT_FLOAT,
+      .NumChannels = KIND_CHANNELS,
+  };
+  CUDA_ARRAY3D_DESCRIPTOR cube = {
+      .Width = KIND_3D_WIDTH,
+      .Height = KIND_3D_HEIGHT,
+      .Depth = elements / (KIND_3D_WIDTH * KIND_3D_HEIGHT),
+      .Format = CU_AD_FORMAT_FLOAT,
+      .NumChannels = KIND_CHANNELS,
+  };
+
+#define RETURN_IF_KIND(name, symbol, ...)                                           \
+  if (strcmp(kind, name) == 0) {                                                    \
+    return driver->symbol ? driver->symbol(__VA_ARGS__) : CUDA_ERROR_NOT_SUPPORTED; \
+  }
+
+  RETURN_IF_KIND("plain", cuMemAlloc_v2, &handle->pointer, bytes)
+  RETURN_IF_KIND("pitched", cuMemAllocPitch_v2, &handle->pointer, &pitch, sizeof(float), bytes / KIND_PITCH_BYTES,
+                 sizeof(float))
+  RETURN_IF_KIND("managed", cuMemAllocManaged, &handle->pointer, bytes, CU_MEM_ATTACH_GLOBAL)
+  RETURN_IF_KIND("async", cuMemAllocAsync, &handle->pointer, bytes, stream)
+  RETURN_IF_KIND("async-ptsz", cuMemAllocAsync_ptsz, &handle->pointer, bytes, NULL)
+  RETURN_IF_KIND("pool", cuMemAllocFromPoolAsync, &handle->pointer, bytes, pool, stream)
+  RETURN_IF_KIND("pool-ptsz", cuMemAllocFromPoolAsync_ptsz, &handle->pointer, bytes, pool, NULL)
+  RETURN_IF_KIND("virtual", cuMemCreate, &handle->pointer, bytes, &on_first_device, 0)
+  RETURN_IF_KIND("array", cuArrayCreate_v2, &handle->array, &flat)
+  RETURN_IF_KIND("array3d", cuArray3DCreate_v2, &handle->array, &cube)
+  RETURN_IF_KIND("mipmap", cuMipmappedArrayCreate, &handle->mipmap, &cube, KIND_MIPMAP_LEVELS)
+#undef RETURN_IF_KIND
+
   return CUDA_ERROR_INVALID_VALUE;
 }
 

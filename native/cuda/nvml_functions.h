@@ -1,4 +1,5 @@
-/* The NVML types and functions that the C libraries use, in the manner of cuda_functions.h. */
+/* The NVML types and functions that the C libraries use, so that building needs no CUDA toolkit.
+ * `make check-headers` compares them with NVIDIA's own header. */
 #ifndef GORUN_NVML_FUNCTIONS_H
 #define GORUN_NVML_FUNCTIONS_H
 
@@ -16,12 +17,17 @@ typedef enum {
 typedef struct nvmlDevice_st *nvmlDevice_t;
 
 typedef struct {
-  unsigned long long total, free, used;
+  unsigned long long total;
+  unsigned long long free;
+  unsigned long long used;
 } nvmlMemory_t;
 
 typedef struct {
   unsigned version;
-  unsigned long long total, reserved, free, used;
+  unsigned long long total;
+  unsigned long long reserved;
+  unsigned long long free;
+  unsigned long long used;
 } nvmlMemory_v2_t;
 
 typedef struct {
@@ -32,12 +38,14 @@ typedef struct {
 typedef struct {
   unsigned pid;
   unsigned long long usedGpuMemory;
-  unsigned gpuInstanceId, computeInstanceId;
+  unsigned gpuInstanceId;
+  unsigned computeInstanceId;
 } nvmlProcessInfo_t;
 
 typedef struct nvmlProcessUtilizationSample_st nvmlProcessUtilizationSample_t;
 #endif
 
+/* A row is F(symbol, parameters). Every function returns an nvmlReturn_t. */
 #define NVML_FUNCTIONS(F)                                                                                             \
   F(nvmlInit_v2, (void))                                                                                              \
   F(nvmlInitWithFlags, (unsigned flags))                                                                              \
@@ -54,12 +62,14 @@ typedef struct nvmlProcessUtilizationSample_st nvmlProcessUtilizationSample_t;
   F(nvmlDeviceGetProcessUtilization,                                                                                  \
     (nvmlDevice_t device, nvmlProcessUtilizationSample_t * samples, unsigned *count, unsigned long long since))
 
+/* A struct with a function pointer for each row. */
 #define NVML_POINTER(symbol, parameters) nvmlReturn_t(*symbol) parameters;
 
 struct nvml_library {
   NVML_FUNCTIONS(NVML_POINTER)
 };
 
+/* Prototypes, for a library that exports these symbols: NVML_FUNCTIONS(NVML_EXPORT). */
 #define NVML_EXPORT(symbol, parameters) __attribute__((visibility("default"))) nvmlReturn_t symbol parameters;
 
 #endif

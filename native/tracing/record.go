@@ -70,7 +70,7 @@ func intern(text string) *C.char {
 
 func add(kind C.uint32_t, name string, start, end int64, correlation, lane uint32) {
 	C.recorder_add(&C.struct_activity{
-		kind: kind, name: intern(name), start: C.int64_t(start), end: C.int64_t(end), correlation: C.uint32_t(correlation), lane: C.uint32_t(lane),
+		kind: kind, name: intern(name), start: C.int64_t(start), end: C.int64_t(end), correlation: C.uint32_t(correlation), stream_or_thread: C.uint32_t(lane),
 	})
 }
 
@@ -123,7 +123,7 @@ func Record(device cuda.Device, steps, maxEvents int, step func() error) (*Recor
 			}
 			r.events = append(r.events, event{
 				kind: kind(a.kind), name: names[a.name], start: int64(a.start), end: int64(a.end),
-				bytes: uint64(a.bytes), correlation: uint32(a.correlation), lane: uint32(a.lane),
+				bytes: uint64(a.bytes), correlation: uint32(a.correlation), lane: uint32(a.stream_or_thread),
 			})
 		}
 	}

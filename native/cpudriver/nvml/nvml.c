@@ -1,6 +1,7 @@
 /* A libnvidia-ml.so.1 with the calls that interposers make, so that they load over the CPU driver.
- * Like the driver, it sees the calling process alone. */
+ * Like the driver, it sees only the calling process. */
 #include <dlfcn.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -9,20 +10,33 @@
 
 NVML_FUNCTIONS(NVML_EXPORT)
 
-/* A handle is the physical index plus one. */
+/* NVML's value for the MIG instance of a process that is in none. */
+#define NO_INSTANCE (~0u)
+
+/* A handle is the physical index plus one, so that none is null. */
+static nvmlDevice_t handle_of(unsigned index) {
+  return (nvmlDevice_t)((uintptr_t)index + 1);
+}
+
 static int index_of(nvmlDevice_t device) {
   return (int)(uintptr_t)device - 1;
 }
 
-static nvmlReturn_t check(nvmlDevice_t device) {
-  return index_of(device) >= 0 && index_of(device) < machine_devices() ? NVML_SUCCESS : NVML_ERROR_INVALID_ARGUMENT;
+static nvmlReturn_t check_handle(nvmlDevice_t device) {
+  int index = index_of(device);
+  if (index < 0 || index >= machine_device_count()) {
+    return NVML_ERROR_INVALID_ARGUMENT;
+  }
+  return NVML_SUCCESS;
 }
 
-static uint64_t used(nvmlDevice_t device) {
+/* Asks the CPU driver what this process has allocated on a device. That is nothing if the driver is not loaded. */
+static uint64_t process_used_bytes(nvmlDevice_t device) {
   void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
   if (!driver) {
     return 0;
   }
+
   __typeof__(&gorunCpuDeviceUsage) usage = dlsym(driver, "gorunCpuDeviceUsage");
   uint64_t bytes = usage ? usage(index_of(device)) : 0;
   dlclose(driver);
@@ -46,31 +60,36 @@ __attribute__((visibility("default"))) const char *nvmlErrorString(nvmlReturn_t 
 }
 
 nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *count) {
-  *count = (unsigned)machine_devices();
+  *count = (unsigned)machine_device_count();
   return NVML_SUCCESS;
 }
 
 nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *device) {
-  *device = (nvmlDevice_t)((uintptr_t)index + 1);
-  return check(*device);
+  *device = handle_of(index);
+  return check_handle(*device);
 }
 
 nvmlReturn_t nvmlDeviceGetIndex(nvmlDevice_t device, unsigned *index) {
   *index = (unsigned)index_of(device);
-  return check(device);
+  return check_handle(device);
 }
 
 nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *uuid, unsigned size) {
-  if (snprintf(uuid, size, UUID_FORMAT, index_of(device)) >= (int)size) {
+  int length = snprintf(uuid, size, MACHINE_UUID_FORMAT, index_of(device));
+  if (length >= (int)size) {
     return NVML_ERROR_INSUFFICIENT_SIZE;
   }
-  return check(device);
+  return check_handle(device);
 }
 
 nvmlReturn_t nvmlDeviceGetHandleByUUID(const char *uuid, nvmlDevice_t *device) {
-  char own[96];
-  for (unsigned i = 0; nvmlDeviceGetHandleByIndex_v2(i, device) == NVML_SUCCESS; i++) {
-    if (nvmlDeviceGetUUID(*device, own, sizeof own) == NVML_SUCCESS && !strcmp(own, uuid)) {
+  int count = machine_device_count();
+  for (int index = 0; index < count; index++) {
+    char candidate[48];
+    snprintf(candidate, sizeof candidate, MACHINE_UUID_FORMAT, index);
+
+    if (strcmp(candidate, uuid) == 0) {
+      *device = handle_of((unsigned)index);
       return NVML_SUCCESS;
     }
   }
@@ -78,34 +97,45 @@ nvmlReturn_t nvmlDeviceGetHandleByUUID(const char *uuid, nvmlDevice_t *device) {
 }
 
 nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *memory) {
-  memory->total = machine_capacity();
-  memory->used = used(device);
+  memory->total = machine_memory_bytes();
+  memory->used = process_used_bytes(device);
   memory->free = memory->total - memory->used;
-  return check(device);
+  return check_handle(device);
 }
 
 nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t *memory) {
-  nvmlMemory_t v1;
-  nvmlReturn_t result = nvmlDeviceGetMemoryInfo(device, &v1);
-  *memory = (nvmlMemory_v2_t){memory->version, v1.total, 0, v1.free, v1.used};
+  nvmlMemory_t first_form;
+  nvmlReturn_t result = nvmlDeviceGetMemoryInfo(device, &first_form);
+
+  memory->total = first_form.total;
+  memory->reserved = 0;
+  memory->free = first_form.free;
+  memory->used = first_form.used;
   return result;
 }
 
-/* GORUN_CPU_NVML_PID stands for a container, where NVML knows a process by another number: the
- * number to report, or 0 to list no process at all. */
+/* Lists the calling process, if it has memory on the device. In a container, NVML knows a process by another number.
+ * GORUN_CPU_NVML_PID imitates that: it is the number to report, or 0 to list no process at all. */
 nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned *count,
                                                      nvmlProcessInfo_t *processes) {
-  nvmlProcessInfo_t self = {(unsigned)machine_setting("GORUN_CPU_NVML_PID", (uint64_t)getpid()), used(device), ~0u,
-                            ~0u};
+  nvmlProcessInfo_t self = {
+      .pid = (unsigned)machine_setting("GORUN_CPU_NVML_PID", (uint64_t)getpid()),
+      .usedGpuMemory = process_used_bytes(device),
+      .gpuInstanceId = NO_INSTANCE,
+      .computeInstanceId = NO_INSTANCE,
+  };
+  bool listed = self.pid && self.usedGpuMemory;
+
   unsigned room = *count;
-  *count = self.pid && self.usedGpuMemory;
+  *count = listed ? 1 : 0;
   if (*count > room) {
     return NVML_ERROR_INSUFFICIENT_SIZE;
   }
-  if (*count) {
-    *processes = self;
+
+  if (listed) {
+    processes[0] = self;
   }
-  return check(device);
+  return check_handle(device);
 }
 
 nvmlReturn_t nvmlDeviceGetProcessUtilization(nvmlDevice_t device, nvmlProcessUtilizationSample_t *samples,
@@ -114,7 +144,8 @@ nvmlReturn_t nvmlDeviceGetProcessUtilization(nvmlDevice_t device, nvmlProcessUti
   return NVML_ERROR_NOT_SUPPORTED;
 }
 
-/* Older names, which interposers still look up. */
+/* The rest are older names, which interposers still look up. */
+
 NVML_EXPORT(nvmlDeviceGetComputeRunningProcesses, (nvmlDevice_t, unsigned *, nvmlProcessInfo_v1_t *))
 
 nvmlReturn_t nvmlDeviceGetComputeRunningProcesses(nvmlDevice_t device, unsigned *count,
@@ -122,12 +153,13 @@ nvmlReturn_t nvmlDeviceGetComputeRunningProcesses(nvmlDevice_t device, unsigned 
   nvmlProcessInfo_t self;
   nvmlReturn_t result = nvmlDeviceGetComputeRunningProcesses_v3(device, count, &self);
   if (result == NVML_SUCCESS && *count) {
-    *processes = (nvmlProcessInfo_v1_t){self.pid, self.usedGpuMemory};
+    processes[0] = (nvmlProcessInfo_v1_t){.pid = self.pid, .usedGpuMemory = self.usedGpuMemory};
   }
   return result;
 }
 
 #define OLDER_NAME(older, newer) extern __typeof__(newer) older __attribute__((alias(#newer), visibility("default")));
+
 OLDER_NAME(nvmlInit, nvmlInit_v2)
 OLDER_NAME(nvmlDeviceGetCount, nvmlDeviceGetCount_v2)
 OLDER_NAME(nvmlDeviceGetHandleByIndex, nvmlDeviceGetHandleByIndex_v2)

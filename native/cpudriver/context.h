@@ -1,0 +1,34 @@
+/* Contexts, and which one is current on each thread. context_lifetime.c creates and destroys them. */
+#ifndef GORUN_CPUDRIVER_CONTEXT_H
+#define GORUN_CPUDRIVER_CONTEXT_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#include "api.h"
+
+/* A context is never freed, so a stale handle finds `active` false instead of freed memory. */
+struct CUctx_st {
+  CUdevice device;
+  atomic_bool active;
+
+  /* The driver lock guards the rest. */
+  int retain_count;       /* of a primary context */
+  CUstream legacy_stream; /* the null stream, made at its first use */
+  CUstream streams;       /* every stream that the context has had, newest first */
+  CUcontext next;         /* in the list of created contexts */
+};
+
+/* The calling thread's context, which may be null or inactive. The TLS model avoids a call at each access. */
+extern __thread __attribute__((tls_model("initial-exec"))) CUcontext context_of_thread;
+
+/* Gives the calling thread's context. Fails if it has none, or if that one was destroyed. */
+static inline CUresult context_current(CUcontext *context) {
+  *context = context_of_thread;
+  if (!*context || !(*context)->active) {
+    return CUDA_ERROR_INVALID_CONTEXT;
+  }
+  return CUDA_SUCCESS;
+}
+
+#endif
