@@ -1,21 +1,22 @@
 /* The CPU driver: a libcuda.so.1 that runs kernels on the CPU. Device memory is host memory, and each process has
  * its devices to itself. This header declares the functions that it exports, and the macros for defining them.
  *
- * The files form layers. A file includes and calls only those on the lines below its own.
+ * The modules form layers. Each includes and calls only those on the lines below its own, which tests/cpudriver checks
+ * against this table.
  *
- *     lookup                                       cuGetProcAddress, which names every exported function
- *     array, async_memory                          arrays; stream-ordered allocation
- *     memory, virtual_memory, ipc                  the other ways to get memory
- *     launch, graph_launch, copy, event,           the calls that submit work
- *       stream_value
- *     context_lifetime, stream_lifetime            creating and destroying
- *     synchronize, graph_memory                    waiting for work; memory that graphs allocate
- *     capture, recording                           stream capture; tracing
- *     stream                                       running work in order
- *     allocation, pool, graph, engine              what holds memory; running one piece of work
- *     capacity, context                            how much memory is in use; each thread's context
- *     device                                       cuInit and the list of devices
- *     lock, machine, work
+ *     lookup                                            cuGetProcAddress, which names every exported function
+ *     array, async_memory                               arrays; stream-ordered allocation
+ *     memory, virtual_memory, ipc                       the other ways to get memory
+ *     launch, graph_launch, copy, event, stream_value   the calls that submit work
+ *     context_lifetime, stream_lifetime                 creating and destroying
+ *     synchronize, graph_memory                         waiting for work; memory that graphs allocate
+ *     capture, recording                                stream capture; tracing
+ *     stream                                            running work in order
+ *     allocation, pool, graph, engine                   what holds memory; running one piece of work
+ *     capacity, context                                 how much memory is in use; each thread's context
+ *     device                                            cuInit and the list of devices
+ *     lock, machine, work                               the driver lock; settings; what work is
+ *     api                                               this header
  *
  * Two modules stand for the hardware. All device memory is counted in capacity.c, and all work runs through
  * engine.h. lock.h gives the lock order. */
