@@ -2,10 +2,12 @@ package main
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"slices"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -13,50 +15,88 @@ import (
 	"github.com/gorun/gorun/tests/kit"
 )
 
-// started starts gorun, and returns once its ranks have printed so many lines.
-func started(lines int, args ...string) (*exec.Cmd, *bufio.Scanner) {
-	command := exec.Command(kit.Gorun(), append([]string{"--timeout", "1m"}, args...)...)
-	command.Env = append(os.Environ(), "GORUN_TOKEN=bench")
-	output := bufio.NewScanner(must(command.StdoutPipe()))
-	must(0, command.Start())
-	for range lines {
-		output.Scan()
-	}
-	return command, output
+// faultBounds measures how long a job takes to end after a fault.
+func faultBounds(device) {
+	const runs = 10
+
+	worst := slices.Max(interleave(runs, killToCleanUp)[0])
+	show("SIGKILL of gorun to the end of 64 setsid children", "%.3f s %s", worst, target("under 1", worst < 1))
+
+	seconds := silenceToExit()
+	show("a node's falling silent to its peer's exit", "%.1f s %s", seconds, target("under 10", seconds < 10))
 }
 
-// faultBounds measures how soon a fault has run its course. Each figure is the worst of its runs.
-func faultBounds(string) {
-	const ranks = 64
-	var orphans []float64
-	for range 10 {
-		command, output := started(0, "-n", fmt.Sprint(ranks), "sh", "-c", "setsid sleep 60 & echo $!; wait")
-		pids := make([]int, ranks)
-		for i := range pids {
-			output.Scan()
-			must(fmt.Sscan(output.Text(), &pids[i]))
-		}
-		began := time.Now()
-		must(0, command.Process.Kill())
-		for slices.ContainsFunc(pids, func(pid int) bool { return syscall.Kill(pid, 0) == nil }) && time.Since(began) < 10*time.Second {
-			time.Sleep(time.Millisecond)
-		}
-		orphans = append(orphans, time.Since(began).Seconds())
-		_ = command.Wait() // it was killed
-	}
-	show("SIGKILL of gorun to the end of 64 setsid children", "%.3f s %s", slices.Max(orphans), against("under 1", slices.Max(orphans) < 1))
+// runningJob is a gorun in the background.
+type runningJob struct {
+	*exec.Cmd
+	stdout *bufio.Scanner
+}
 
-	port, reservation, err := launcher.ReservePort()
-	defer must(reservation, err).Close()
-	node := func(rank string) []string {
-		return []string{"--nnodes", "2", "--node-rank", rank, "--master-addr", "127.0.0.1", "--master-port", fmt.Sprint(port), "sh", "-c", "echo up; exec sleep 60"}
+func startJob(args ...string) runningJob {
+	command := exec.Command(kit.Gorun(), append([]string{"--timeout", "1m"}, args...)...)
+	command.Env = append(os.Environ(), "GORUN_TOKEN=bench")
+
+	stdout := bufio.NewScanner(must(command.StdoutPipe()))
+	check(command.Start())
+	return runningJob{Cmd: command, stdout: stdout}
+}
+
+// readLine waits for the next line that a rank prints.
+func (j runningJob) readLine() string {
+	if !j.stdout.Scan() {
+		check(fmt.Errorf("%s ended before its ranks had printed", j))
 	}
-	silent, _ := started(0, node("1")...)
-	watching, _ := started(1, node("0")...)
+	return j.stdout.Text()
+}
+
+// killToCleanUp returns the seconds from a SIGKILL of gorun until the ranks' children are gone, though each has left
+// its rank's session.
+func killToCleanUp() float64 {
+	const ranks, giveUpAfter = 64, 10 * time.Second
+
+	job := startJob("-n", strconv.Itoa(ranks), "sh", "-c", "setsid sleep 60 & echo $!; wait")
+	var children []int
+	for range ranks {
+		children = append(children, must(strconv.Atoi(job.readLine())))
+	}
+
 	began := time.Now()
-	must(0, silent.Process.Signal(syscall.SIGSTOP))
-	_ = watching.Wait() // it fails, having lost a node
-	took := time.Since(began).Seconds()
-	_, _ = silent.Process.Kill(), silent.Wait()
-	show("a node's falling silent to its peer's exit", "%.1f s %s", took, against("under 10", took < 10))
+	check(job.Process.Kill())
+	for slices.ContainsFunc(children, isAlive) && time.Since(began) < giveUpAfter {
+		time.Sleep(time.Millisecond)
+	}
+	took := time.Since(began)
+
+	_ = job.Wait() // it was killed
+	return took.Seconds()
+}
+
+func isAlive(pid int) bool {
+	return syscall.Kill(pid, 0) == nil
+}
+
+// silenceToExit returns the seconds from a SIGSTOP of one node's gorun until the other node's gives up on it.
+func silenceToExit() float64 {
+	port, reservation, err := launcher.ReservePort()
+	check(err)
+	defer reservation.Close()
+
+	startNode := func(nodeRank string) runningJob {
+		return startJob("--nnodes", "2", "--node-rank", nodeRank, "--master-addr", "127.0.0.1",
+			"--master-port", strconv.Itoa(port), "sh", "-c", "echo up; exec sleep 60")
+	}
+	silent, watching := startNode("1"), startNode("0")
+	watching.readLine()
+
+	began := time.Now()
+	check(silent.Process.Signal(syscall.SIGSTOP))
+	err = watching.Wait()
+	took := time.Since(began)
+
+	_ = silent.Process.Kill()
+	_ = silent.Wait() // it was killed
+	if err == nil {
+		check(errors.New("a job succeeded after losing a node"))
+	}
+	return took.Seconds()
 }

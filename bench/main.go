@@ -1,91 +1,115 @@
-// Command bench measures gorun beside its peers in one run, and prints each figure with its target.
+// Command bench measures gorun, and prints each figure beside its target and its peers.
 //
 //	bench cpu|cuda [NAME ...]
+//	bench -against DIR [-rounds N] cpu|cuda [launcher] [calls]
+//
+// The second form compares this build with another, whose bin and lib are in DIR. The two take turns, and each figure
+// is their ratio with a 95% interval.
+//
+// A peer that is not installed is reported as absent. A missed target is reported too, and does not change the exit
+// status: timings need a person's judgement.
 package main
 
 import (
+	"flag"
 	"fmt"
 	"maps"
-	"math"
 	"os"
 	"slices"
 
-	"github.com/gorun/gorun/internal/measure/stats"
 	"github.com/gorun/gorun/tests/kit"
 )
 
-var benchmarks = map[string]func(device string){
-	"launches": launches, "statistics": statistics, "model": modelCosts, "trace": traceReading,
-	"launcher": launcherSpeed, "rendezvous": rendezvousScale, "calls": interposerCalls, "shares": computeShares,
-	"tenants": tenantShares, "swap": swapRate, "faults": faultBounds,
-}
+// device is what CUDA calls run on.
+type device string
 
-func main() {
-	if len(os.Args) < 2 || (os.Args[1] != "cpu" && os.Args[1] != "cuda") {
-		fatal(fmt.Errorf("usage: bench cpu|cuda %v", slices.Sorted(maps.Keys(benchmarks))))
-	}
-	names := os.Args[2:]
-	if len(names) == 0 {
-		names = slices.Sorted(maps.Keys(benchmarks))
-	}
-	for _, name := range names {
-		if benchmarks[name] == nil {
-			fatal(fmt.Errorf("there is no benchmark %q", name))
-		}
-		fmt.Printf("\n%s, on %s\n", name, map[string]string{"cpu": "the CPU driver (these are not GPU figures)", "cuda": "the GPU"}[os.Args[1]])
-		benchmarks[name](os.Args[1])
-	}
-}
+const (
+	cpu  device = "cpu"
+	cuda device = "cuda"
+)
 
-func fatal(err error) {
-	fmt.Fprintln(os.Stderr, "bench:", err)
-	os.Exit(1)
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		fatal(err)
-	}
-	return value
-}
-
-// figures returns every number that a command printed as key=NUMBER.
-func figures(output kit.Output, key string) []float64 {
-	values := output.Figures(key)
-	if output.Status != 0 || math.IsInf(values[0], 0) {
-		fatal(fmt.Errorf("no %s in: %+v", key, output))
-	}
-	return values
-}
-
-func show(name, format string, args ...any) {
-	fmt.Printf("  %-52s %s\n", name, fmt.Sprintf(format, args...))
-}
-
-// against words a figure's target. A miss is reported, not failed: it is for a person to judge.
-func against(target string, met bool) string {
-	return fmt.Sprintf("(target: %s, %s)", target, map[bool]string{true: "met", false: "MISSED"}[met])
-}
-
-// driverEnv makes a C program load the device's driver.
-func driverEnv(device string) []string {
-	if device == "cpu" {
+// driverEnv returns the variables that make a C program load the device's driver.
+func (d device) driverEnv() []string {
+	if d == cpu {
 		return []string{kit.CPUDriver()}
 	}
 	return nil
 }
 
-// race runs the measurements in turn, and returns each one's median.
-func race(rounds int, measurements ...func() float64) []float64 {
-	samples := make([][]float64, len(measurements))
-	for range rounds {
-		for i, measure := range measurements {
-			samples[i] = append(samples[i], measure())
+func (d device) description() string {
+	if d == cpu {
+		return "the CPU driver (these are not GPU figures)"
+	}
+	return "the GPU"
+}
+
+var benchmarks = map[string]func(device){
+	"calls":      interposerCalls,
+	"faults":     faultBounds,
+	"launcher":   launcherSpeed,
+	"launches":   launchCost,
+	"model":      modelCosts,
+	"rendezvous": rendezvousScale,
+	"shares":     computeShares,
+	"statistics": verdictAccuracy,
+	"swap":       swapRate,
+	"tenants":    tenantShares,
+	"trace":      traceReading,
+}
+
+func main() {
+	against := flag.String("against", "", "compare with the build of gorun whose bin and lib are in `DIR`")
+	rounds := flag.Int("rounds", 30, "with -against, measure each figure `N` times for each build")
+	flag.Usage = usage
+	flag.Parse()
+
+	on := device(flag.Arg(0))
+	if on != cpu && on != cuda {
+		usage()
+		os.Exit(2)
+	}
+
+	available := benchmarks
+	if *against != "" {
+		available = must(newSideBySide(*against, *rounds)).benchmarks()
+	}
+
+	for _, name := range must(choose(available, flag.Args()[1:])) {
+		fmt.Printf("\n%s, on %s\n", name, on.description())
+		available[name](on)
+	}
+}
+
+func usage() {
+	fmt.Fprintln(os.Stderr, "usage: bench [flags] cpu|cuda", slices.Sorted(maps.Keys(benchmarks)))
+	flag.PrintDefaults()
+}
+
+// choose checks the names that the user gave. None means all.
+func choose(available map[string]func(device), names []string) ([]string, error) {
+	all := slices.Sorted(maps.Keys(available))
+	if len(names) == 0 {
+		return all, nil
+	}
+
+	for _, name := range names {
+		if available[name] == nil {
+			return nil, fmt.Errorf("there is no benchmark %q here; choose from %v", name, all)
 		}
 	}
-	medians := make([]float64, len(samples))
-	for i, sample := range samples {
-		medians[i] = stats.Median(sample)
+	return names, nil
+}
+
+// check ends the program on an error, since a figure from a run that failed would be false.
+func check(err error) {
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
 	}
-	return medians
+}
+
+// must is check for a call that also returns a value.
+func must[T any](value T, err error) T {
+	check(err)
+	return value
 }

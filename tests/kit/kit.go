@@ -1,14 +1,10 @@
-// Package kit finds the built gorun and the fixtures for the tests and benchmarks that run them.
+// Package kit finds and runs the built gorun and its fixtures, for tests and benchmarks.
 //
-// In a checkout it has make build them. A test binary from `make gpu-kit` finds them beside itself,
-// and so runs on a machine with neither Go nor a compiler.
+// In a checkout, the first use runs `make build fixtures`, unless GORUN_KIT_BUILT is set. A binary from `make gpu-kit`
+// finds everything beside itself, so it runs on a machine with neither Go nor a compiler.
 package kit
 
 import (
-	"bytes"
-	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -16,20 +12,15 @@ import (
 	"strings"
 	"sync"
 	"syscall"
-	"time"
-
-	"github.com/gorun/gorun/internal/measure/results"
 )
 
-// commandTimeout keeps a hang from taking a whole test run with it.
-const commandTimeout = 4 * time.Minute
-
+// root returns the directory that holds bin/gorun.
 var root = sync.OnceValue(func() string {
-	executable, _ := os.Executable()
-	if _, err := os.Stat(filepath.Join(filepath.Dir(executable), "bin", "gorun")); err == nil {
-		return filepath.Dir(executable)
+	if dir, isKit := gpuKitDir(); isKit {
+		return dir
 	}
-	dir, err := build()
+
+	dir, err := builtCheckout()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "building gorun and the fixtures:", err)
 		os.Exit(1)
@@ -37,91 +28,67 @@ var root = sync.OnceValue(func() string {
 	return dir
 })
 
-func build() (string, error) {
-	module, err := exec.Command("go", "env", "GOMOD").Output()
+// gpuKitDir returns the running binary's directory, and whether a built gorun is there.
+func gpuKitDir() (string, bool) {
+	executable, err := os.Executable()
+	if err != nil {
+		return "", false
+	}
+
+	dir := filepath.Dir(executable)
+	_, err = os.Stat(filepath.Join(dir, "bin", "gorun"))
+	return dir, err == nil
+}
+
+// builtCheckout returns the checkout that holds the working directory, with its build up to date.
+func builtCheckout() (string, error) {
+	goMod, err := exec.Command("go", "env", "GOMOD").Output()
 	if err != nil {
 		return "", err
 	}
-	dir := filepath.Dir(strings.TrimSpace(string(module)))
-	if os.Getenv("GORUN_KIT_BUILT") != "" { // make has just done it
+
+	dir := filepath.Dir(strings.TrimSpace(string(goMod)))
+	if os.Getenv("GORUN_KIT_BUILT") != "" {
 		return dir, nil
 	}
-	lock, err := os.Open(filepath.Join(dir, "Makefile")) // packages are tested in parallel
+	return dir, runMake(dir)
+}
+
+// runMake builds under a lock, since `go test` runs several packages at once.
+func runMake(dir string) error {
+	lock, err := os.Open(filepath.Join(dir, "Makefile"))
 	if err != nil {
-		return "", err
+		return err
 	}
 	defer lock.Close()
+
 	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
-		return "", err
+		return err
 	}
-	if output, err := exec.Command("make", "-C", dir, "build", "fixtures").CombinedOutput(); err != nil {
-		return "", fmt.Errorf("%w\n%s", err, output)
+
+	output, err := exec.Command("make", "-C", dir, "build", "fixtures").CombinedOutput()
+	if err != nil {
+		return fmt.Errorf("%w\n%s", err, output)
 	}
-	return dir, nil
+	return nil
 }
 
-// Path returns a file of the checkout or the kit.
-func Path(relative string) string { return filepath.Join(root(), relative) }
+// Path returns the absolute path of a file in the checkout or the GPU kit.
+func Path(relative string) string {
+	return filepath.Join(root(), relative)
+}
 
-// Gorun returns the binary.
-func Gorun() string { return Path("bin/gorun") }
+// Gorun returns the path of the built gorun.
+func Gorun() string {
+	return Path("bin/gorun")
+}
 
-// Fixture returns a built C program or library.
-func Fixture(name string) string { return Path("build/fixtures/" + name) }
-
-// Optimized returns the interposer's library.
-func Optimized() string { return Path("lib/gorun/optimized/libgorun-optimized.so") }
+// Fixture returns the path of a program or library built from tests/fixtures.
+func Fixture(name string) string {
+	return Path("build/fixtures/" + name)
+}
 
 // CPUDriver returns the variable that makes a process load the CPU driver.
-func CPUDriver() string { return "LD_LIBRARY_PATH=" + Path("lib/gorun/cpu") }
-
-// Saboteur returns the --interposer value for tests/fixtures/saboteur.c with these KEY=VALUE settings.
-func Saboteur(settings ...string) string {
-	spec := "preload:lib=" + strings.NewReplacer(`\`, `\\`, ":", `\:`, ",", `\,`).Replace(Fixture("saboteur.so"))
-	for _, setting := range settings {
-		spec += ":env.SABOTAGE_" + setting
-	}
-	return spec
-}
-
-// Output is what a command did.
-type Output struct {
-	Stdout, Stderr string
-	Status         int
-}
-
-// Err returns nil if the command succeeded.
-func (o Output) Err() error {
-	if o.Status == 0 {
-		return nil
-	}
-	return fmt.Errorf("exit status %d\n%s%s", o.Status, o.Stdout, o.Stderr)
-}
-
-// Run runs a command with added variables.
-func Run(env []string, argv ...string) Output {
-	ctx, cancel := context.WithTimeout(context.Background(), commandTimeout)
-	defer cancel()
-	command := exec.CommandContext(ctx, argv[0], argv[1:]...)
-	var stdout, stderr bytes.Buffer
-	command.Env, command.Stdout, command.Stderr, command.WaitDelay = append(os.Environ(), env...), &stdout, &stderr, time.Second
-	err := command.Run()
-	if _, ran := errors.AsType[*exec.ExitError](err); err != nil && (!ran || !command.ProcessState.Exited()) {
-		return Output{stdout.String(), stderr.String() + err.Error(), -1}
-	}
-	return Output{stdout.String(), stderr.String(), command.ProcessState.ExitCode()}
-}
-
-// Decode runs gorun, and reads its standard output as JSON.
-func Decode[T any](args ...string) (value T, err error) {
-	output := Run(nil, append([]string{Gorun()}, args...)...)
-	if err := output.Err(); err != nil {
-		return value, fmt.Errorf("gorun %s: %w", strings.Join(args, " "), err)
-	}
-	return value, json.Unmarshal([]byte(output.Stdout), &value)
-}
-
-// Measure runs a workload.
-func Measure(args ...string) (results.Result, error) {
-	return Decode[results.Result](append(args, "--json")...)
+func CPUDriver() string {
+	return "LD_LIBRARY_PATH=" + Path("lib/gorun/cpu")
 }

@@ -1,0 +1,45 @@
+package kit
+
+import (
+	"path/filepath"
+	"strings"
+)
+
+// OptimizedLibrary is where a build of gorun keeps the `optimized` interposer.
+const OptimizedLibrary = "lib/gorun/optimized/libgorun-optimized.so"
+
+// Optimized returns the path of the built `optimized` interposer.
+func Optimized() string {
+	return Path(OptimizedLibrary)
+}
+
+// UnderOptimized returns the variables that put a process under `optimized`. Processes that are given the same
+// directory belong to one job, and share its limits.
+func UnderOptimized(dir string) []string {
+	return UnderLibrary(Optimized(), dir)
+}
+
+// UnderLibrary is like UnderOptimized, for any library that takes HAMi's variables.
+func UnderLibrary(library, dir string) []string {
+	return []string{
+		"LD_PRELOAD=" + library,
+		"CUDA_DEVICE_MEMORY_SHARED_CACHE=" + filepath.Join(dir, "cache"),
+	}
+}
+
+// Saboteur returns the --interposer value for tests/fixtures/saboteur.c, which plants the faults that the KEY=VALUE
+// settings name.
+func Saboteur(settings ...string) string {
+	escaper := strings.NewReplacer(`\`, `\\`, ":", `\:`, ",", `\,`)
+
+	value := "preload:lib=" + escaper.Replace(Fixture("saboteur.so"))
+	for _, setting := range settings {
+		value += ":env.SABOTAGE_" + setting
+	}
+	return value
+}
+
+// Scenario runs one scenario of tests/fixtures/limits, a C program that calls the CUDA driver.
+func Scenario(env []string, args ...string) Output {
+	return Run(env, append([]string{Fixture("limits")}, args...)...)
+}
