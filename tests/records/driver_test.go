@@ -14,46 +14,68 @@ const symbolsMarker = "<!-- `make records` writes the rest of this page. -->\n"
 
 func TestThePageListsTheCPUDriversSymbols(t *testing.T) {
 	const page = "docs/cpu-driver.md"
+
 	text, _, _ := strings.Cut(read(t, page), symbolsMarker)
 	text += symbolsMarker
 	for _, library := range []string{"libcuda.so.1", "libnvidia-ml.so.1"} {
-		text += fmt.Sprintf("\n### %s\n\n```text\n%s```\n", library, wrap(exportsOf(t, kit.Path("lib/gorun/cpu/"+library))))
+		names := foldPerThreadVariants(exportedFunctions(t, kit.Path("lib/gorun/cpu/"+library)))
+		text += fmt.Sprintf("\n### %s\n\n```text\n%s```\n", library, wrap(names))
 	}
 	checkOrUpdate(t, page, text)
 }
 
-// exportsOf lists the functions, with a star in place of a _ptsz twin.
-func exportsOf(t *testing.T, path string) (names []string) {
+// exportedFunctions returns the CUDA and NVML functions that a library defines, in order.
+func exportedFunctions(t *testing.T, path string) []string {
 	file, err := elf.Open(path)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer file.Close()
+
 	symbols, err := file.DynamicSymbols()
 	if err != nil {
 		t.Fatal(err)
 	}
+
+	var names []string
 	for _, symbol := range symbols {
-		if symbol.Section != elf.SHN_UNDEF && (strings.HasPrefix(symbol.Name, "cu") || strings.HasPrefix(symbol.Name, "nvml")) {
+		isDriverAPI := strings.HasPrefix(symbol.Name, "cu") || strings.HasPrefix(symbol.Name, "nvml")
+		if isDriverAPI && symbol.Section != elf.SHN_UNDEF {
 			names = append(names, symbol.Name)
 		}
 	}
 	slices.Sort(names)
-	for i := 0; i < len(names); i++ {
-		if twin := slices.Index(names, names[i]+"_ptsz"); twin >= 0 {
-			names[i] += "*"
-			names = slices.Delete(names, twin, twin+1)
-		}
-	}
 	return names
+}
+
+// foldPerThreadVariants lists a function and its _ptsz variant, which is for per-thread default streams, as one name
+// with a star.
+func foldPerThreadVariants(names []string) []string {
+	const suffix = "_ptsz"
+
+	var folded []string
+	for _, name := range names {
+		base, isVariant := strings.CutSuffix(name, suffix)
+		if isVariant && slices.Contains(names, base) {
+			continue
+		}
+
+		if slices.Contains(names, name+suffix) {
+			name += "*"
+		}
+		folded = append(folded, name)
+	}
+	return folded
 }
 
 func wrap(words []string) string {
 	const width = 120
+
 	var text, line string
 	for _, word := range words {
 		if len(line)+len(word) > width {
-			text, line = text+strings.TrimSpace(line)+"\n", ""
+			text += strings.TrimSpace(line) + "\n"
+			line = ""
 		}
 		line += word + " "
 	}
