@@ -10,11 +10,14 @@ import (
 // Param declares a workload's parameter, which becomes a flag, or an interposer's option. gorun
 // checks users' values against it before the plugin sees them.
 type Param struct {
-	kind                    pluginpb.ParamType
-	name, help, defaultText string
-	cpuDefault              *string
-	low, high               *float64
-	choices                 []string
+	kind        pluginpb.ParamType
+	name        string
+	help        string
+	defaultText string
+	cpuDefault  *string  // nil if the default is the same on the CPU driver
+	low         *float64 // nil if there is no range
+	high        *float64
+	choices     []string
 }
 
 func declare(kind pluginpb.ParamType, name string, value any, help string) Param {
@@ -48,7 +51,9 @@ func String(name, value, help string) Param {
 
 // Range limits a number to low and high, inclusive.
 func (p Param) Range(low, high float64) Param {
-	p.low, p.high = &low, &high
+	p.low = &low
+	p.high = &high
+
 	return p
 }
 
@@ -62,45 +67,60 @@ func (p Param) OneOf(choices ...string) Param {
 func (p Param) OnCPU(value any) Param {
 	text := fmt.Sprint(value)
 	p.cpuDefault = &text
+
 	return p
 }
 
+// describeParams converts declarations to the protocol's form.
 func describeParams(params []Param) []*pluginpb.Param {
 	described := make([]*pluginpb.Param, len(params))
 	for i, p := range params {
 		described[i] = &pluginpb.Param{
-			Name: p.name, Type: p.kind, Help: p.help, DefaultValue: p.defaultText,
-			CpuDefault: p.cpuDefault, Min: p.low, Max: p.high, Choices: p.choices,
+			Name:         p.name,
+			Type:         p.kind,
+			Help:         p.help,
+			DefaultValue: p.defaultText,
+			CpuDefault:   p.cpuDefault,
+			Min:          p.low,
+			Max:          p.high,
+			Choices:      p.choices,
 		}
 	}
+
 	return described
 }
 
 // Params holds a value for each declared parameter. Its methods panic on a name that was not
-// declared with their type, which is a fault in the plugin.
+// declared with their type, which is a bug in the plugin.
 type Params map[string]string
 
 // Int returns a parameter declared with [Int] or [Size].
-func (p Params) Int(name string) int { return read(p, name, strconv.Atoi) }
+func (p Params) Int(name string) int {
+	return parseParam(p, name, strconv.Atoi)
+}
 
 // Bool returns a parameter declared with [Bool].
-func (p Params) Bool(name string) bool { return read(p, name, strconv.ParseBool) }
+func (p Params) Bool(name string) bool {
+	return parseParam(p, name, strconv.ParseBool)
+}
 
 // Float returns a parameter declared with [Float].
 func (p Params) Float(name string) float64 {
-	return read(p, name, func(text string) (float64, error) { return strconv.ParseFloat(text, 64) })
+	return parseParam(p, name, func(text string) (float64, error) { return strconv.ParseFloat(text, 64) })
 }
 
 // String returns a parameter declared with [String].
 func (p Params) String(name string) string {
-	return read(p, name, func(text string) (string, error) { return text, nil })
+	return parseParam(p, name, func(text string) (string, error) { return text, nil })
 }
 
-func read[T any](p Params, name string, parse func(string) (T, error)) T {
+func parseParam[T any](p Params, name string, parse func(string) (T, error)) T {
 	text, declared := p[name]
+
 	value, err := parse(text)
 	if !declared || err != nil {
 		panic(fmt.Sprintf("plugins: no parameter %q of type %T is declared", name, value))
 	}
+
 	return value
 }

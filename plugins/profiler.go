@@ -10,16 +10,19 @@ import (
 type Profiler interface {
 	// Range marks a step for a profiler outside gorun, such as nsys. It runs for every step, untimed.
 	Range(name string) (end func())
-	// Trace calls step once unrecorded, to warm the recorder up, and then once for each of the
-	// trace's steps; and writes the file. All ranks must run that many, since steps may meet.
+
+	// Trace records steps and writes the trace file. It must call step exactly trace.Steps+1 times, since a
+	// step may hold a collective. The first call warms the recorder up, and is not recorded.
 	Trace(ctx context.Context, trace Trace, step func() error) (warnings []string, err error)
 }
 
 // Trace says what one rank is to record.
 type Trace struct {
 	// Path is the file to write, in the JSON format of PyTorch's profiler.
-	Path      string
-	Steps     int
+	Path string
+	// Steps is how many steps to record.
+	Steps int
+	// MaxEvents is the most events to keep.
 	MaxEvents int
 	// ClockOffset, added to this node's wall clock, gives rank 0's.
 	ClockOffset time.Duration

@@ -17,9 +17,13 @@ import (
 	"github.com/gorun/gorun/plugins/pluginpb"
 )
 
-// reportMargin ends a call's waits a little before gorun gives up on it, so that their errors,
-// which name the missing ranks, arrive.
-const reportMargin = time.Second
+const (
+	// deadlineMargin ends a call's waits a little before gorun gives up on the call, so that their errors,
+	// which name the missing ranks, reach it.
+	deadlineMargin = time.Second
+	// minTimeoutForMargin is the least time that a call must have left to spare the margin.
+	minTimeoutForMargin = 4 * deadlineMargin
+)
 
 // ServeWorkload serves the workload to gorun, and returns when gorun has finished with it.
 func ServeWorkload(workload Workload) {
@@ -40,51 +44,78 @@ func serve(register func(*grpc.Server)) {
 		fmt.Fprintf(os.Stderr, "%s is a gorun plugin, which gorun starts; try: gorun plugin check %[1]s\n", os.Args[0])
 		os.Exit(1)
 	}
-	// go-plugin prints its handshake to os.Stdout, and then takes over both streams. Point it at the
-	// handshake's descriptor, and give the streams back before the plugin's own code runs.
-	stdout, stderr := os.Stdout, os.Stderr
+
 	syscall.CloseOnExec(pluginpb.HandshakeFD)
 	handshake := os.NewFile(pluginpb.HandshakeFD, "handshake")
-	os.Stdout = handshake
-	restoreStreams := sync.OnceFunc(func() { os.Stdout, os.Stderr = stdout, stderr })
 
-	calls := make(chan func())
-	go func() {
-		runtime.LockOSThread()
-		for call := range calls {
-			restoreStreams()
-			call()
-		}
-	}()
+	// go-plugin prints its handshake to os.Stdout, and then replaces both standard streams. Point it at the
+	// handshake's descriptor, and restore the streams before the plugin's own code runs.
+	stdout, stderr := os.Stdout, os.Stderr
+	os.Stdout = handshake
+	restoreStreams := sync.OnceFunc(func() {
+		os.Stdout, os.Stderr = stdout, stderr
+	})
+
+	thread := make(pluginThread)
+	go thread.run(restoreStreams)
+
 	plugin.Serve(&plugin.ServeConfig{
 		HandshakeConfig: pluginpb.Handshake,
 		Plugins:         pluginpb.Set(register),
 		Logger:          hclog.New(&hclog.LoggerOptions{Name: "plugin", Level: hclog.Warn, Output: stderr}),
 		GRPCServer: func(options []grpc.ServerOption) *grpc.Server {
-			return grpc.NewServer(append(options, grpc.MaxRecvMsgSize(pluginpb.MaxMessage), grpc.UnaryInterceptor(onThread(calls)))...)
+			options = append(options, grpc.MaxRecvMsgSize(pluginpb.MaxMessage), grpc.UnaryInterceptor(thread.intercept))
+			return grpc.NewServer(options...)
 		},
 	})
-	runtime.KeepAlive(handshake)
+
+	runtime.KeepAlive(handshake) // or its finalizer would close the descriptor early
 }
 
-// onThread passes gorun's calls to the plugin's thread. go-plugin's own, such as Shutdown, must not queue behind them.
-func onThread(calls chan<- func()) grpc.UnaryServerInterceptor {
-	return func(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (response any, err error) {
-		if !strings.HasPrefix(info.FullMethod, "/gorun.") {
-			return handler(ctx, request)
-		}
-		if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) > 4*reportMargin {
-			var cancel context.CancelFunc
-			ctx, cancel = context.WithDeadline(ctx, deadline.Add(-reportMargin))
-			defer cancel()
-		}
-		done := make(chan struct{})
-		select {
-		case calls <- func() { response, err = handler(ctx, request); close(done) }:
-			<-done
-			return response, err
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
+// pluginThread is the queue of the one OS thread that runs all of the plugin author's functions.
+type pluginThread chan func()
+
+func (t pluginThread) run(beforeCall func()) {
+	runtime.LockOSThread()
+
+	for call := range t {
+		beforeCall()
+		call()
 	}
+}
+
+// intercept is a gRPC interceptor that moves gorun's calls to the thread.
+func (t pluginThread) intercept(
+	ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler,
+) (response any, err error) {
+	// go-plugin's own calls, such as Shutdown, must not wait behind a step.
+	if !strings.HasPrefix(info.FullMethod, "/gorun.") {
+		return handler(ctx, request)
+	}
+
+	ctx, cancel := withDeadlineMargin(ctx)
+	defer cancel()
+
+	done := make(chan struct{})
+	call := func() {
+		response, err = handler(ctx, request)
+		close(done)
+	}
+
+	select {
+	case t <- call:
+		<-done
+		return response, err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func withDeadlineMargin(ctx context.Context) (context.Context, context.CancelFunc) {
+	deadline, hasDeadline := ctx.Deadline()
+	if !hasDeadline || time.Until(deadline) <= minTimeoutForMargin {
+		return ctx, func() {}
+	}
+
+	return context.WithDeadline(ctx, deadline.Add(-deadlineMargin))
 }

@@ -9,14 +9,16 @@ import (
 
 // Workload is something to measure.
 type Workload struct {
-	Name    string
+	Name string
+	// Summary is one line for `gorun list`.
 	Summary string
-	Params  []Param
-	// Cases names what can be measured, in the order of running. If empty, the one case is called Name.
+	// Params become the workload's flags.
+	Params []Param
+	// Cases names what can be measured, in running order. If it is empty, the one case is called Name.
 	Cases []string
-	// Plan is optional. It runs before any rank starts; its error is the user's to mend.
+	// Plan is optional. It runs before any rank starts. An error is reported as a usage error.
 	Plan func(Job) (Plan, error)
-	// Setup prepares one rank, and returns at least the job's cases, by name.
+	// Setup prepares one rank, and returns its cases by name. They must include all of the job's.
 	Setup func(context.Context, *Rank) (map[string]Case, error)
 }
 
@@ -25,11 +27,11 @@ type Job struct {
 	Params    Params
 	Cases     []string // those that will be run
 	OnCPU     bool     // the device is gorun's CPU driver
-	WorldSize int
+	WorldSize int      // the number of ranks, over all nodes
 	Nodes     int
 }
 
-// Plan is what a workload makes of a job.
+// Plan is how a workload would run a job. The zero value runs the job as it is.
 type Plan struct {
 	// Params holds values that replace the job's, for defaults that depend on other things.
 	Params Params
@@ -46,13 +48,15 @@ type Plan struct {
 // Rank is one process's place in the job.
 type Rank struct {
 	Job
-	Rank          int
-	LocalRank     int
-	LocalSize     int
-	DeviceOrdinal int
+
+	Rank          int // from 0 to WorldSize-1
+	LocalRank     int // among the ranks on this node
+	LocalSize     int // the number of ranks on this node
+	DeviceOrdinal int // the CUDA device that this rank should use
+
 	// ScratchDir is private to the job on this node, and is removed at its end.
 	ScratchDir string
-	// Store reaches the other ranks. Do not use it inside a step.
+	// Store is a key-value store that all ranks share, with barriers and gathers. Do not use it inside a step.
 	Store *rendezvous.Client
 
 	cleanups   []func() error
@@ -61,32 +65,39 @@ type Rank struct {
 	profiler   Profiler
 }
 
-// Defer adds a clean-up. They run in reverse order at teardown, after a failed Setup too.
-func (r *Rank) Defer(cleanup func() error) { r.cleanups = append(r.cleanups, cleanup) }
+// Defer adds a clean-up. Clean-ups run in reverse order at teardown, even if Setup failed.
+func (r *Rank) Defer(cleanup func() error) {
+	r.cleanups = append(r.cleanups, cleanup)
+}
 
-// Counter names a running total. Results give how much it grew over the measured steps.
+// Counter registers a running total. Results give how much it grew over the measured steps.
 func (r *Rank) Counter(name string, total func() uint64) {
 	if r.counters == nil {
 		r.counters = map[string]func() uint64{}
 	}
+
 	r.counters[name] = total
 }
 
-// TrackMemory has results give each phase's peak of device memory. The function returns the most
-// bytes that the rank has held since its last call, and must be quick. Package device sets it.
-func (r *Rank) TrackMemory(peak func() int64) { r.peakMemory = peak }
+// TrackMemory adds each phase's peak device memory to the results. The function must be quick, and return
+// the most bytes that the rank has had allocated since its last call. device.Open calls TrackMemory for you.
+func (r *Rank) TrackMemory(peak func() int64) {
+	r.peakMemory = peak
+}
 
-// ProfileWith makes the rank traceable. Package device sets it.
-func (r *Rank) ProfileWith(profiler Profiler) { r.profiler = profiler }
+// ProfileWith sets the profiler that serves --trace. device.Open calls it for you.
+func (r *Rank) ProfileWith(profiler Profiler) {
+	r.profiler = profiler
+}
 
 // Case is one thing that a workload measures.
 type Case struct {
 	// Step does one step, and returns once the device has finished it. All of the call is timed.
 	Step func(*Step) error
-	// Align is optional. It runs untimed before each batch of steps, just after the ranks have met:
-	// the place for a collective that lines them up more closely.
+	// Align is optional. It runs untimed before each batch of steps, just after the ranks' barrier.
+	// Use it for a collective that synchronises them more closely.
 	Align func() error
-	// Verify is optional. It checks the last step's answer, untimed; an error fails the run.
+	// Verify is optional. It checks the last step's result, untimed. An error fails the run.
 	Verify func(context.Context) error
 	// Work is optional. With it, results give the share of the GPU's peak that the step reaches.
 	Work Work
@@ -94,8 +105,9 @@ type Case struct {
 
 // Work is the arithmetic of one rank's step.
 type Work struct {
-	FLOPs float64 // what the model needs
-	// RecomputedFLOPs is what is done again besides, as in activation checkpointing.
+	// FLOPs counts the operations that the model needs.
+	FLOPs float64
+	// RecomputedFLOPs counts those that are repeated on top of that, as in activation checkpointing.
 	RecomputedFLOPs float64
 	// Precision is fp64, fp32, tf32, fp16, bf16 or fp8. Empty is fp32.
 	Precision string
@@ -107,4 +119,6 @@ type WrongValues struct {
 	First string // describes one of them
 }
 
-func (w *WrongValues) Error() string { return fmt.Sprintf("%s (%d wrong in all)", w.First, w.Count) }
+func (w *WrongValues) Error() string {
+	return fmt.Sprintf("%s (%d wrong in all)", w.First, w.Count)
+}

@@ -19,149 +19,247 @@ import (
 type workloadServer struct {
 	pluginpb.UnimplementedWorkloadServer
 	workload Workload
-	rank     *Rank
-	cases    map[string]Case
+
+	// These are set from Setup until Teardown.
+	rank  *Rank
+	cases map[string]Case
 }
 
 func (s *workloadServer) Describe(context.Context, *pluginpb.DescribeRequest) (*pluginpb.Description, error) {
-	w := s.workload
-	if len(w.Cases) == 0 {
-		w.Cases = []string{w.Name}
+	cases := s.workload.Cases
+	if len(cases) == 0 {
+		cases = []string{s.workload.Name}
 	}
-	return &pluginpb.Description{Name: w.Name, Summary: w.Summary, Params: describeParams(w.Params), Cases: w.Cases}, nil
-}
 
-func jobOf(job *pluginpb.Job) Job {
-	return Job{
-		Params: job.GetParams(), Cases: job.GetCases(), OnCPU: job.GetDevice() == "cpu",
-		WorldSize: int(job.GetWorldSize()), Nodes: int(job.GetNodes()),
-	}
+	return &pluginpb.Description{
+		Name:    s.workload.Name,
+		Summary: s.workload.Summary,
+		Params:  describeParams(s.workload.Params),
+		Cases:   cases,
+	}, nil
 }
 
 func (s *workloadServer) Plan(_ context.Context, job *pluginpb.Job) (*pluginpb.WorkloadPlan, error) {
 	if s.workload.Plan == nil {
 		return &pluginpb.WorkloadPlan{}, nil
 	}
-	plan, err := s.workload.Plan(jobOf(job))
+
+	plan, err := s.workload.Plan(jobFromProto(job))
 	if err != nil {
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
-	return &pluginpb.WorkloadPlan{Params: plan.Params, Skipped: plan.Skipped, DeviceBytes: plan.DeviceBytes, Cases: plan.Cases, Steps: int64(plan.Steps)}, nil
+
+	return &pluginpb.WorkloadPlan{
+		Params:      plan.Params,
+		Skipped:     plan.Skipped,
+		DeviceBytes: plan.DeviceBytes,
+		Cases:       plan.Cases,
+		Steps:       int64(plan.Steps),
+	}, nil
+}
+
+func jobFromProto(job *pluginpb.Job) Job {
+	return Job{
+		Params:    job.GetParams(),
+		Cases:     job.GetCases(),
+		OnCPU:     job.GetDevice() == "cpu",
+		WorldSize: int(job.GetWorldSize()),
+		Nodes:     int(job.GetNodes()),
+	}
 }
 
 func (s *workloadServer) Setup(ctx context.Context, request *pluginpb.SetupRequest) (*pluginpb.SetupResponse, error) {
 	if s.workload.Setup == nil {
 		return nil, errors.New("the workload has no Setup")
 	}
-	job := jobOf(request.GetJob())
+
+	rank, err := joinJob(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+
+	s.rank = rank // from here on, Teardown runs its clean-ups
+
+	s.cases, err = s.workload.Setup(ctx, rank)
+	if err != nil {
+		return nil, err
+	}
+
+	return s.declaredWork(request.GetJob().GetCases())
+}
+
+// joinJob connects to the job's store, and returns this process's rank.
+func joinJob(ctx context.Context, request *pluginpb.SetupRequest) (*Rank, error) {
+	job := jobFromProto(request.GetJob())
+
 	store, err := rendezvous.Dial(ctx, rendezvous.Member{
-		Address: request.GetStoreAddress(), Secret: request.GetStoreSecret(), Scope: request.GetStoreScope(),
-		Rank: int(request.GetRank()), Size: job.WorldSize,
+		Address: request.GetStoreAddress(),
+		Secret:  request.GetStoreSecret(),
+		Scope:   request.GetStoreScope(),
+		Rank:    int(request.GetRank()),
+		Size:    job.WorldSize,
 	})
 	if err != nil {
 		return nil, err
 	}
-	s.rank = &Rank{
-		Job: job, Rank: int(request.GetRank()), LocalRank: int(request.GetLocalRank()), LocalSize: int(request.GetLocalSize()),
-		DeviceOrdinal: int(request.GetDeviceOrdinal()), ScratchDir: request.GetScratchDir(), Store: store,
+
+	rank := &Rank{
+		Job:           job,
+		Rank:          int(request.GetRank()),
+		LocalRank:     int(request.GetLocalRank()),
+		LocalSize:     int(request.GetLocalSize()),
+		DeviceOrdinal: int(request.GetDeviceOrdinal()),
+		ScratchDir:    request.GetScratchDir(),
+		Store:         store,
 	}
-	s.rank.Defer(func() error {
+
+	rank.Defer(func() error {
 		_ = store.Close() // a cancelled call has closed it already
 		return nil
 	})
-	if s.cases, err = s.workload.Setup(ctx, s.rank); err != nil {
-		return nil, err
-	}
+
+	return rank, nil
+}
+
+// declaredWork checks that Setup returned each of the cases, and collects the work of those that declare it.
+func (s *workloadServer) declaredWork(caseNames []string) (*pluginpb.SetupResponse, error) {
 	response := &pluginpb.SetupResponse{Work: map[string]*pluginpb.Work{}}
-	for _, name := range job.Cases {
-		c, err := s.find(name)
+
+	for _, name := range caseNames {
+		c, err := s.findCase(name)
 		if err != nil {
 			return nil, err
-		} else if c.Work != (Work{}) {
-			response.Work[name] = &pluginpb.Work{Flops: c.Work.FLOPs, RecomputedFlops: c.Work.RecomputedFLOPs, Precision: c.Work.Precision}
+		}
+
+		if c.Work == (Work{}) {
+			continue
+		}
+
+		response.Work[name] = &pluginpb.Work{
+			Flops:           c.Work.FLOPs,
+			RecomputedFlops: c.Work.RecomputedFLOPs,
+			Precision:       c.Work.Precision,
 		}
 	}
+
 	return response, nil
 }
 
-func (s *workloadServer) find(name string) (Case, error) {
-	if s.cases[name].Step == nil {
+func (s *workloadServer) findCase(name string) (Case, error) {
+	c := s.cases[name]
+	if c.Step == nil {
 		return Case{}, fmt.Errorf("the workload's Setup returned no Step for case %q", name)
 	}
-	return s.cases[name], nil
+
+	return c, nil
 }
 
 func (s *workloadServer) Run(ctx context.Context, request *pluginpb.RunRequest) (*pluginpb.RunResponse, error) {
 	if request.Cpu != nil {
-		defer stayOn(int(request.GetCpu()))()
+		unpin := pinThread(int(request.GetCpu()))
+		defer unpin()
 	}
-	b, err := s.beginBatch(request.GetCase(), request.GetSteps(), request.GetDelayNs())
+
+	batch, err := s.beginBatch(request.GetCase(), request.GetSteps(), request.GetDelayNs())
 	if err != nil {
 		return nil, err
 	}
+
 	for range request.GetSteps() {
-		if err := b.next(ctx); err != nil {
+		if err := batch.runStep(ctx); err != nil {
 			return nil, err
 		}
 	}
-	return b.response(), nil
+
+	return batch.response(), nil
 }
 
-func (s *workloadServer) beginBatch(name string, steps, delayNS int64) (*batch, error) {
-	c, err := s.find(name)
-	if err == nil && c.Align != nil {
-		err = c.Align()
+// pinThread binds only the calling thread to a CPU, so that NCCL's threads keep the other CPUs.
+// Pinning only reduces noise, so a failure is ignored.
+func pinThread(cpu int) (unpin func()) {
+	var original unix.CPUSet
+	if err := unix.SchedGetaffinity(0, &original); err != nil {
+		return func() {}
 	}
+
+	var pinned unix.CPUSet
+	pinned.Set(cpu)
+	_ = unix.SchedSetaffinity(0, &pinned)
+
+	return func() { _ = unix.SchedSetaffinity(0, &original) }
+}
+
+func (s *workloadServer) beginBatch(caseName string, steps, delayNS int64) (*batch, error) {
+	c, err := s.findCase(caseName)
 	if err != nil {
 		return nil, err
 	}
-	return newBatch(s.rank, name, c, int(steps), time.Duration(delayNS)), nil
+
+	if c.Align != nil {
+		if err := c.Align(); err != nil {
+			return nil, err
+		}
+	}
+
+	return newBatch(s.rank, caseName, c.Step, int(steps), time.Duration(delayNS)), nil
 }
 
 func (s *workloadServer) Trace(ctx context.Context, request *pluginpb.TraceRequest) (*pluginpb.TraceResponse, error) {
 	if s.rank == nil || s.rank.profiler == nil {
 		return nil, status.Error(codes.Unimplemented, "it opens no device through gorun's SDK")
 	}
-	b, err := s.beginBatch(request.GetCase(), request.GetSteps()+1, request.GetDelayNs())
+
+	const warmUpSteps = 1
+
+	batch, err := s.beginBatch(request.GetCase(), warmUpSteps+request.GetSteps(), request.GetDelayNs())
 	if err != nil {
 		return nil, err
 	}
-	warnings, err := s.rank.profiler.Trace(ctx, Trace{
-		Path: request.GetPath(), Steps: int(request.GetSteps()), MaxEvents: int(request.GetMaxEvents()),
+
+	trace := Trace{
+		Path:        request.GetPath(),
+		Steps:       int(request.GetSteps()),
+		MaxEvents:   int(request.GetMaxEvents()),
 		ClockOffset: time.Duration(request.GetClockOffsetNs()),
-	}, func() error { return b.next(ctx) })
+	}
+
+	warnings, err := s.rank.profiler.Trace(ctx, trace, func() error { return batch.runStep(ctx) })
+
 	return &pluginpb.TraceResponse{Warnings: warnings}, err
 }
 
-// stayOn binds the calling thread alone, so that NCCL's threads and Verify keep the other CPUs.
-// It only lessens noise, so a failure is ignored.
-func stayOn(cpu int) (release func()) {
-	var before, only unix.CPUSet
-	if only.Set(cpu); unix.SchedGetaffinity(0, &before) != nil || unix.SchedSetaffinity(0, &only) != nil {
-		return func() {}
+func (s *workloadServer) Verify(
+	ctx context.Context, request *pluginpb.VerifyRequest,
+) (*pluginpb.VerifyResponse, error) {
+	c, err := s.findCase(request.GetCase())
+	if err != nil {
+		return nil, err
 	}
-	return func() { _ = unix.SchedSetaffinity(0, &before) }
-}
 
-func (s *workloadServer) Verify(ctx context.Context, request *pluginpb.VerifyRequest) (*pluginpb.VerifyResponse, error) {
-	c, err := s.find(request.GetCase())
-	if err != nil || c.Verify == nil {
-		return &pluginpb.VerifyResponse{}, err
+	if c.Verify == nil {
+		return &pluginpb.VerifyResponse{Checked: false}, nil
 	}
+
 	err = c.Verify(ctx)
 	if wrong, isCounted := errors.AsType[*WrongValues](err); isCounted {
 		return &pluginpb.VerifyResponse{Checked: true, Wrong: err.Error(), WrongValues: wrong.Count}, nil
 	}
+
 	return &pluginpb.VerifyResponse{Checked: true}, err
 }
 
 func (s *workloadServer) Teardown(context.Context, *pluginpb.TeardownRequest) (*pluginpb.TeardownResponse, error) {
-	var errs []error
-	if s.rank != nil {
-		for _, cleanup := range slices.Backward(s.rank.cleanups) {
-			errs = append(errs, cleanup())
-		}
+	if s.rank == nil {
+		return &pluginpb.TeardownResponse{}, nil
 	}
-	s.rank, s.cases = nil, nil
+
+	var errs []error
+	for _, cleanup := range slices.Backward(s.rank.cleanups) {
+		errs = append(errs, cleanup())
+	}
+
+	s.rank = nil
+	s.cases = nil
+
 	return &pluginpb.TeardownResponse{}, errors.Join(errs...)
 }

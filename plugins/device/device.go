@@ -1,5 +1,10 @@
-// Package device gives a workload its rank's device and collectives, counted and cleaned up for it.
-// It is apart from package plugins because it needs cgo.
+// Package device gives a workload its rank's GPU and collectives.
+//
+// In Setup, call [Open] for a context of package native/cuda, and then [Connect] for a communicator of package
+// native/collective. Both register their clean-up and their counters with the rank. The same code runs on a GPU
+// and on gorun's CPU driver.
+//
+// The package is apart from package plugins because it needs cgo.
 package device
 
 import (
@@ -10,16 +15,19 @@ import (
 	"github.com/gorun/gorun/plugins"
 )
 
-// Open opens the rank's GPU, or the CPU driver, counts its launches and its memory, and makes its steps traceable.
+// Open opens the rank's GPU, or the CPU driver, until teardown. Results then give the rank's kernel launches
+// and peak memory, and --trace works.
 func Open(rank *plugins.Rank) (*cuda.Context, error) {
 	device, err := cuda.Open(rank.DeviceOrdinal)
 	if err != nil {
 		return nil, err
 	}
+
 	rank.Defer(device.Close)
 	rank.Counter("launches", device.Launches)
 	rank.TrackMemory(device.PeakMemory)
-	rank.ProfileWith(profiler{rank, device})
+	rank.ProfileWith(profiler{rank: rank, device: device})
+
 	return device, nil
 }
 
@@ -29,8 +37,10 @@ func Connect(ctx context.Context, rank *plugins.Rank, device *cuda.Context) (*co
 	if err != nil {
 		return nil, err
 	}
+
 	rank.Defer(communicator.Close)
 	rank.Counter("collectives", communicator.Calls)
+
 	return communicator, nil
 }
 
@@ -39,6 +49,8 @@ func CheckCollectives(job plugins.Job) error {
 	if job.OnCPU || job.WorldSize == 1 {
 		return nil
 	}
+
 	_, err := collective.FindNCCL()
+
 	return err
 }

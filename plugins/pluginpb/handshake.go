@@ -1,4 +1,7 @@
 // Package pluginpb is the wire protocol between gorun and its plugins. Authors use package plugins instead.
+//
+// plugin.proto defines the gRPC services, and `make generate` makes the rest of the package from it. This file
+// holds what both sides give to HashiCorp's go-plugin, which sets up the connection.
 package pluginpb
 
 import (
@@ -25,22 +28,23 @@ var Handshake = plugin.HandshakeConfig{
 	MagicCookieValue: "b2f0c1de-workloads-and-interposers",
 }
 
-// Set returns go-plugin's plugin set. A plugin passes what registers its service; a host passes nil,
-// and is dispensed the *grpc.ClientConn.
+// Set returns go-plugin's plugin set. A plugin passes a function that registers its service. A host passes nil,
+// and gets the *grpc.ClientConn when it dispenses [Entry].
 func Set(register func(*grpc.Server)) plugin.PluginSet {
-	return plugin.PluginSet{Entry: &bridge{register: register}}
+	return plugin.PluginSet{Entry: &grpcPlugin{register: register}}
 }
 
-type bridge struct {
+// grpcPlugin gives each side direct access to gRPC, in place of a go-plugin interface.
+type grpcPlugin struct {
 	plugin.NetRPCUnsupportedPlugin
 	register func(*grpc.Server)
 }
 
-func (b *bridge) GRPCServer(_ *plugin.GRPCBroker, server *grpc.Server) error {
-	b.register(server)
+func (p *grpcPlugin) GRPCServer(_ *plugin.GRPCBroker, server *grpc.Server) error {
+	p.register(server)
 	return nil
 }
 
-func (*bridge) GRPCClient(_ context.Context, _ *plugin.GRPCBroker, conn *grpc.ClientConn) (any, error) {
+func (*grpcPlugin) GRPCClient(_ context.Context, _ *plugin.GRPCBroker, conn *grpc.ClientConn) (any, error) {
 	return conn, nil
 }
