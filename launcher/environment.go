@@ -7,23 +7,34 @@ import (
 	"strings"
 )
 
-// ForwardedSignals lists the signals that reach the ranks, as torchrun writes such a list.
+// ForwardedSignals lists the signals that reach the ranks, in the format of torchrun's --signals-to-handle.
 const ForwardedSignals = "SIGTERM,SIGINT,SIGHUP,SIGQUIT,SIGUSR1,SIGUSR2"
 
-// World is a node's place in a job, from which each rank's environment follows.
+// World is a node's place in a job. Each rank's environment follows from it.
 type World struct {
-	Size, LocalSize      int
-	FirstRank            int // of this node
-	Node, Nodes          int
-	MasterAddr           string
-	MasterPort           int
-	RunID, Role          string
-	Attempt, MaxRestarts int
+	Size      int // ranks on all nodes
+	LocalSize int // ranks on this node
+	FirstRank int // the global rank of this node's local rank 0
+	Node      int // this node's rank among the nodes
+	Nodes     int
+
+	// MasterAddr and MasterPort are where rank 0 serves torch's store.
+	MasterAddr string
+	MasterPort int
+
+	RunID string
+	Role  string // "default" if empty
+
+	Attempt     int // from 0
+	MaxRestarts int
 }
 
-// Env returns the variables that torchrun gives the rank, for a process that otherwise inherits base.
+// Env returns the variables that torchrun gives a rank. base is the environment that the rank
+// otherwise inherits: a default is left out if base sets that variable.
 func (w World) Env(localRank int, base []string) []string {
-	rank, size := strconv.Itoa(w.FirstRank+localRank), strconv.Itoa(w.Size)
+	rank := strconv.Itoa(w.FirstRank + localRank)
+	size := strconv.Itoa(w.Size)
+
 	env := []string{
 		"RANK=" + rank,
 		"LOCAL_RANK=" + strconv.Itoa(localRank),
@@ -42,38 +53,47 @@ func (w World) Env(localRank int, base []string) []string {
 		"TORCHELASTIC_SIGNALS_TO_HANDLE=" + ForwardedSignals,
 		"TORCHELASTIC_USE_AGENT_STORE=False", // rank 0 hosts torch's own store, whose protocol is private
 	}
+
 	if _, isSet := LookupEnv(base, "TORCH_NCCL_ASYNC_ERROR_HANDLING"); !isSet {
 		env = append(env, "TORCH_NCCL_ASYNC_ERROR_HANDLING=1")
 	}
+
 	if _, isSet := LookupEnv(base, "OMP_NUM_THREADS"); !isSet && w.LocalSize > 1 {
 		env = append(env, "OMP_NUM_THREADS=1")
 	}
+
 	return env
 }
 
-// LookupEnv finds a variable in a list of KEY=VALUE, where the last one wins.
+// LookupEnv finds a variable in a list of KEY=VALUE. If it is there twice, the last value wins.
 func LookupEnv(env []string, key string) (string, bool) {
 	for _, entry := range slices.Backward(env) {
-		if name, value, _ := strings.Cut(entry, "="); name == key {
+		name, value, _ := strings.Cut(entry, "=")
+		if name == key {
 			return value, true
 		}
 	}
+
 	return "", false
 }
 
-// MergeEnv joins lists of KEY=VALUE, keeping each key's last value.
+// MergeEnv joins lists of KEY=VALUE. Each key keeps its first position and its last value.
 func MergeEnv(lists ...[]string) []string {
-	merged := slices.Concat(lists...)
-	position := make(map[string]int, len(merged))
-	unique := merged[:0]
-	for _, entry := range merged {
+	entries := slices.Concat(lists...)
+	positionOf := make(map[string]int, len(entries))
+	merged := entries[:0]
+
+	for _, entry := range entries {
 		key, _, _ := strings.Cut(entry, "=")
-		if at, seen := position[key]; seen {
-			unique[at] = entry
-		} else {
-			position[key] = len(unique)
-			unique = append(unique, entry)
+
+		if position, seen := positionOf[key]; seen {
+			merged[position] = entry
+			continue
 		}
+
+		positionOf[key] = len(merged)
+		merged = append(merged, entry)
 	}
-	return unique
+
+	return merged
 }

@@ -3,173 +3,175 @@ package launcher
 import (
 	"bytes"
 	"io"
-	"regexp"
-	"slices"
-	"strings"
 	"sync"
 	"time"
 	"unicode/utf8"
 )
 
 const (
-	// maxHeldLine bounds memory: a longer line is passed on in pieces.
-	maxHeldLine = 128 << 10
-	tailBytes   = 8 << 10
-	tailLines   = 10
+	// maxBufferedLine bounds memory: a longer line is written in pieces.
+	maxBufferedLine = 128 << 10
+	// partialLineDelay is how long the start of a line waits for its end. After that it is taken
+	// for a prompt or a progress bar, and shown.
+	partialLineDelay = 200 * time.Millisecond
 )
 
-// sink is a destination that several processes share.
-type sink struct {
-	writer io.Writer
-	fail   func(error)
+// console is a destination that the streams of several processes share.
+type console struct {
+	writer  io.Writer
+	onError func(error)
 
-	mu     sync.Mutex
-	open   *lineWriter // whose unfinished line was written last
-	broken bool
-	tagged []byte
+	mu         sync.Mutex
+	unfinished *lineWriter // the writer whose line has no newline yet, if any
+	broken     bool        // a write failed, so the rest is discarded
+	tagged     []byte      // a buffer that is reused for adding tags
 }
 
-// write first ends another writer's unfinished line, so that no line mixes two writers.
-func (s *sink) write(from *lineWriter, data []byte) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.open != nil && s.open != from {
-		s.emit([]byte{'\n'})
+// write writes data, which must not be empty. It first ends another writer's unfinished line, so
+// that no line mixes two writers.
+func (c *console) write(from *lineWriter, data []byte) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+
+	continuesLine := c.unfinished == from
+	if c.unfinished != nil && !continuesLine {
+		c.emit([]byte{'\n'})
 	}
-	if from.tag == "" {
-		s.emit(data)
-	} else {
-		s.emitTagged(from.tag, data, s.open == from)
+
+	c.unfinished = nil
+	if data[len(data)-1] != '\n' {
+		c.unfinished = from
 	}
-	if s.open = nil; data[len(data)-1] != '\n' {
-		s.open = from
+
+	if from.tag != "" {
+		data = c.addTags(from.tag, data, continuesLine)
 	}
+
+	c.emit(data)
 }
 
-func (s *sink) emitTagged(tag string, data []byte, continues bool) {
-	s.tagged = s.tagged[:0]
+// addTags puts the tag before each line that begins in data. The result is valid until the next call.
+func (c *console) addTags(tag string, data []byte, continuesLine bool) []byte {
+	c.tagged = c.tagged[:0]
+
 	for line := range bytes.Lines(data) {
-		if !continues {
-			s.tagged = append(s.tagged, tag...)
+		if !continuesLine {
+			c.tagged = append(c.tagged, tag...)
 		}
-		s.tagged, continues = append(s.tagged, line...), false
+
+		c.tagged = append(c.tagged, line...)
+		continuesLine = false
 	}
-	s.emit(s.tagged)
+
+	return c.tagged
 }
 
-func (s *sink) emit(data []byte) {
-	if s.broken {
+func (c *console) emit(data []byte) {
+	if c.broken {
 		return
 	}
-	if _, err := s.writer.Write(data); err != nil {
-		s.broken = true
-		s.fail(err)
+
+	if _, err := c.writer.Write(data); err != nil {
+		c.broken = true
+		c.onError(err)
 	}
 }
 
-// lineWriter passes one stream of one process to a sink in whole lines.
+// lineWriter passes one stream of one process to a console, in whole lines.
 type lineWriter struct {
-	sink      *sink
-	tag       string
-	alone     bool // nobody shares the sink, so nothing need be held
-	held      []byte
-	heldSince time.Time
+	console    *console
+	tag        string
+	unbuffered bool // no other process shares the console, so a partial line need not wait
+
+	partial      []byte // the start of a line whose end has not come
+	partialSince time.Time
 }
 
+// write passes on the complete lines in data, and buffers the rest.
 func (w *lineWriter) write(data []byte) {
 	end := bytes.LastIndexByte(data, '\n') + 1
-	if w.alone {
+	if w.unbuffered {
 		end = len(data)
 	}
-	if end > 0 && len(w.held) == 0 {
-		w.sink.write(w, data[:end])
-	} else if end > 0 {
-		w.held = append(w.held, data[:end]...)
-		w.flush()
-	}
-	if wholeCharacters(w.held) == 0 && end < len(data) {
-		w.heldSince = time.Now()
-	}
-	if w.held = append(w.held, data[end:]...); len(w.held) > maxHeldLine {
-		w.showUnfinished()
-	}
+
+	w.writeComplete(data[:end])
+	w.buffer(data[end:])
 }
 
-func (w *lineWriter) flush() {
-	if len(w.held) > 0 {
-		w.sink.write(w, w.held)
-	}
-	w.held = nil
-}
-
-// showUnfinished keeps back the start of a character, since another writer's line may come next.
-func (w *lineWriter) showUnfinished() {
-	if end := wholeCharacters(w.held); end > 0 {
-		w.sink.write(w, w.held[:end])
-		w.held = bytes.Clone(w.held[end:])
-	}
-}
-
-// wholeCharacters returns the length of text without a UTF-8 character that has only begun.
-func wholeCharacters(text []byte) int {
-	for at := len(text) - 1; at >= max(0, len(text)-utf8.UTFMax+1); at-- {
-		if utf8.RuneStart(text[at]) && !utf8.FullRune(text[at:]) {
-			return at
-		}
-	}
-	return len(text)
-}
-
-// showBy returns when the held text is due, or the zero time if there is none to show.
-func (w *lineWriter) showBy() time.Time {
-	if wholeCharacters(w.held) == 0 {
-		return time.Time{}
-	}
-	return w.heldSince.Add(partialLineDelay)
-}
-
-func (w *lineWriter) flushIfDue() {
-	if !time.Now().Before(w.showBy()) {
-		w.showUnfinished()
-	}
-}
-
-// tail keeps the end of a stream. A nil tail keeps nothing.
-type tail struct {
-	mu   sync.Mutex
-	text []byte
-}
-
-func (t *tail) write(data []byte) {
-	if t == nil {
+func (w *lineWriter) writeComplete(lines []byte) {
+	if len(lines) == 0 {
 		return
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	data = data[max(0, len(data)-tailBytes):]
-	kept := t.text[max(0, len(t.text)+len(data)-tailBytes):]
-	t.text = append(append(t.text[:0], kept...), data...)
+
+	if len(w.partial) == 0 {
+		w.console.write(w, lines)
+		return
+	}
+
+	w.partial = append(w.partial, lines...)
+	w.flush()
 }
 
-var goCrash, goStack = regexp.MustCompile(`^(panic|fatal error): `), regexp.MustCompile(`^goroutine \d+ `)
-
-func (t *tail) lines() []string {
-	if t == nil {
-		return nil
+func (w *lineWriter) buffer(text []byte) {
+	if len(text) == 0 {
+		return
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	var lines []string
-	for line := range strings.Lines(strings.ToValidUTF8(string(t.text), "?")) {
-		line = strings.TrimRight(line, " \t\r\n")
-		// Of a progress bar, only the last state is worth showing.
-		if line = line[strings.LastIndexByte(line, '\r')+1:]; line != "" {
-			lines = append(lines, line)
+
+	if wholeCharacters(w.partial) == 0 {
+		w.partialSince = time.Now()
+	}
+
+	w.partial = append(w.partial, text...)
+	if len(w.partial) > maxBufferedLine {
+		w.showPartial()
+	}
+}
+
+// flush writes all that is buffered.
+func (w *lineWriter) flush() {
+	if len(w.partial) > 0 {
+		w.console.write(w, w.partial)
+	}
+
+	w.partial = nil
+}
+
+// showPartial writes the partial line. It keeps back an incomplete UTF-8 character, which another
+// writer's line could otherwise cut in two.
+func (w *lineWriter) showPartial() {
+	end := wholeCharacters(w.partial)
+	if end == 0 {
+		return
+	}
+
+	w.console.write(w, w.partial[:end])
+	w.partial = bytes.Clone(w.partial[end:])
+}
+
+// partialDeadline returns when the partial line must be shown, or the zero time if there is none to show.
+func (w *lineWriter) partialDeadline() time.Time {
+	if wholeCharacters(w.partial) == 0 {
+		return time.Time{}
+	}
+
+	return w.partialSince.Add(partialLineDelay)
+}
+
+func (w *lineWriter) showPartialIfDue() {
+	if !time.Now().Before(w.partialDeadline()) {
+		w.showPartial()
+	}
+}
+
+// wholeCharacters returns the length of text without an incomplete UTF-8 character at its end.
+func wholeCharacters(text []byte) int {
+	earliestStart := max(0, len(text)-utf8.UTFMax+1)
+
+	for start := len(text) - 1; start >= earliestStart; start-- {
+		if utf8.RuneStart(text[start]) && !utf8.FullRune(text[start:]) {
+			return start
 		}
 	}
-	// Go prints the cause before the stack, where Python prints it after.
-	if at := slices.IndexFunc(lines, goCrash.MatchString); at >= 0 && slices.ContainsFunc(lines[at:], goStack.MatchString) {
-		return lines[at:min(len(lines), at+tailLines)]
-	}
-	return lines[max(0, len(lines)-tailLines):]
+
+	return len(text)
 }

@@ -9,37 +9,44 @@ import (
 	"sync/atomic"
 )
 
-// maxScratchPath leaves room for sockets below the directory, whose paths are limited to 107 bytes.
-const maxScratchPath = 48
-
-// awkward holds what the loader, or the handshake of a plugin, takes for more than part of a path.
-const awkward = " \t\n:;|$"
+const (
+	// maxScratchPath leaves room for sockets below the directory, whose paths are limited to 107 bytes.
+	maxScratchPath = 48
+	// specialCharacters split or expand a path in LD_PRELOAD, in LD_LIBRARY_PATH or in a plugin's handshake.
+	specialCharacters = " \t\n:;|$"
+)
 
 // Scratch is a job's private directory, for sockets and shared memory.
 type Scratch struct {
-	// Dir is where it is.
+	// Dir is the directory's real path.
 	Dir string
-	// Path reaches it by a name that is short, and free of the blanks and colons that split LD_PRELOAD.
+	// Path is a name for it that is short, and free of the blanks and colons that split LD_PRELOAD.
+	// It is Dir if that will do, and otherwise a link under /proc that lasts as long as this process.
 	Path string
 
-	handle  *os.File
+	handle  *os.File // the open directory that Path refers to, if Path is not Dir
 	subdirs atomic.Int64
 }
 
-// NewScratch makes a 0700 directory under $GORUN_TMPDIR, or else in the first usual place that is writable.
+// NewScratch makes a directory that only its owner can use. It goes under $GORUN_TMPDIR if that is set,
+// and otherwise in the first of $TMPDIR, /tmp and /dev/shm that is writable.
 func NewScratch() (*Scratch, error) {
 	parents := []string{os.TempDir(), "/tmp", "/dev/shm"}
 	if chosen := os.Getenv("GORUN_TMPDIR"); chosen != "" {
 		parents = []string{chosen}
 	}
+
 	var problems []string
+
 	for _, parent := range parents {
 		scratch, err := newScratchIn(parent)
 		if err == nil {
 			return scratch, nil
 		}
+
 		problems = append(problems, err.Error())
 	}
+
 	return nil, fmt.Errorf("cannot make the job's private directory (%s); set GORUN_TMPDIR to a writable directory",
 		strings.Join(problems, "; "))
 }
@@ -49,49 +56,66 @@ func newScratchIn(parent string) (*Scratch, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	dir, err := os.MkdirTemp(parent, "gorun-")
 	if err != nil {
 		return nil, err
 	}
-	s := &Scratch{Dir: dir, Path: dir}
-	if len(dir) > maxScratchPath || strings.ContainsAny(dir, awkward) {
-		if s.handle, err = os.Open(dir); err != nil {
-			os.Remove(dir)
-			return nil, err
-		}
-		s.Path = fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), s.handle.Fd())
+
+	if len(dir) <= maxScratchPath && !strings.ContainsAny(dir, specialCharacters) {
+		return &Scratch{Dir: dir, Path: dir}, nil
 	}
-	return s, nil
+
+	handle, err := os.Open(dir)
+	if err != nil {
+		os.Remove(dir)
+
+		return nil, err
+	}
+
+	link := fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), handle.Fd())
+
+	return &Scratch{Dir: dir, Path: link, handle: handle}, nil
 }
 
-// Close removes the directory.
+// Close removes the directory and all that is in it.
 func (s *Scratch) Close() error {
 	if s.handle != nil {
 		s.handle.Close()
 	}
+
 	return os.RemoveAll(s.Dir)
 }
 
-// Alias returns a name for the file or directory that LD_PRELOAD and LD_LIBRARY_PATH will not split or expand.
+// Alias returns a name for a file or directory that LD_PRELOAD and LD_LIBRARY_PATH will not split or
+// expand: the path itself if it will do, and otherwise a symbolic link in the scratch directory.
 func (s *Scratch) Alias(path string) (string, error) {
-	if !strings.ContainsAny(path, awkward) {
+	if !strings.ContainsAny(path, specialCharacters) {
 		return path, nil
 	}
+
 	dir, err := s.Subdir()
 	if err != nil {
 		return "", err
 	}
-	link := filepath.Join(dir, strings.Map(func(r rune) rune {
-		if strings.ContainsRune(awkward, r) {
-			return '_'
-		}
-		return r
-	}, filepath.Base(path)))
+
+	link := filepath.Join(dir, strings.Map(replaceSpecialCharacter, filepath.Base(path)))
+
 	return link, os.Symlink(path, link)
 }
 
-// Subdir makes a fresh directory inside, with a short name.
+func replaceSpecialCharacter(r rune) rune {
+	if strings.ContainsRune(specialCharacters, r) {
+		return '_'
+	}
+
+	return r
+}
+
+// Subdir makes a new directory inside the scratch directory, with a short name.
 func (s *Scratch) Subdir() (string, error) {
-	dir := filepath.Join(s.Path, strconv.FormatInt(s.subdirs.Add(1), 10))
+	name := strconv.FormatInt(s.subdirs.Add(1), 10)
+	dir := filepath.Join(s.Path, name)
+
 	return dir, os.Mkdir(dir, 0o700)
 }

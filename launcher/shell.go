@@ -1,46 +1,63 @@
 package launcher
 
 import (
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 )
 
-var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+// shellSafe holds the characters that a POSIX shell gives no meaning in an argument.
+const shellSafe = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_@%+=:,./-"
 
-func quote(word string) string {
-	if plainWord.MatchString(word) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-}
-
-// Shell returns a command that starts the process from a shell whose environment is inherited.
+// Shell returns a shell command that starts the process. jobEnv is the plan's Env. Variables that the
+// shell already has, which inherited lists, are left out.
 func (s Spec) Shell(jobEnv, inherited []string) string {
 	words := []string{"env"}
+
 	for _, entry := range MergeEnv(jobEnv, s.Env) {
 		if !slices.Contains(inherited, entry) {
-			words = append(words, quote(entry))
+			words = append(words, entry)
 		}
 	}
-	if len(s.CPUs) > 0 {
-		cpus := make([]string, len(s.CPUs))
-		for i, cpu := range s.CPUs {
-			cpus[i] = strconv.Itoa(cpu)
-		}
-		words = append(words, "taskset", "-c", strings.Join(cpus, ","))
-	} else if strings.Contains(s.Path, "=") { // env would take it for a variable
+
+	switch {
+	case len(s.CPUs) > 0:
+		words = append(words, "taskset", "-c", formatCPUList(s.CPUs))
+	case strings.Contains(s.Path, "="):
+		// env would take such a path for a variable, so a command that changes nothing goes between.
 		words = append(words, "nice", "-n", "0")
 	}
-	return strings.Join(append(words, Quote(append([]string{s.Path}, s.Args[1:]...)...)), " ")
+
+	words = append(words, s.Path)
+	words = append(words, s.Args[1:]...)
+
+	return Quote(words...)
 }
 
-// Quote writes words so that a shell reads them back unchanged.
+func formatCPUList(cpus []int) string {
+	numbers := make([]string, len(cpus))
+	for i, cpu := range cpus {
+		numbers[i] = strconv.Itoa(cpu)
+	}
+
+	return strings.Join(numbers, ",")
+}
+
+// Quote joins words so that a shell reads them back unchanged.
 func Quote(words ...string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {
-		quoted[i] = quote(word)
+		quoted[i] = quoteWord(word)
 	}
+
 	return strings.Join(quoted, " ")
+}
+
+func quoteWord(word string) string {
+	isPlain := word != "" && strings.Trim(word, shellSafe) == ""
+	if isPlain {
+		return word
+	}
+
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }

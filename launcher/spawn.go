@@ -16,68 +16,101 @@ const maxSpawnThreads = 4
 
 var errCancelled = errors.New("the job had already ended")
 
-type spawned struct {
-	index, pid int
-	err        error
+// spawnResult is the attempt to start the process with this index in the plan.
+type spawnResult struct {
+	index int
+	pid   int
+	err   error
 }
 
-// spawner starts the plan's processes, and reports each on results, started or not.
+// spawner starts the plan's processes in the background.
 type spawner struct {
 	plan        Plan
 	hasChannels bool
 	output      *output
-	nothing     *os.File
-	next        atomic.Int64
-	cancelled   atomic.Bool
-	results     chan spawned
+	devNull     *os.File
+
+	claimed   atomic.Int64 // how many of the specs a thread has taken
+	cancelled atomic.Bool  // the job is ending, so no more are started
+	// results gets one result for each spec, whether it started or not.
+	results chan spawnResult
 }
 
-func startSpawning(plan Plan, hasChannels bool, output *output) *spawner {
-	s := &spawner{plan: plan, hasChannels: hasChannels, output: output, results: make(chan spawned, len(plan.Specs))}
-	s.nothing, _ = os.Open(os.DevNull) // without one, the other ranks' input is closed
-	for index := 0; hasChannels && index < len(plan.Specs); index++ {
-		unix.CloseOnExec(channelFD(index))
+func startSpawner(plan Plan, hasChannels bool, output *output) *spawner {
+	s := &spawner{
+		plan:        plan,
+		hasChannels: hasChannels,
+		output:      output,
+		results:     make(chan spawnResult, len(plan.Specs)),
 	}
+
+	s.devNull, _ = os.Open(os.DevNull) // without it, the standard input of the other ranks is closed
+
+	if hasChannels {
+		// No process may inherit another's channel.
+		for index := range plan.Specs {
+			unix.CloseOnExec(channelFD(index))
+		}
+	}
+
 	for range min(maxSpawnThreads, len(plan.Specs)) {
-		go s.work()
+		go s.runThread()
 	}
+
 	return s
 }
 
-func channelFD(index int) int { return controlFD + 1 + index }
-
-func (s *spawner) work() {
-	// The parent-death signal fires when the spawning thread ends, so this one never does.
+// runThread starts processes until none is left. It then blocks for good, because a process gets its
+// parent-death signal when the thread that started it ends.
+func (s *spawner) runThread() {
 	runtime.LockOSThread()
-	for index := int(s.next.Add(1)) - 1; index < len(s.plan.Specs); index = int(s.next.Add(1)) - 1 {
+
+	for {
+		index := int(s.claimed.Add(1)) - 1
+		if index >= len(s.plan.Specs) {
+			select {}
+		}
+
 		pid, err := s.spawn(index)
-		s.results <- spawned{index, pid, err}
+		s.results <- spawnResult{index: index, pid: pid, err: err}
 	}
-	select {}
 }
 
+// spawn starts one process, in a process group of its own, and returns its ID.
 func (s *spawner) spawn(index int) (int, error) {
 	spec := s.plan.Specs[index]
-	fds := []uintptr{s.nothing.Fd(), 1, 2}
+
+	// The process's descriptors, from 0 up.
+	fds := []uintptr{s.devNull.Fd()}
 	if spec.Rank == 0 {
-		fds[0] = 0
+		fds[0] = uintptr(unix.Stdin)
 	}
+
 	if s.hasChannels {
-		fds = append(fds, uintptr(channelFD(index)))
 		defer unix.Close(channelFD(index))
 	}
+
 	if s.cancelled.Load() {
 		return 0, errCancelled
 	}
-	for _, stream := range []int{1, 2} {
+
+	for _, stream := range []int{unix.Stdout, unix.Stderr} {
 		fd, err := s.output.open(index, stream)
 		if err != nil {
 			return 0, err
 		}
-		if fds[stream] = uintptr(fd); fd != stream {
+
+		if fd != stream {
 			defer unix.Close(fd)
 		}
+
+		fds = append(fds, uintptr(fd))
 	}
+
+	if s.hasChannels {
+		fds = append(fds, uintptr(channelFD(index)))
+	}
+
 	if len(spec.CPUs) > 0 {
 		restore, err := pinThread(spec.CPUs)
 		if err != nil {
@@ -85,6 +118,7 @@ func (s *spawner) spawn(index int) (int, error) {
 		}
 		defer restore()
 	}
+
 	pid, err := syscall.ForkExec(spec.Path, spec.Args, &syscall.ProcAttr{
 		Env:   MergeEnv(s.plan.Env, spec.Env),
 		Files: fds,
@@ -93,5 +127,16 @@ func (s *spawner) spawn(index int) (int, error) {
 	if err != nil {
 		return 0, fmt.Errorf("%s: %w", spec.Path, err)
 	}
+
 	return pid, nil
+}
+
+// exitOfSpawnError returns the exit of a process that could not be started.
+func exitOfSpawnError(err error) Exit {
+	exit := Exit{Code: statusNotExecutable, NotStarted: explainResourceLimit(err).Error()}
+	if errors.Is(err, unix.ENOENT) {
+		exit.Code = statusNotFound
+	}
+
+	return exit
 }

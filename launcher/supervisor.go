@@ -13,293 +13,319 @@ import (
 )
 
 const (
-	// supervisorName has no "gorun" in it, so that `pkill -9 gorun` spares the process that cleans up.
-	supervisorName = "rank-supervisor"
-	controlFD      = 3
-	ticksAStall    = 10
-	// killTimeout bounds the wait for processes that were sent SIGKILL. A GPU driver can hold one for seconds.
-	killTimeout = 30 * time.Second
-	// abandonOutputAfter is how long a stopped job waits for a reader that takes none of its output.
-	abandonOutputAfter = 2 * time.Second
+	stallChecksPerTimeout = 10
+	// How long the last output waits for a reader that does not take it: after a stop, and after the
+	// caller's death.
+	stoppedFlushTimeout  = 2 * time.Second
+	orphanedFlushTimeout = 200 * time.Millisecond
 )
 
-// command goes from the caller to the supervisor. The first holds the plan.
-type command struct {
-	Plan        *Plan
-	HasChannels bool
-	Signal      syscall.Signal
-	Stop        bool
-}
-
-// event goes from the supervisor to the caller. The last holds the outcome.
-type event struct {
-	Started []started
-	Exited  []exited
-	Failed  bool
-	Outcome *Outcome
-}
-
-type started struct{ Index, PID int }
-
-type exited struct {
-	Index int
-	Exit  Exit
-}
-
-// SuperviseIfAsked returns false at once, unless [Start] started this process as a supervisor. Then
-// it returns true when the job is over, and the program must exit.
-func SuperviseIfAsked() bool {
-	if len(os.Args) != 1 || os.Args[0] != supervisorName {
-		return false
-	}
-	if err := supervise(); err != nil {
-		fmt.Fprintf(os.Stderr, "gorun: supervisor: %v\n", err)
-	}
-	return true
-}
-
+// supervisor is the state of one job. Only the goroutine in [supervisor.run] touches it.
 type supervisor struct {
-	plan     Plan
-	output   *output
-	spawner  *spawner
+	plan    Plan
+	output  *output
+	spawner *spawner
+
+	commands <-chan command // nil once the caller is gone
 	events   *gob.Encoder
-	news     event // not yet sent
-	pids     []int // by index; 0 before the start and after the end
-	indexOf  map[int]int
-	early    []reaped // reaped before their start was reported
-	left     int      // processes that have not ended
-	starting int      // processes whose start has not been reported
+	unsent   event
 
-	outcome   Outcome
-	failed    int            // index of the failure
-	stopWith  syscall.Signal // non-zero once the job is ending
-	stopped   bool           // by the caller
-	suspended bool
-	abandoned bool // the caller died
-	deadline  *time.Timer
-	oomKills  int // in this cgroup, before the job
+	pids        []int       // by index in the plan; 0 before the start and after the end
+	indexOf     map[int]int // by PID
+	unstarted   int         // processes whose start the spawner has not reported
+	unfinished  int         // processes that have not ended
+	reapedEarly []reapedChild
+
+	outcome        Outcome
+	failedIndex    int // of outcome.Failure
+	oomKillsBefore int // in this cgroup, when the job began
+
+	suspended       bool
+	stopSignal      syscall.Signal   // non-zero once the job is ending
+	stopDeadline    <-chan time.Time // the end of the grace period, and then of the wait after SIGKILL
+	stoppedByCaller bool
+	callerDied      bool
 }
 
-func supervise() error {
-	_ = os.WriteFile("/proc/self/comm", []byte(supervisorName), 0) // only for ps
-	// A scheduler signals every process of a job, but the caller decides what each signal means.
-	// Catching, unlike ignoring, is not inherited; what the caller's caller ignores stays ignored.
-	for _, s := range []os.Signal{unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGQUIT, unix.SIGPIPE} {
-		if s != unix.SIGHUP || !signal.Ignored(s) {
-			signal.Notify(make(chan os.Signal, 1), s)
-		}
-	}
-	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
-		return err
-	}
-	unix.CloseOnExec(controlFD)
-	control := os.NewFile(controlFD, "control")
-	decoder := gob.NewDecoder(control)
-	var first command
-	if decoder.Decode(&first) != nil {
-		return nil // the caller died before anything began
-	}
-	commands := make(chan command)
-	go func() {
-		defer close(commands)
-		for {
-			var c command
-			if decoder.Decode(&c) != nil {
-				return
-			}
-			commands <- c
-		}
-	}()
+// newSupervisor begins to start the processes of the plan in the first command.
+func newSupervisor(first command, commands <-chan command, events *gob.Encoder) *supervisor {
+	plan := *first.Plan
 
-	count := len(first.Plan.Specs)
 	s := &supervisor{
-		plan: *first.Plan, output: newOutput(*first.Plan), events: gob.NewEncoder(control),
-		pids: make([]int, count), indexOf: map[int]int{}, left: count, starting: count,
-		deadline: time.NewTimer(time.Hour),
+		plan:           plan,
+		output:         newOutput(plan),
+		commands:       commands,
+		events:         events,
+		pids:           make([]int, len(plan.Specs)),
+		indexOf:        map[int]int{},
+		unstarted:      len(plan.Specs),
+		unfinished:     len(plan.Specs),
+		oomKillsBefore: countOOMKills(ownCgroupFile, cgroupRoot),
 	}
-	s.deadline.Stop()
-	s.oomKills = countOOMKills("/proc/self/cgroup", "/sys/fs/cgroup")
-	s.spawner = startSpawning(s.plan, first.HasChannels, s.output)
-	s.run(commands)
-	return nil
+	s.spawner = startSpawner(plan, first.HasChannels, s.output)
+
+	return s
 }
 
-func (s *supervisor) run(commands <-chan command) {
-	children := make(chan os.Signal, 1)
-	signal.Notify(children, unix.SIGCHLD)
-	stallTicks := time.Tick(s.plan.Stall / ticksAStall) // nil without a limit
-	for s.left > 0 {
-		select {
-		case <-stallTicks:
-			s.checkStall()
-		case result := <-s.spawner.results:
-			s.noteStart(result)
-		case <-children:
-		case c, ok := <-commands:
-			commands = s.obey(c, ok, commands)
-		case err := <-s.output.failed:
-			s.noteOutputFailure(err)
-			s.stop(unix.SIGTERM)
-		case <-s.deadline.C:
-			if s.stopWith == unix.SIGKILL {
-				s.outcome.Trouble = fmt.Sprintf("%d ranks outlived SIGKILL by %s; they are stuck in the kernel", s.left, killTimeout)
-				s.left = 0
-			}
-			s.stop(unix.SIGKILL)
-		}
-		s.noteExits(reap())
-		s.report()
-	}
-	killTree()
-	s.flushOutput(commands)
+// run supervises the job to its end, cleans up, and sends the outcome.
+func (s *supervisor) run() {
+	s.waitForProcesses()
+	killDescendants()
+	s.flushOutput()
+
 	if s.outcome.Failure != nil {
-		s.outcome.Failure.LastStderr = s.output.lastStderr(s.failed)
+		s.outcome.Failure.LastStderr = s.output.processes[s.failedIndex].stderrTail.lines()
 	}
-	s.news.Outcome = &s.outcome
-	if s.report(); s.abandoned && s.plan.Scratch != "" {
+
+	s.unsent.Outcome = &s.outcome
+	s.sendEvent()
+
+	if s.callerDied && s.plan.Scratch != "" {
 		os.RemoveAll(s.plan.Scratch)
 	}
 }
 
-// obey returns the channel to go on listening to: nil once the caller is gone.
-func (s *supervisor) obey(c command, ok bool, commands <-chan command) <-chan command {
-	switch {
-	case !ok:
-		s.abandoned, s.stopped = true, true
-		s.stop(unix.SIGKILL)
-		return nil
-	case c.Stop:
-		s.stopped = true
-		s.stop(c.Signal)
-	default:
-		s.suspended = c.Signal == unix.SIGSTOP || (s.suspended && c.Signal != unix.SIGCONT)
-		// A rank's helpers must stop and continue with it, but SIGUSR1 would kill them.
-		s.signalAll(c.Signal, c.Signal == unix.SIGSTOP || c.Signal == unix.SIGCONT)
+// waitForProcesses is the event loop. It returns when every process of the plan has ended.
+func (s *supervisor) waitForProcesses() {
+	childExited := make(chan os.Signal, 1)
+	signal.Notify(childExited, unix.SIGCHLD)
+
+	stallChecks := time.Tick(s.plan.Stall / stallChecksPerTimeout) // nil if there is no limit
+
+	for s.unfinished > 0 {
+		select {
+		case result := <-s.spawner.results:
+			s.handleSpawn(result)
+		case <-childExited:
+			// Children are reaped below, after any event.
+		case c, callerAlive := <-s.commands:
+			s.handleCommand(c, callerAlive)
+		case err := <-s.output.failures:
+			s.recordOutputError(err)
+			s.stop(unix.SIGTERM)
+		case <-stallChecks:
+			s.checkForStalls()
+		case <-s.stopDeadline:
+			s.handleStopDeadline()
+		}
+
+		s.handleReaped(reapChildren())
+
+		// Starts that are already waiting go into the same event.
+		if len(s.spawner.results) == 0 {
+			s.sendEvent()
+		}
 	}
-	return commands
 }
 
-func (s *supervisor) signalAll(signal syscall.Signal, groups bool) {
+func (s *supervisor) handleCommand(c command, callerAlive bool) {
+	switch {
+	case !callerAlive:
+		s.commands = nil
+		s.callerDied = true
+		s.stop(unix.SIGKILL)
+	case c.Stop:
+		s.stoppedByCaller = true
+		s.stop(c.Signal)
+	case c.Signal == unix.SIGSTOP || c.Signal == unix.SIGCONT:
+		// A rank's children must stop and continue with it.
+		s.suspended = c.Signal == unix.SIGSTOP
+		s.signalGroups(c.Signal)
+	default:
+		// Any other signal is for the ranks alone: SIGUSR1 would kill their children.
+		s.signalProcesses(c.Signal)
+	}
+}
+
+func (s *supervisor) signalProcesses(signal syscall.Signal) {
 	for _, pid := range s.pids {
-		if pid != 0 && (!groups || unix.Kill(-pid, signal) != nil) { // a rank may have left its group
+		if pid != 0 {
 			_ = unix.Kill(pid, signal)
 		}
 	}
 }
 
+func (s *supervisor) signalGroups(signal syscall.Signal) {
+	for _, pid := range s.pids {
+		if pid == 0 {
+			continue
+		}
+
+		if err := unix.Kill(-pid, signal); err != nil {
+			_ = unix.Kill(pid, signal) // the process has left its group
+		}
+	}
+}
+
+func (s *supervisor) isStopping() bool { return s.stopSignal != 0 }
+
+// stop ends the job with a signal. The first call begins the grace period.
 func (s *supervisor) stop(signal syscall.Signal) {
-	if s.stopWith == unix.SIGKILL {
+	switch {
+	case s.stopSignal == unix.SIGKILL:
 		return
+	case signal == unix.SIGKILL:
+		s.stopDeadline = time.After(killTimeout)
+	case !s.isStopping():
+		s.stopDeadline = time.After(s.plan.Grace)
 	}
+
+	s.stopSignal = signal
 	s.spawner.cancelled.Store(true)
-	if signal == unix.SIGKILL {
-		s.deadline.Reset(killTimeout)
-	} else if s.stopWith == 0 {
-		s.deadline.Reset(s.plan.Grace)
-	}
-	s.stopWith = signal
-	s.signalAll(signal, true)
-	s.signalAll(unix.SIGCONT, true) // a stopped process would not act on it
+
+	s.signalGroups(signal)
+	s.signalGroups(unix.SIGCONT) // a suspended process would not act on the signal
 }
 
-func (s *supervisor) noteStart(result spawned) {
-	s.starting--
-	s.news.Started = append(s.news.Started, started{result.index, result.pid})
-	if result.err != nil {
-		code := 126
-		if errors.Is(result.err, unix.ENOENT) {
-			code = 127
-		}
-		s.noteExit(result.index, Exit{Code: code, NotStarted: explainLimit(result.err).Error()})
+// handleStopDeadline kills the processes that outlast their grace, and gives up on those that outlast SIGKILL.
+func (s *supervisor) handleStopDeadline() {
+	if s.stopSignal != unix.SIGKILL {
+		s.stop(unix.SIGKILL)
 		return
 	}
-	s.pids[result.index], s.indexOf[result.pid] = result.pid, result.index
-	early := s.early
-	s.early = nil
-	if s.noteExits(early); s.stopWith != 0 && s.pids[result.index] != 0 {
-		_ = unix.Kill(-result.pid, s.stopWith)
+
+	s.outcome.Trouble = fmt.Sprintf("%d ranks outlived SIGKILL by %s; they are stuck in the kernel",
+		s.unfinished, killTimeout)
+	s.unfinished = 0
+}
+
+func (s *supervisor) handleSpawn(result spawnResult) {
+	s.unstarted--
+	s.unsent.Started = append(s.unsent.Started, processStart{Index: result.index, PID: result.pid})
+
+	if result.err != nil {
+		s.handleExit(result.index, exitOfSpawnError(result.err))
+		return
+	}
+
+	s.pids[result.index] = result.pid
+	s.indexOf[result.pid] = result.index
+
+	// The process may be one of those that were reaped before the spawner reported them.
+	reapedEarly := s.reapedEarly
+	s.reapedEarly = nil
+	s.handleReaped(reapedEarly)
+
+	// A process that started while the job was ending has missed the signal.
+	if s.isStopping() && s.pids[result.index] != 0 {
+		_ = unix.Kill(-result.pid, s.stopSignal)
 	}
 }
 
-func (s *supervisor) noteExits(all []reaped) {
-	for _, r := range all {
-		if index, isRank := s.indexOf[r.pid]; isRank {
-			delete(s.indexOf, r.pid)
-			s.noteExit(index, r.exit)
-		} else if s.starting > 0 {
-			s.early = append(s.early, r)
+// handleReaped picks the plan's processes out of the reaped children. The others are orphaned descendants.
+func (s *supervisor) handleReaped(children []reapedChild) {
+	for _, child := range children {
+		index, isKnown := s.indexOf[child.pid]
+
+		switch {
+		case isKnown:
+			delete(s.indexOf, child.pid)
+			s.handleExit(index, child.exit)
+		case s.unstarted > 0:
+			s.reapedEarly = append(s.reapedEarly, child)
 		}
 	}
 }
 
-func (s *supervisor) noteExit(index int, exit Exit) {
+func (s *supervisor) handleExit(index int, exit Exit) {
 	pid := s.pids[index]
 	s.pids[index] = 0
-	s.left--
-	s.news.Exited = append(s.news.Exited, exited{index, exit})
-	if exit.Status() != 0 && s.stopWith == 0 {
-		s.outcome.Failure = &Failure{Rank: s.plan.Specs[index].Rank, Host: Hostname(), PID: pid, Exit: exit}
-		s.outcome.Failure.OutOfMemory = (exit.Signal == unix.SIGKILL || exit.Code == 128+int(unix.SIGKILL)) &&
-			countOOMKills("/proc/self/cgroup", "/sys/fs/cgroup") > s.oomKills
-		s.failed, s.news.Failed = index, true
-		s.stop(unix.SIGTERM)
+	s.unfinished--
+	s.unsent.Exited = append(s.unsent.Exited, processExit{Index: index, Exit: exit})
+
+	if exit.Status() == 0 || s.isStopping() {
+		return
 	}
+
+	s.failedIndex = index
+	s.outcome.Failure = &Failure{
+		Rank:        s.plan.Specs[index].Rank,
+		Host:        Hostname(),
+		PID:         pid,
+		Exit:        exit,
+		OutOfMemory: exit.killedBy(unix.SIGKILL) && countOOMKills(ownCgroupFile, cgroupRoot) > s.oomKillsBefore,
+	}
+
+	s.unsent.Failed = true
+	s.stop(unix.SIGTERM)
 }
 
-// checkStall counts ticks, not time, so that a job which was suspended is not taken for a stalled one.
-func (s *supervisor) checkStall() {
+// checkForStalls ends the job if a process has been silent for too long. It counts checks rather than
+// time, so that a job that was frozen as a whole is not taken for a stalled one.
+func (s *supervisor) checkForStalls() {
+	if s.isStopping() || s.suspended {
+		return
+	}
+
 	for index, pid := range s.pids {
-		if pid != 0 && s.stopWith == 0 && !s.suspended && s.output.silence[index].Add(1) > ticksAStall {
+		if pid == 0 {
+			continue
+		}
+
+		if s.output.processes[index].silentChecks.Add(1) > stallChecksPerTimeout {
 			s.outcome.Silent = append(s.outcome.Silent, s.plan.Specs[index].Rank)
 		}
 	}
-	if len(s.outcome.Silent) > 0 && s.stopWith == 0 {
-		s.news.Failed = true
+
+	if len(s.outcome.Silent) > 0 {
+		s.unsent.Failed = true
 		s.stop(unix.SIGTERM)
 	}
 }
 
-func (s *supervisor) noteOutputFailure(err error) {
-	s.news.Failed = true
+func (s *supervisor) recordOutputError(err error) {
+	s.unsent.Failed = true
+
 	if errors.Is(err, unix.EPIPE) {
 		s.outcome.OutputClosed = true
-	} else {
-		s.outcome.Trouble = "the job's output could not be written: " + err.Error()
-	}
-}
-
-// report sends the news, once there is nothing more to add to it at once.
-func (s *supervisor) report() {
-	hasNews := len(s.news.Started)+len(s.news.Exited) > 0 || s.news.Failed
-	if s.news.Outcome == nil && (!hasNews || len(s.spawner.results) > 0) {
 		return
 	}
-	if s.events.Encode(s.news) != nil {
-		s.abandoned = true
-	}
-	s.news = event{}
+
+	s.outcome.Trouble = "the job's output could not be written: " + err.Error()
 }
 
-// flushOutput waits for a slow reader as any program would, unless the job has been told to stop.
-func (s *supervisor) flushOutput(commands <-chan command) {
+// sendEvent tells the caller what has happened since the last event, if anything has.
+func (s *supervisor) sendEvent() {
+	if s.unsent.isEmpty() {
+		return
+	}
+
+	if err := s.events.Encode(s.unsent); err != nil {
+		s.callerDied = true
+	}
+
+	s.unsent = event{}
+}
+
+// flushOutput waits until the last output is written. It waits for a slow reader as any program would,
+// unless the job has been told to stop.
+func (s *supervisor) flushOutput() {
 	flushed := s.output.finish()
+
 	for {
-		var giveUp <-chan time.Time
-		if s.abandoned {
-			giveUp = time.After(abandonOutputAfter / 10)
-		} else if s.stopped {
-			giveUp = time.After(abandonOutputAfter)
-		}
 		select {
 		case <-flushed:
-			if len(s.output.failed) > 0 {
-				s.noteOutputFailure(<-s.output.failed)
+			if len(s.output.failures) > 0 {
+				s.recordOutputError(<-s.output.failures)
 			}
+
 			return
-		case c, ok := <-commands:
-			commands = s.obey(c, ok, commands)
-		case <-giveUp:
+		case c, callerAlive := <-s.commands:
+			s.handleCommand(c, callerAlive)
+		case <-s.flushDeadline():
 			return
 		}
+	}
+}
+
+// flushDeadline returns a channel that says when to abandon the output, or nil for never.
+func (s *supervisor) flushDeadline() <-chan time.Time {
+	switch {
+	case s.callerDied:
+		return time.After(orphanedFlushTimeout)
+	case s.stoppedByCaller:
+		return time.After(stoppedFlushTimeout)
+	default:
+		return nil
 	}
 }

@@ -1,0 +1,53 @@
+package launcher
+
+import (
+	"syscall"
+	"time"
+)
+
+// The caller and its supervisor talk over a socket pair, in gob. Commands go to the supervisor, and
+// events come back. Each side learns of the other's death when the socket closes.
+
+const (
+	// supervisorName is the supervisor's argv[0]. It has no "gorun" in it, so that `pkill -9 gorun`
+	// spares the process that cleans up.
+	supervisorName = "rank-supervisor"
+	// controlFD is the supervisor's end of the socket. The processes' channels follow it, in order.
+	controlFD = 3
+	// killTimeout bounds the wait for processes that were sent SIGKILL. A GPU driver can delay an exit for seconds.
+	killTimeout = 30 * time.Second
+)
+
+// channelFD returns the supervisor's descriptor for the channel of the process with this index.
+func channelFD(index int) int { return controlFD + 1 + index }
+
+// command is a message to the supervisor. The first holds the plan, and each later one a signal.
+type command struct {
+	Plan        *Plan
+	HasChannels bool
+
+	Signal syscall.Signal
+	Stop   bool // the signal ends the job
+}
+
+// event is a message from the supervisor. The last holds the outcome.
+type event struct {
+	Started []processStart
+	Exited  []processExit
+	Failed  bool
+	Outcome *Outcome
+}
+
+func (e *event) isEmpty() bool {
+	return len(e.Started) == 0 && len(e.Exited) == 0 && !e.Failed && e.Outcome == nil
+}
+
+type processStart struct {
+	Index int // in the plan's specs
+	PID   int // 0 if it could not be started
+}
+
+type processExit struct {
+	Index int
+	Exit  Exit
+}

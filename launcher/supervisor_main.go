@@ -1,0 +1,77 @@
+package launcher
+
+import (
+	"encoding/gob"
+	"fmt"
+	"os"
+	"os/signal"
+
+	"golang.org/x/sys/unix"
+)
+
+// SuperviseIfAsked must be the first call in main. It returns false at once, unless [Start] started
+// this process as a supervisor. Then it runs the job and returns true, and the program must exit.
+func SuperviseIfAsked() bool {
+	if len(os.Args) != 1 || os.Args[0] != supervisorName {
+		return false
+	}
+
+	if err := supervise(); err != nil {
+		fmt.Fprintf(os.Stderr, "gorun: supervisor: %v\n", err)
+	}
+
+	return true
+}
+
+// supervise is the supervisor's main function.
+func supervise() error {
+	_ = os.WriteFile("/proc/self/comm", []byte(supervisorName), 0) // the name that ps shows
+
+	surviveSignals()
+
+	if err := becomeSubreaper(); err != nil {
+		return err
+	}
+
+	unix.CloseOnExec(controlFD)
+	control := os.NewFile(controlFD, "control")
+	decoder := gob.NewDecoder(control)
+
+	var first command
+	if err := decoder.Decode(&first); err != nil {
+		return nil // the caller died before anything began
+	}
+
+	commands := make(chan command)
+	go readCommands(decoder, commands)
+
+	newSupervisor(first, commands, gob.NewEncoder(control)).run()
+
+	return nil
+}
+
+// surviveSignals keeps the supervisor alive when a scheduler signals every process of a job: the caller
+// decides what each signal means. The signals are caught, not ignored, because the processes would
+// inherit that. SIGHUP stays ignored if it was, as under nohup.
+func surviveSignals() {
+	discarded := make(chan os.Signal, 1)
+	signal.Notify(discarded, unix.SIGINT, unix.SIGTERM, unix.SIGQUIT, unix.SIGPIPE)
+
+	if !signal.Ignored(unix.SIGHUP) {
+		signal.Notify(discarded, unix.SIGHUP)
+	}
+}
+
+// readCommands delivers the caller's commands, and closes the channel when the caller is gone.
+func readCommands(decoder *gob.Decoder, commands chan<- command) {
+	defer close(commands)
+
+	for {
+		var c command
+		if err := decoder.Decode(&c); err != nil {
+			return
+		}
+
+		commands <- c
+	}
+}
