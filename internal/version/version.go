@@ -1,4 +1,4 @@
-// Package version says which gorun this is.
+// Package version says which release of gorun this is.
 package version
 
 import "runtime/debug"
@@ -6,13 +6,16 @@ import "runtime/debug"
 // release is set by the Makefile, through the linker.
 var release string
 
-// String returns the release, or else the module version that `go install` recorded.
+// String returns the release, else the module version that `go install` recorded, else "devel".
 func String() string {
 	if release != "" {
 		return release
 	}
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
-		return info.Main.Version
+
+	info, hasInfo := debug.ReadBuildInfo()
+	if !hasInfo || info.Main.Version == "" || info.Main.Version == "(devel)" {
+		return "devel"
 	}
-	return "devel"
+
+	return info.Main.Version
 }

@@ -1,4 +1,9 @@
-// Package hardware decides which device a job runs on, and what ranks need in order to share it.
+// Package hardware chooses the device that a job runs on, and works out what ranks need in order to
+// share this node: CPUs near their GPUs, an MPS daemon, and NCCL's settings for a shared GPU.
+//
+// [Choose] never loads a driver into gorun. It asks through package probe, in the ranks' environment.
+// gorun's CPU driver stands in only on a machine that has no NVIDIA device at all, so that a broken
+// GPU cannot turn into a CPU figure.
 package hardware
 
 import (
@@ -7,7 +12,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 
 	"github.com/gorun/gorun/failure"
 	"github.com/gorun/gorun/internal/node/probe"
@@ -23,65 +27,105 @@ const (
 	CPU  = "cpu"
 )
 
-// ParseKind reads a value of --device.
+// ParseKind reads a value of --device. It takes "gpu" for [CUDA].
 func ParseKind(text string) (string, error) {
-	switch kind := strings.ToLower(strings.TrimSpace(text)); kind {
+	kind := strings.ToLower(strings.TrimSpace(text))
+
+	switch kind {
 	case Auto, CUDA, CPU:
 		return kind, nil
 	case "gpu":
 		return CUDA, nil
+	default:
+		return "", failure.Unknown("device", text, []string{Auto, CUDA, CPU})
 	}
-	return "", failure.Unknown("device", text, []string{Auto, CUDA, CPU})
 }
 
-// Device is what a job runs on.
+// Device is what a job runs on: the real GPUs, or the CPU driver's.
 type Device struct {
-	Kind    string // CUDA or CPU
-	Version string // of CUDA, as the driver gives it
-	GPUs    []cuda.Device
-	Env     []string // what makes a process load this device's driver
+	Kind    string        // CUDA or CPU
+	Version string        // of CUDA, as the driver gives it
+	GPUs    []cuda.Device // in CUDA's order, after CUDA_VISIBLE_DEVICES; never empty
+	Env     []string      // makes a process load this device's driver
 }
 
-// Choose finds the device for a request, as processes with the environment would see it.
-func Choose(ctx context.Context, request string, env []string, scratch *launcher.Scratch) (*Device, error) {
-	if request != CPU {
-		report, err := probe.Ask(ctx, probe.Devices, env, scratch)
-		if err != nil {
-			return nil, err
-		}
-		if device, err := judge(request, report, VisibleGPUs(env) > 0); device != nil || err != nil {
-			return device, err
-		}
+// Ordinal returns the index of the GPU that a local rank uses. Ranks take the GPUs in turn.
+func (d *Device) Ordinal(localRank int) int {
+	return localRank % len(d.GPUs)
+}
+
+// RanksPerGPU returns how many of the ranks the busiest GPU has.
+func (d *Device) RanksPerGPU(ranks int) int {
+	return (ranks + len(d.GPUs) - 1) / len(d.GPUs)
+}
+
+// Choose finds the device of the requested kind, as a process with this environment would see it.
+func Choose(ctx context.Context, kind string, env []string, scratch *launcher.Scratch) (*Device, error) {
+	if kind == CPU {
+		return openCPUDriver(ctx, env, scratch)
 	}
-	driver, err := CPUDriverEnv(env, scratch)
+
+	report, err := probe.Ask(ctx, probe.Devices, env, scratch)
 	if err != nil {
 		return nil, err
 	}
-	report, err := probe.Ask(ctx, probe.Devices, launcher.MergeEnv(env, driver), scratch)
-	switch {
-	case err != nil:
+
+	kind, err = decideKind(kind, report, VisibleGPUs(env) > 0)
+	if err != nil {
 		return nil, err
-	case report.Error != "":
-		return nil, failure.Usagef("the CPU driver did not start: %s; check GORUN_CPU_DEVICES, GORUN_CPU_MEMORY and LD_PRELOAD", report.Error)
-	case !report.Devices[0].IsCPU():
-		return nil, failure.Usagef("--device cpu got %s, because the real libcuda.so.1 is preloaded; take it out of LD_PRELOAD", report.Devices[0].Name)
 	}
-	return &Device{Kind: CPU, Version: report.Version, GPUs: report.Devices, Env: driver}, nil
+
+	if kind == CPU {
+		return openCPUDriver(ctx, env, scratch)
+	}
+
+	return &Device{Kind: CUDA, Version: report.Version, GPUs: report.Devices}, nil
 }
 
-// judge returns neither a device nor an error if the CPU driver should stand in. It may do so only
-// where there is no NVIDIA device to see: a broken GPU must not turn into a CPU figure.
-func judge(request string, report probe.Report, hasDeviceFile bool) (*Device, error) {
-	reason := cmp.Or(report.Error, "the libcuda.so.1 on the library path is gorun's CPU driver")
+// decideKind returns CUDA or CPU, given what the machine's own driver reported.
+func decideKind(requested string, report probe.Report, hasDeviceFile bool) (string, error) {
+	started := report.Error == ""
+	hasRealGPU := started && len(report.Devices) > 0 && !report.Devices[0].IsCPU()
+	isBroken := !started && (!report.NoDevice || hasDeviceFile)
+
 	switch {
-	case report.Error == "" && len(report.Devices) > 0 && !report.Devices[0].IsCPU():
-		return &Device{Kind: CUDA, Version: report.Version, GPUs: report.Devices}, nil
-	case report.Error != "" && (!report.NoDevice || hasDeviceFile):
-		return nil, failure.Usagef("CUDA does not start: %s; mend the driver (see `gorun doctor`), or pass --device cpu", reason)
-	case request == CUDA:
-		return nil, failure.Usagef("--device cuda: no GPU was found (%s); pass --device cpu to run without one", reason)
+	case hasRealGPU:
+		return CUDA, nil
+	case isBroken:
+		return "", failure.Usagef(
+			"CUDA does not start: %s; repair the driver (see `gorun doctor`), or pass --device cpu", report.Error)
+	case requested == CUDA:
+		reason := cmp.Or(report.Error, "the libcuda.so.1 on the library path is gorun's CPU driver")
+
+		return "", failure.Usagef("--device cuda: no GPU was found (%s); pass --device cpu to run without one", reason)
+	default:
+		return CPU, nil
 	}
-	return nil, nil
+}
+
+// openCPUDriver checks that processes really get the CPU driver, and returns its devices.
+func openCPUDriver(ctx context.Context, env []string, scratch *launcher.Scratch) (*Device, error) {
+	driverEnv, err := CPUDriverEnv(env, scratch)
+	if err != nil {
+		return nil, err
+	}
+
+	report, err := probe.Ask(ctx, probe.Devices, launcher.MergeEnv(env, driverEnv), scratch)
+	if err != nil {
+		return nil, err
+	}
+
+	if report.Error != "" {
+		return nil, failure.Usagef(
+			"the CPU driver did not start: %s; check GORUN_CPU_DEVICES, GORUN_CPU_MEMORY and LD_PRELOAD", report.Error)
+	}
+
+	if first := report.Devices[0]; !first.IsCPU() {
+		return nil, failure.Usagef(
+			"--device cpu got %s, because the real libcuda.so.1 is preloaded; take it out of LD_PRELOAD", first.Name)
+	}
+
+	return &Device{Kind: CPU, Version: report.Version, GPUs: report.Devices, Env: driverEnv}, nil
 }
 
 // CPUDriverEnv returns the variable that puts the CPU driver first on the library path.
@@ -90,46 +134,49 @@ func CPUDriverEnv(env []string, scratch *launcher.Scratch) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	path, err := scratch.Alias(filepath.Dir(library))
+	if err != nil {
+		return nil, err
+	}
+
 	if inherited, _ := launcher.LookupEnv(env, "LD_LIBRARY_PATH"); inherited != "" {
 		path += ":" + inherited
 	}
-	return []string{"LD_LIBRARY_PATH=" + path}, err
+
+	return []string{"LD_LIBRARY_PATH=" + path}, nil
 }
 
-// VisibleGPUs estimates, from device files and without starting CUDA, how many GPUs a process would see.
+// VisibleGPUs estimates how many GPUs a process would see. It counts device files, since starting
+// CUDA can take seconds.
 func VisibleGPUs(env []string) int {
-	files, _ := filepath.Glob("/dev/nvidia[0-9]*") // fails only on a malformed pattern
 	if _, err := os.Stat("/dev/nvidiactl"); err != nil {
 		return 0
 	}
+
+	files, _ := filepath.Glob("/dev/nvidia[0-9]*") // fails only on a malformed pattern
+
 	visible, isSet := launcher.LookupEnv(env, "CUDA_VISIBLE_DEVICES")
 	if !isSet {
 		return len(files)
 	}
-	count := 0
-	for entry := range strings.SplitSeq(visible, ",") {
-		// CUDA stops at the first entry that is neither an index nor a UUID.
-		if entry = strings.TrimSpace(entry); entry == "" || !strings.ContainsAny(entry[:1], "0123456789GM") {
-			break
-		}
-		count++
-	}
-	return min(count, len(files))
+
+	return min(countVisible(visible), len(files))
 }
 
-// Processor names the host's CPU, or returns "".
-func Processor() string { return processor() }
+// countVisible counts the entries of CUDA_VISIBLE_DEVICES. Like CUDA, it stops at the first that is
+// neither an index nor a UUID (GPU-... or MIG-...).
+func countVisible(list string) int {
+	count := 0
 
-var processor = sync.OnceValue(func() string {
-	info, _ := os.ReadFile("/proc/cpuinfo") // some architectures name no model there
-	_, rest, _ := strings.Cut(string(info), "model name")
-	line, _, _ := strings.Cut(rest, "\n")
-	return strings.Trim(line, " \t:")
-})
+	for entry := range strings.SplitSeq(list, ",") {
+		entry = strings.TrimSpace(entry)
+		if entry == "" || !strings.ContainsAny(entry[:1], "0123456789GM") {
+			break
+		}
 
-// Ordinal returns the device that a local rank uses.
-func (d *Device) Ordinal(localRank int) int { return localRank % len(d.GPUs) }
+		count++
+	}
 
-// RanksPerGPU returns how many of the ranks the busiest device has.
-func (d *Device) RanksPerGPU(ranks int) int { return (ranks + len(d.GPUs) - 1) / len(d.GPUs) }
+	return count
+}
