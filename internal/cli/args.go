@@ -1,5 +1,7 @@
 package cli
 
+// This file sorts a command line into flags and words, before urfave/cli parses the flags.
+
 import (
 	"slices"
 	"strings"
@@ -10,89 +12,131 @@ import (
 	"github.com/gorun/gorun/internal/cluster"
 )
 
-// flagName returns the name in "--name", "-name" or "--name=value", or "" for an argument that is no flag.
+// endOfFlags says that all that follows is a word, even if it begins with a hyphen.
+const endOfFlags = "--"
+
+// isFlag reports whether the argument looks like a flag. A lone "-" is a word: standard input.
+func isFlag(arg string) bool {
+	return len(arg) > 1 && arg[0] == '-' && arg != endOfFlags
+}
+
+// flagName returns the name in "--name", "-name" or "--name=value", or "" if the argument is no flag.
 func flagName(arg string) (name string, hasValue bool) {
-	if len(arg) < 2 || arg[0] != '-' {
+	if !isFlag(arg) {
 		return "", false
 	}
+
 	name, _, hasValue = strings.Cut(strings.TrimPrefix(arg[1:], "-"), "=")
+
 	return name, hasValue
 }
 
+// withHelp adds the flags that urfave/cli adds by itself.
 func withHelp(flags []cli.Flag) []cli.Flag {
 	return append(slices.Clone(flags), cli.HelpFlag, cli.VersionFlag)
 }
 
+// findFlag returns the flag of that name or alias, or nil. As in torchrun, underscores count as hyphens.
 func findFlag(flags []cli.Flag, name string) cli.Flag {
+	name = strings.ReplaceAll(name, "_", "-")
+
 	for _, flag := range withHelp(flags) {
-		if slices.Contains(flag.Names(), strings.ReplaceAll(name, "_", "-")) { // torchrun takes both
+		if slices.Contains(flag.Names(), name) {
 			return flag
 		}
 	}
+
 	return nil
 }
 
-// unknownFlag suggests one of the flags or of the other names.
-func unknownFlag(arg string, flags []cli.Flag, names ...string) error {
+// unknownFlag returns the error for an argument that is none of the flags. It suggests the closest
+// of them, or of the other names.
+func unknownFlag(arg string, flags []cli.Flag, otherNames ...string) error {
 	name, _ := flagName(arg)
 	if err := cluster.CheckFlag(name); err != nil {
 		return err
 	}
+
+	known := slices.Clone(otherNames)
 	for _, flag := range withHelp(flags) {
-		names = append(names, flag.Names()[0])
+		known = append(known, mainName(flag))
 	}
-	if closest := failure.Closest(name, names); closest != "" {
+
+	if closest := failure.Closest(name, known); closest != "" {
 		return failure.Usagef("unknown flag --%s; did you mean --%s?", name, closest)
 	}
+
 	return failure.Usagef("unknown flag %s; see --help (a workload's parameters follow its name)", arg)
 }
 
-// takeFlag returns the flag at the start of args, with its value if that is a separate argument.
-// The flag is respelt with its first name, since urfave/cli refuses two spellings in one line.
+// takeFlag removes the flag at the start of args, with its value if that is a separate argument.
+// It respells the flag with its main name, since urfave/cli refuses two spellings in one line.
 func takeFlag(args []string, flags []cli.Flag) (taken, rest []string, err error) {
 	name, hasValue := flagName(args[0])
+
 	flag := findFlag(flags, name)
 	if flag == nil {
 		return nil, nil, unknownFlag(args[0], flags)
 	}
-	spelt := "--" + flag.Names()[0] + strings.TrimPrefix(strings.TrimLeft(args[0], "-"), name)
-	if _, isSwitch := flag.(*cli.BoolFlag); isSwitch || hasValue {
-		return []string{spelt}, args[1:], nil
-	}
-	if len(args) < 2 {
+
+	respelt := "--" + mainName(flag)
+
+	switch {
+	case hasValue:
+		_, value, _ := strings.Cut(args[0], "=")
+
+		return []string{respelt + "=" + value}, args[1:], nil
+	case !takesValue(flag):
+		return []string{respelt}, args[1:], nil
+	case len(args) < 2:
 		return nil, nil, failure.Usagef("%s needs a value", args[0])
+	default:
+		return []string{respelt, args[1]}, args[2:], nil
 	}
-	return []string{spelt, args[1]}, args[2:], nil
 }
 
-// splitAtWord parts the leading flags from the first word and all after it. forced says that "--" came first.
-func splitAtWord(args []string, known []cli.Flag) (flags, rest []string, forced bool, err error) {
-	for len(args) > 0 && args[0] != "--" && len(args[0]) > 1 && args[0][0] == '-' {
+// splitAtWord separates the leading flags from the first word and all that follows it.
+// afterDashes says that a "--" stood between them.
+func splitAtWord(args []string, known []cli.Flag) (flags, rest []string, afterDashes bool, err error) {
+	for len(args) > 0 && isFlag(args[0]) {
 		var taken []string
-		if taken, args, err = takeFlag(args, known); err != nil {
+
+		taken, args, err = takeFlag(args, known)
+		if err != nil {
 			return nil, nil, false, err
 		}
+
 		flags = append(flags, taken...)
 	}
-	if len(args) > 0 && args[0] == "--" {
+
+	if len(args) > 0 && args[0] == endOfFlags {
 		return flags, args[1:], true, nil
 	}
+
 	return flags, args, false, nil
 }
 
-// flagsFirst moves the flags before the words, where urfave/cli wants them. The words keep the user's "--".
+// flagsFirst moves a command's flags before its words, where urfave/cli wants them. A "--" of the
+// user's stays among the words, since `gorun sweep` takes a program after it.
 func flagsFirst(args []string, known []cli.Flag) ([]string, error) {
 	var flags, words []string
-	for len(args) > 0 {
-		leading, rest, forced, err := splitAtWord(args, known)
+
+	for len(args) > 0 && args[0] != endOfFlags {
+		if !isFlag(args[0]) {
+			words = append(words, args[0])
+			args = args[1:]
+
+			continue
+		}
+
+		taken, rest, err := takeFlag(args, known)
 		if err != nil {
 			return nil, err
 		}
-		if flags = append(flags, leading...); forced {
-			words, args = slices.Concat(words, []string{"--"}, rest), nil
-		} else {
-			words, args = append(words, rest[:min(1, len(rest))]...), rest[min(1, len(rest)):]
-		}
+
+		flags = append(flags, taken...)
+		args = rest
 	}
-	return slices.Concat(flags, []string{"--"}, words), nil
+
+	return slices.Concat(flags, []string{endOfFlags}, words, args), nil
 }

@@ -18,58 +18,90 @@ import (
 	"github.com/gorun/gorun/workloads/swap"
 )
 
-var (
-	builtinWorkloads   = []plugins.Workload{kernelstorm.Workload, allreduce.Workload, combined.Workload, collectives.Workload, stress.Workload, ipcring.Workload, swap.Workload}
-	builtinInterposers = []plugins.Interposer{interposers.None, interposers.HAMi, interposers.Optimized, interposers.HAMiModel, interposers.Preload}
-)
+var builtinWorkloads = []plugins.Workload{
+	kernelstorm.Workload,
+	allreduce.Workload,
+	combined.Workload,
+	collectives.Workload,
+	stress.Workload,
+	ipcring.Workload,
+	swap.Workload,
+}
 
-// First arguments with which gorun runs itself, and with which the Makefile builds lib/gorun.
+var builtinInterposers = []plugins.Interposer{
+	interposers.None,
+	interposers.HAMi,
+	interposers.Optimized,
+	interposers.HAMiModel,
+	interposers.Preload,
+}
+
+// The hidden commands, besides [probe.Command]. Each takes one argument.
 const (
-	serveWorkload    = "__workload"
-	serveInterposer  = "__interposer"
-	installLibraries = "__libraries"
+	serveWorkload    = "__workload"   // NAME: gorun runs itself as a built-in plugin
+	serveInterposer  = "__interposer" // NAME: likewise
+	installLibraries = "__libraries"  // DIR: the Makefile builds lib/gorun
 )
 
-// catalog lists the built-ins as plugins like any other, whose executable is gorun.
-func catalog() (host.Catalog, error) {
+// newCatalog lists the built-ins as plugins like any other, whose executable is gorun itself.
+func newCatalog() (host.Catalog, error) {
 	executable, err := os.Executable()
 	if err != nil {
 		return host.Catalog{}, fmt.Errorf("gorun needs /proc to find itself: %w", err)
 	}
-	found := host.Catalog{Dirs: host.SearchPath()}
-	add := func(kind host.Kind, command, name string) {
-		found.Builtins = append(found.Builtins, host.Plugin{Kind: kind, Name: name, Path: executable, Args: []string{command, name}, Builtin: true})
+
+	builtin := func(kind host.Kind, command, name string) host.Plugin {
+		return host.Plugin{Kind: kind, Name: name, Path: executable, Args: []string{command, name}, Builtin: true}
 	}
+
+	catalog := host.Catalog{Dirs: host.SearchPath()}
+
 	for _, workload := range builtinWorkloads {
-		add(host.Workload, serveWorkload, workload.Name)
+		catalog.Builtins = append(catalog.Builtins, builtin(host.Workload, serveWorkload, workload.Name))
 	}
+
 	for _, interposer := range builtinInterposers {
-		add(host.Interposer, serveInterposer, interposer.Name)
+		catalog.Builtins = append(catalog.Builtins, builtin(host.Interposer, serveInterposer, interposer.Name))
 	}
-	return found, nil
+
+	return catalog, nil
 }
 
-func runInternal(args []string) (handled bool, err error) {
+// findHiddenCommand returns the hidden command that the arguments ask for, or nil if they are a user's.
+func findHiddenCommand(args []string) func() error {
 	if len(args) != 2 {
-		return false, nil
+		return nil
 	}
-	for _, workload := range builtinWorkloads {
-		if args[0] == serveWorkload && args[1] == workload.Name {
-			plugins.ServeWorkload(workload)
-			return true, nil
-		}
-	}
-	for _, interposer := range builtinInterposers {
-		if args[0] == serveInterposer && args[1] == interposer.Name {
-			plugins.ServeInterposer(interposer)
-			return true, nil
-		}
-	}
-	switch args[0] {
+
+	switch command, argument := args[0], args[1]; command {
+	case serveWorkload, serveInterposer:
+		return func() error { return serveBuiltin(command, argument) }
 	case probe.Command:
-		return true, probe.Answer(probe.Question(args[1]))
+		return func() error { return probe.Answer(probe.Question(argument)) }
 	case installLibraries:
-		return true, native.Install(args[1])
+		return func() error { return native.Install(argument) }
+	default:
+		return nil
 	}
-	return false, nil
+}
+
+// serveBuiltin speaks the plugin protocol for a built-in, until the gorun that started it has done.
+func serveBuiltin(command, name string) error {
+	for _, workload := range builtinWorkloads {
+		if command == serveWorkload && workload.Name == name {
+			plugins.ServeWorkload(workload)
+
+			return nil
+		}
+	}
+
+	for _, interposer := range builtinInterposers {
+		if command == serveInterposer && interposer.Name == name {
+			plugins.ServeInterposer(interposer)
+
+			return nil
+		}
+	}
+
+	return fmt.Errorf("%s: no built-in is called %q", command, name)
 }

@@ -58,9 +58,11 @@ func meetingFlags() []cli.Flag {
 func launchFlags() []cli.Flag {
 	return append(meetingFlags(),
 		fromPET(text(nodeFlags, "max-restarts", "0", "after a failure, restart the whole job up to `N` times")),
-		fromPET(text(jobFlags, "numa-binding", "", "bind each rank to CPUs near its GPU, by `MODE`: node or exclusive")),
+		fromPET(text(jobFlags, "numa-binding", "",
+			"bind each rank to CPUs near its GPU, by `MODE`: node or exclusive")),
 		fromPET(text(nodeFlags, "role", "", "give the ranks `NAME` as their ROLE_NAME")),
-		fromPET(text(nodeFlags, "monitor-interval", "", "torchrun's polling `SECONDS`; unused, as gorun sees an exit at once")),
+		fromPET(text(nodeFlags, "monitor-interval", "",
+			"torchrun's polling `SECONDS`; unused, as gorun sees an exit at once")),
 		fromPET(text(nodeFlags, "start-method", "", "torchrun's `METHOD`; unused, as every rank is a new process")),
 		fromPET(text(nodeFlags, "signals-to-handle", "", "check that gorun forwards these `SIGNALS` to the ranks")),
 		text(jobFlags, "timeout", "", "end the job, with status 124, after `DURATION`"),

@@ -6,7 +6,6 @@ import (
 	"io"
 	"strings"
 	"sync"
-	"text/tabwriter"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -18,9 +17,16 @@ import (
 	"github.com/gorun/gorun/units"
 )
 
-// listTimeout is short, so that one plugin that hangs does not hold up the list for long.
+// listTimeout is short, so that one plugin that hangs does not delay the list for long.
 const listTimeout = 10 * time.Second
 
+// The types of parameter that are shown in a way of their own.
+const (
+	boolParam = "bool"
+	sizeParam = "size"
+)
+
+// listedPlugin is an entry of `gorun list`.
 type listedPlugin struct {
 	Name    string        `json:"name"`
 	Summary string        `json:"summary"`
@@ -29,11 +35,12 @@ type listedPlugin struct {
 	Library string        `json:"library,omitempty"`
 	Cases   []string      `json:"cases,omitempty"`
 	Params  []listedParam `json:"params"`
-	Error   string        `json:"error,omitempty"`
+	Error   string        `json:"error,omitempty"` // why the plugin could not describe itself
 
 	kind host.Kind
 }
 
+// listedParam is a workload's parameter, or an interposer's option.
 type listedParam struct {
 	Name       string   `json:"name"`
 	Type       string   `json:"type"`
@@ -44,13 +51,16 @@ type listedParam struct {
 	Max        *float64 `json:"max,omitempty"`
 	Choices    []string `json:"choices,omitempty"`
 
-	allowed string
+	allowed string // the range or the choices, in words
 }
 
 func (in *invocation) listCommand() *cli.Command {
 	return &cli.Command{
-		Name: "list", Usage: "show the workloads and interposers, with their parameters", UsageText: "gorun list [--json]",
-		Flags: []cli.Flag{toggle(outputFlags, "json", "print the list as JSON")}, Action: in.list,
+		Name:      "list",
+		Usage:     "show the workloads and interposers, with their parameters",
+		UsageText: "gorun list [--json]",
+		Flags:     []cli.Flag{toggle(outputFlags, "json", "print the list as JSON")},
+		Action:    in.list,
 	}
 }
 
@@ -58,127 +68,201 @@ func (in *invocation) list(c *cli.Context) error {
 	if c.Args().Present() {
 		return failure.Usagef("list takes no argument; for one workload, see `gorun %s --help`", c.Args().First())
 	}
+
 	node, err := in.needNode()
 	if err != nil {
 		return err
 	}
+
 	options := node.PluginOptions()
 	options.Stderr = io.Discard
-	listed := map[host.Kind][]listedPlugin{}
-	var describing sync.WaitGroup
-	for _, kind := range []host.Kind{host.Workload, host.Interposer} {
-		names := in.catalog.Names(kind)
-		plugins := make([]listedPlugin, len(names))
-		for i, name := range names {
-			plugin, _ := in.catalog.Find(kind, name)
-			describing.Go(func() { plugins[i] = askPlugin(c.Context, plugin, options) })
-		}
-		listed[kind] = plugins
-	}
-	if describing.Wait(); c.Err() != nil {
+
+	var (
+		workloads, interposers []listedPlugin
+		asking                 sync.WaitGroup
+	)
+
+	asking.Go(func() { workloads = in.askPlugins(c.Context, host.Workload, options) })
+	asking.Go(func() { interposers = in.askPlugins(c.Context, host.Interposer, options) })
+	asking.Wait()
+
+	if c.Err() != nil {
 		return context.Cause(c.Context)
 	}
+
 	if c.Bool("json") {
-		return in.printJSON(map[string]any{"schema": results.Schema, "workloads": listed[host.Workload], "interposers": listed[host.Interposer]})
+		return in.printJSON(map[string]any{
+			"schema":      results.Schema,
+			"workloads":   workloads,
+			"interposers": interposers,
+		})
 	}
-	var out strings.Builder
-	for _, kind := range []host.Kind{host.Workload, host.Interposer} {
-		fmt.Fprintf(&out, "%sS\n\n", strings.ToUpper(string(kind)))
-		for _, plugin := range listed[kind] {
-			out.WriteString(plugin.text() + "\n")
-		}
-	}
-	_, err = io.WriteString(in.stdout, strings.TrimSuffix(out.String(), "\n"))
-	return err
+
+	return in.print(listSection("WORKLOADS", workloads) + "\n" + listSection("INTERPOSERS", interposers))
 }
 
+// askPlugins has every plugin of a kind describe itself, all at once.
+func (in *invocation) askPlugins(ctx context.Context, kind host.Kind, options host.Options) []listedPlugin {
+	names := in.catalog.Names(kind)
+	listed := make([]listedPlugin, len(names))
+
+	var asking sync.WaitGroup
+
+	for i, name := range names {
+		plugin, _ := in.catalog.Find(kind, name)
+		asking.Go(func() { listed[i] = askPlugin(ctx, plugin, options) })
+	}
+
+	asking.Wait()
+
+	return listed
+}
+
+// askPlugin starts a plugin for its description. One that fails to start is listed with its error.
 func askPlugin(ctx context.Context, plugin host.Plugin, options host.Options) listedPlugin {
-	if !plugin.Builtin { // a built-in may have a library to compile first
+	// A built-in keeps the usual timeout, since it may have a library to compile first.
+	if !plugin.Builtin {
 		options.StartTimeout = listTimeout
 	}
+
 	client, err := host.Open(ctx, plugin, options)
 	if err != nil {
 		broken := describePlugin(plugin, nil)
 		broken.Error = err.Error()
+
 		return broken
 	}
-	_ = client.Close() // it has said what was asked
+
+	_ = client.Close() // it has said all that was asked
+
 	return describePlugin(plugin, client.Description)
 }
 
 func describePlugin(plugin host.Plugin, description *pluginpb.Description) listedPlugin {
 	listed := listedPlugin{
-		Name: plugin.Name, Builtin: plugin.Builtin, Path: plugin.Path, kind: plugin.Kind, Params: []listedParam{},
-		Summary: description.GetSummary(), Library: description.GetLibrary(), Cases: description.GetCases(),
+		Name:    plugin.Name,
+		Summary: description.GetSummary(),
+		Builtin: plugin.Builtin,
+		Path:    plugin.Path,
+		Library: description.GetLibrary(),
+		Cases:   description.GetCases(),
+		Params:  []listedParam{}, // [] in JSON, not null
+		kind:    plugin.Kind,
 	}
-	for _, p := range description.GetParams() {
-		param := listedParam{
-			Name: p.GetName(), Type: strings.ToLower(strings.TrimPrefix(p.GetType().String(), "PARAM_TYPE_")), Help: p.GetHelp(),
-			Min: p.Min, Max: p.Max, Choices: p.GetChoices(), allowed: host.RangeOf(p),
-		}
-		param.Default, _ = host.ParseParam(p, p.GetDefaultValue()) // host.Open has checked both
-		if p.CpuDefault != nil {
-			param.CPUDefault, _ = host.ParseParam(p, p.GetCpuDefault())
-		}
-		listed.Params = append(listed.Params, param)
+
+	for _, param := range description.GetParams() {
+		listed.Params = append(listed.Params, describeParam(param))
 	}
+
 	return listed
 }
 
+func describeParam(param *pluginpb.Param) listedParam {
+	listed := listedParam{
+		Name:    param.GetName(),
+		Type:    strings.ToLower(strings.TrimPrefix(param.GetType().String(), "PARAM_TYPE_")),
+		Help:    param.GetHelp(),
+		Min:     param.Min,
+		Max:     param.Max,
+		Choices: param.GetChoices(),
+		allowed: host.RangeOf(param),
+	}
+
+	// host.Open has checked that both defaults parse.
+	listed.Default, _ = host.ParseParam(param, param.GetDefaultValue())
+	if param.CpuDefault != nil {
+		listed.CPUDefault, _ = host.ParseParam(param, param.GetCpuDefault())
+	}
+
+	return listed
+}
+
+func listSection(title string, plugins []listedPlugin) string {
+	paragraphs := []string{title + "\n"}
+	for _, plugin := range plugins {
+		paragraphs = append(paragraphs, plugin.text())
+	}
+
+	return strings.Join(paragraphs, "\n")
+}
+
+// text returns the plugin's summary, and below it a table of its details and parameters.
 func (p listedPlugin) text() string {
-	var out strings.Builder
 	if p.Error != "" {
 		return fmt.Sprintf("%s: broken: %s\n", p.Name, p.Error)
 	}
+
+	var out strings.Builder
+
 	fmt.Fprintf(&out, "%s: %s\n", p.Name, p.Summary)
-	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
+
+	table := newTable(&out)
+	row := func(label, value string) { fmt.Fprintf(table, "  %s\t%s\n", label, value) }
+
 	if !p.Builtin {
-		fmt.Fprintf(table, "  path\t%s\n", p.Path)
+		row("path", p.Path)
 	}
+
 	if p.Library != "" {
-		fmt.Fprintf(table, "  library\t%s\n", p.Library)
+		row("library", p.Library)
 	}
+
 	if len(p.Cases) > 0 {
-		fmt.Fprintf(table, "  cases\t%s\n", strings.Join(p.Cases, ", "))
+		row("cases", strings.Join(p.Cases, ", "))
 	}
+
 	for _, param := range p.Params {
-		fmt.Fprintf(table, "  %s\t%s\n", param.syntax(p.kind), param.explanation())
+		row(param.syntax(p.kind), param.explanation())
 	}
+
 	table.Flush()
+
 	return out.String()
 }
 
+// syntax shows how to give the parameter on the command line.
 func (p listedParam) syntax(kind host.Kind) string {
+	isPrefix := strings.HasSuffix(p.Name, ".") // a family of options, such as env.KEY
+
 	switch {
-	case kind == host.Interposer && strings.HasSuffix(p.Name, "."):
+	case kind == host.Interposer && isPrefix:
 		return ":" + p.Name + "KEY=VALUE"
 	case kind == host.Interposer:
 		return ":" + p.Name + "=VALUE"
-	case p.Type == "bool":
+	case p.Type == boolParam:
 		return "--" + p.Name
+	default:
+		return "--" + p.Name + " " + strings.ToUpper(p.Type)
 	}
-	return "--" + p.Name + " " + strings.ToUpper(p.Type)
 }
 
+// explanation returns the parameter's help, with its defaults and allowed values in brackets.
 func (p listedParam) explanation() string {
-	show := func(value any) any {
-		if size, isSize := value.(int64); isSize && p.Type == "size" {
-			return units.FormatSize(size)
-		}
-		return value
-	}
 	var notes []string
+
 	if p.Default != "" && p.Default != false {
-		notes = append(notes, fmt.Sprint("default ", show(p.Default)))
+		notes = append(notes, "default "+p.format(p.Default))
 	}
+
 	if p.CPUDefault != nil {
-		notes = append(notes, fmt.Sprint(show(p.CPUDefault), " on the CPU"))
+		notes = append(notes, p.format(p.CPUDefault)+" on the CPU")
 	}
+
 	if p.allowed != "" {
 		notes = append(notes, p.allowed)
 	}
+
 	if len(notes) == 0 {
 		return p.Help
 	}
+
 	return p.Help + " (" + strings.Join(notes, "; ") + ")"
+}
+
+func (p listedParam) format(value any) string {
+	if bytes, isInteger := value.(int64); isInteger && p.Type == sizeParam {
+		return units.FormatSize(bytes)
+	}
+
+	return fmt.Sprint(value)
 }

@@ -12,64 +12,108 @@ import (
 	"github.com/gorun/gorun/internal/version"
 )
 
-// manClosing holds the sections that no table gives.
+// manClosing holds the sections that do not follow from the flags and commands.
 //
 //go:embed manpage.roff
 var manClosing string
 
-// manWriter writes roff. urfave/cli could, but only by linking a Markdown renderer into every launch.
-type manWriter struct{ strings.Builder }
+// manPage returns gorun(1) in roff. urfave/cli could write it, but only by linking a Markdown
+// renderer, whose start-up time every launch would pay.
+func manPage(commands []*cli.Command) string {
+	var page manWriter
 
-// roff keeps text from being read as an escape, or at the start of a line as a request.
-func roff(text string) string {
-	return `\&` + strings.NewReplacer(`\`, `\e`, "-", `\-`, "`", "", "'", `\(aq`, "\n", "\n.br\n\\&").Replace(text)
+	page.line(`.TH GORUN 1 "" "gorun %s"`, version.String())
+	page.section("NAME", `gorun \- `+summary)
+	page.section("SYNOPSIS", roff(synopsis))
+	page.section("DESCRIPTION", roff(overview))
+
+	page.line(".SH OPTIONS")
+	page.flagsByCategory(runFlags())
+
+	page.line(".SH COMMANDS")
+	page.commands("gorun", commands)
+
+	return page.String() + manClosing
 }
 
-func manPage(commands []*cli.Command) string {
-	var w manWriter
-	fmt.Fprintf(&w, ".TH GORUN 1 \"\" \"gorun %s\"\n.SH NAME\ngorun \\- %s\n", version.String(), summary)
-	fmt.Fprintf(&w, ".SH SYNOPSIS\n%s\n.SH DESCRIPTION\n%s\n.SH OPTIONS\n", roff(synopsis), roff(overview))
-	flags, category := runFlags(), ""
+// roff escapes plain text, so that nothing in it is read as an escape or as a request.
+func roff(text string) string {
+	escapes := strings.NewReplacer(
+		`\`, `\e`,
+		"-", `\-`,
+		"`", "",
+		"'", `\(aq`,
+		"\n", "\n.br\n\\&",
+	)
+
+	return `\&` + escapes.Replace(text)
+}
+
+type manWriter struct{ strings.Builder }
+
+func (w *manWriter) line(format string, args ...any) {
+	fmt.Fprintf(w, format+"\n", args...)
+}
+
+func (w *manWriter) section(title, body string) {
+	w.line(".SH %s\n%s", title, body)
+}
+
+func (w *manWriter) flagsByCategory(flags []cli.Flag) {
 	categoryOf := func(flag cli.Flag) string { return flag.(cli.CategorizableFlag).GetCategory() }
 	slices.SortStableFunc(flags, func(a, b cli.Flag) int { return cmp.Compare(categoryOf(a), categoryOf(b)) })
+
+	category := ""
+
 	for _, flag := range flags {
 		if categoryOf(flag) != category {
 			category = categoryOf(flag)
-			fmt.Fprintf(&w, ".SS %s\n", category)
+			w.line(".SS %s", category)
 		}
+
 		w.flag(flag)
 	}
-	w.WriteString(".SH COMMANDS\n")
-	w.commands("gorun", commands)
-	return w.String() + manClosing
 }
 
 func (w *manWriter) commands(parent string, commands []*cli.Command) {
 	for _, command := range commands {
+		name := parent + " " + command.Name
+
 		if len(command.Subcommands) > 0 {
-			w.commands(parent+" "+command.Name, command.Subcommands)
+			w.commands(name, command.Subcommands)
+
 			continue
 		}
-		sentence := strings.ToUpper(command.Usage[:1]) + command.Usage[1:] + ". " + command.Description
-		fmt.Fprintf(w, ".SS %s %s\n%s\n.PP\n%s\n", parent, command.Name, roff(command.UsageText), roff(strings.TrimSpace(sentence)))
+
+		sentence := strings.ToUpper(command.Usage[:1]) + command.Usage[1:] + "."
+		description := strings.TrimSpace(sentence + " " + command.Description)
+
+		w.line(".SS %s\n%s", name, roff(command.UsageText))
+		w.line(".PP\n%s", roff(description))
+
 		for _, flag := range command.Flags {
 			w.flag(flag)
 		}
 	}
 }
 
+// flag writes a flag's names in bold, its value in italics, and its help below them.
 func (w *manWriter) flag(flag cli.Flag) {
 	var names []string
 	for _, name := range flag.Names() {
-		names = append(names, `\fB`+roff(spell(name))+`\fR`)
+		names = append(names, `\fB`+roff(withDashes(name))+`\fR`)
 	}
+
 	heading := strings.Join(names, ", ")
+
 	placeholder, help := describeFlag(flag)
 	if placeholder != "" {
 		heading += ` \fI` + roff(placeholder) + `\fR`
 	}
+
 	if text, isText := flag.(*cli.StringFlag); isText && text.Value != "" {
 		help += " (default: " + text.Value + ")"
 	}
-	fmt.Fprintf(w, ".TP\n%s\n%s\n", heading, roff(help))
+
+	w.line(".TP\n%s\n%s", heading, roff(help))
 }

@@ -74,7 +74,8 @@ func Resolve(ctx context.Context, request Request, getenv func(string) string) (
 	resolved := Resolution{Place: place}
 	if slurm.allocatedNodes > place.MaxNodes {
 		resolved.Warnings = append(resolved.Warnings, fmt.Sprintf(
-			"Slurm allocated %d nodes, and this job uses %d; start it as `srun --ntasks-per-node=1 gorun ...` to use all",
+			"Slurm allocated %d nodes, and this job uses %d; "+
+				"start it as `srun --ntasks-per-node=1 gorun ...` to use all",
 			slurm.allocatedNodes, place.MaxNodes))
 	}
 
@@ -152,7 +153,8 @@ func findEndpoint(ctx context.Context, request Request, slurm slurmJob) (string,
 	}
 
 	if host == "" {
-		return "", failure.Usagef("a job of several nodes needs node 0's address; pass --master-addr or --rdzv-endpoint")
+		return "", failure.Usagef(
+			"a job of several nodes needs node 0's address; pass --master-addr or --rdzv-endpoint")
 	}
 
 	return net.JoinHostPort(withoutBrackets(host), strconv.Itoa(cmp.Or(port, StaticPort))), nil

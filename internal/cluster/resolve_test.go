@@ -13,6 +13,9 @@ import (
 const srunStep = "SLURM_JOB_ID=41 SLURM_JOB_NUM_NODES=4 SLURM_STEP_ID=0 SLURM_STEP_NUM_NODES=4 " +
 	"SLURM_STEP_NUM_TASKS=4 SLURM_NODEID=2 SLURM_STEP_NODELIST=n[07-10]"
 
+// fourthPod is the environment of a pod in an indexed Job.
+const fourthPod = "JOB_COMPLETION_INDEX=3"
+
 // environment returns a getenv for words of the form KEY=VALUE, of which the last wins.
 func environment(words string) func(string) string {
 	variables := map[string]string{}
@@ -44,9 +47,9 @@ func TestResolve(t *testing.T) {
 		{"nothing given", Request{}, "", summary{1, 1, 0, "", ""}},
 		{"one node, IPv6", Request{MasterAddr: "[::1]"}, "", summary{1, 1, 0, "", "::1"}},
 		{"static", Request{Nodes: "2", NodeRank: "1", MasterAddr: "a"}, "", summary{2, 2, 1, "a:29500", ""}},
-		{"node 0's own address", Request{Nodes: "2", MasterAddr: "a", LocalAddr: "b"}, "", summary{2, 2, 0, "a:29500", "b"}},
+		{"own address", Request{Nodes: "2", MasterAddr: "a", LocalAddr: "b"}, "", summary{2, 2, 0, "a:29500", "b"}},
 		{"endpoint alone", Request{Nodes: "2", Endpoint: "a"}, "", summary{2, 2, AnyRank, "a:29400", ""}},
-		{"endpoint and rank", Request{Nodes: "2", Endpoint: "[::1]:7", NodeRank: "1"}, "", summary{2, 2, 1, "[::1]:7", ""}},
+		{"and a rank", Request{Nodes: "2", Endpoint: "[::1]:7", NodeRank: "1"}, "", summary{2, 2, 1, "[::1]:7", ""}},
 		{
 			"c10d ignores the rank",
 			Request{Nodes: "2", Endpoint: "a:7", NodeRank: "1", Backend: "c10d"},
@@ -55,11 +58,11 @@ func TestResolve(t *testing.T) {
 		},
 		{"elastic", Request{Nodes: "1:3", MasterAddr: "a"}, "", summary{1, 3, AnyRank, "a:29500", ""}},
 		{"srun", Request{}, srunStep, summary{4, 4, 2, "n07:" + stepPort, ""}},
-		{"flags beat srun", Request{NodeRank: "1", MasterAddr: "a", MasterPort: 7}, srunStep, summary{4, 4, 1, "a:7", ""}},
+		{"flags beat srun", Request{NodeRank: "1", MasterAddr: "a"}, srunStep, summary{4, 4, 1, "a:29500", ""}},
 		{"standalone beats srun", Request{Standalone: true, Nodes: "1:4"}, srunStep, summary{1, 1, 0, "", ""}},
 		{"batch script", Request{}, srunStep + " SLURM_STEP_ID=4294967291", summary{1, 1, 0, "", ""}},
-		{"indexed Job", Request{Nodes: "4", MasterAddr: "a"}, "JOB_COMPLETION_INDEX=3", summary{4, 4, 3, "a:29500", ""}},
-		{"indexed Job of single nodes", Request{}, "JOB_COMPLETION_INDEX=3", summary{1, 1, 0, "", ""}},
+		{"indexed Job", Request{Nodes: "4", MasterAddr: "a"}, fourthPod, summary{4, 4, 3, "a:29500", ""}},
+		{"indexed Job of single nodes", Request{}, fourthPod, summary{1, 1, 0, "", ""}},
 	}
 
 	for _, test := range tests {

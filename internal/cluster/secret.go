@@ -29,8 +29,8 @@ func Secret(file string) (secret, source string, err error) {
 
 		file, err = ensureDefaultSecret()
 		if err != nil {
-			return "", "", failure.Usagef(
-				"a job of several nodes needs a secret, and none could be made (%w); set GORUN_TOKEN or --token-file", err)
+			return "", "", failure.Usagef("a job of several nodes needs a secret, and none could be made (%w); "+
+				"set GORUN_TOKEN or --token-file", err)
 		}
 	}
 
@@ -50,7 +50,8 @@ func readSecret(path string) (string, error) {
 	secret := strings.TrimSpace(strings.TrimPrefix(string(content), byteOrderMark))
 
 	if err != nil || secret == "" || len(content) > maxSecretBytes {
-		return "", failure.Usagef("%s must hold a secret of 1 to %d bytes, the same on every node", path, maxSecretBytes)
+		return "", failure.Usagef(
+			"%s must hold a secret of 1 to %d bytes, the same on every node", path, maxSecretBytes)
 	}
 
 	return secret, nil

@@ -79,7 +79,9 @@ func Ask(ctx context.Context, question Question, env []string, scratch *launcher
 		return Report{}, err
 	}
 
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("the CUDA driver did not answer within %s", timeout))
+	errTimeout := fmt.Errorf("the CUDA driver did not answer within %s", timeout)
+
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errTimeout)
 	defer cancel()
 
 	stopWatching := context.AfterFunc(ctx, func() { child.Stop(syscall.SIGKILL) })
