@@ -1,4 +1,4 @@
-"""What a service knows of the call that it is answering."""
+"""The type of the gRPC call that a service is answering."""
 
 from typing import Protocol
 
@@ -6,6 +6,8 @@ from typing import Protocol
 class Call(Protocol):
     """The part of gRPC's servicer context that services use."""
 
-    def is_active(self) -> bool: ...
+    def is_active(self) -> bool:
+        """Return False once gorun has cancelled the call."""
 
-    def time_remaining(self) -> float: ...
+    def time_remaining(self) -> float:
+        """Return the seconds left until the call's deadline."""

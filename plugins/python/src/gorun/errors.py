@@ -2,11 +2,11 @@
 
 
 class UsageError(Exception):
-    """A mistake of the user's, raised by `plan` or `prepare`. gorun prints the message and exits with 2."""
+    """Raise it from `plan` or `prepare` to refuse a job. gorun prints the message and exits with 2."""
 
 
 class WrongValues(Exception):
-    """Raised by `verify`, to tell results how many values were wrong. `first` describes one of them."""
+    """Raise it from `verify` to report how many values were wrong. `first` describes one of them."""
 
     def __init__(self, count: int, first: str) -> None:
         super().__init__(f"{first} ({count} wrong in all)")
@@ -14,4 +14,4 @@ class WrongValues(Exception):
 
 
 class Unimplemented(Exception):
-    """The plugin cannot answer an optional call."""
+    """The plugin does not support an optional call."""

@@ -1,4 +1,4 @@
-"""What an interposer's author writes, and its side of the protocol."""
+"""The base class of interposers, and their side of the protocol."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -13,14 +13,14 @@ from .calls import Call
 
 @dataclass
 class Request:
-    """One job on one node. Its options are the interposer's attributes."""
+    """What the user asked for, for one job on one node. The options are the interposer's attributes."""
 
     memory_bytes: int
-    """The limit for the whole job on each GPU; 0 is none."""
+    """The memory limit for the whole job on each GPU. 0 means no limit."""
     compute_percent: int
-    """Likewise."""
+    """The compute limit for the whole job on each GPU. 0 means no limit."""
     scratch_dir: Path
-    """Fresh and empty, and removed after `release`."""
+    """New and empty, and removed after `release`."""
 
 
 @dataclass
@@ -30,31 +30,33 @@ class Preparation:
     preload: Sequence[str | Path] = ()
     """Libraries, by absolute path. The run fails if one does not load."""
     env: Mapping[str, str] = field(default_factory=dict)
+    """Added to each rank's environment."""
     warnings: Sequence[str] = ()
+    """Shown to the user."""
     symptoms: Mapping[str, str] = field(default_factory=dict)
-    """Text that the library may write to standard error, and the warning that it calls for."""
+    """Maps text that the library may write to standard error to the warning to show if it does."""
 
 
 class Interposer(params.Plugin):
-    """Something that sits between a job and the CUDA driver. One instance may prepare many jobs."""
+    """Describes a library that sits between a job and the CUDA driver. One instance may prepare many jobs."""
 
     model: ClassVar[bool] = False
     """Marks an imitation of another interposer, which results then label as one."""
 
     def library(self) -> str | Path:
-        """The path that `gorun list` shows."""
+        """Return the path that `gorun list` shows."""
         return ""
 
     def prepare(self, request: Request) -> Preparation:
-        """Say how to run one job. Raise `UsageError` for a limit that cannot be kept."""
+        """Say how to run one job. Raise `UsageError` for a limit that cannot be enforced."""
         raise NotImplementedError(f"{type(self).__name__} defines no prepare(self, request)")
 
     def release(self, scratch_dir: Path) -> None:
-        """Runs after the processes of the job with that directory have ended."""
+        """Clean up, after the processes of the job with that directory have ended."""
 
 
 class InterposerService:
-    """Adapts an Interposer to the protocol."""
+    """Adapts an Interposer to the protocol. Each method answers the call of the same name."""
 
     descriptor = pb.DESCRIPTOR.services_by_name["Interposer"]
 
@@ -63,14 +65,26 @@ class InterposerService:
 
     def describe(self, request: pb.DescribeRequest, call: Call) -> pb.Description:
         description = params.describe(type(self._interposer))
-        description.model, description.library = self._interposer.model, os.fspath(self._interposer.library())
+        description.model = self._interposer.model
+        description.library = os.fspath(self._interposer.library())
         return description
 
     def prepare(self, request: pb.PrepareRequest, call: Call) -> pb.Preparation:
         params.assign(self._interposer, request.options)
-        p = self._interposer.prepare(Request(request.memory_bytes, request.compute_percent, Path(request.scratch_dir)))
-        preload = [os.fspath(path) for path in p.preload]
-        return pb.Preparation(preload=preload, env=p.env, warnings=p.warnings, symptoms=p.symptoms)
+        preparation = self._interposer.prepare(
+            Request(
+                memory_bytes=request.memory_bytes,
+                compute_percent=request.compute_percent,
+                scratch_dir=Path(request.scratch_dir),
+            )
+        )
+
+        return pb.Preparation(
+            preload=[os.fspath(path) for path in preparation.preload],
+            env=preparation.env,
+            warnings=preparation.warnings,
+            symptoms=preparation.symptoms,
+        )
 
     def release(self, request: pb.ReleaseRequest, call: Call) -> pb.ReleaseResponse:
         self._interposer.release(Path(request.scratch_dir))

@@ -12,24 +12,40 @@ T = TypeVar("T")
 
 def as_text(value: object) -> str:
     """Write a value as the protocol carries it."""
-    return str(value).lower() if isinstance(value, bool) else str(value)
+    if isinstance(value, bool):
+        return "true" if value else "false"
+
+    return str(value)
+
+
+def flag_name(attribute: str) -> str:
+    """Return the name that users know a parameter by: batch-size for batch_size."""
+    return attribute.replace("_", "-")
 
 
 class Param(Generic[T]):
-    """gorun checks users' values against the declaration before the plugin sees them."""
+    """The declaration of a parameter. gorun checks users' values against it before the plugin sees them."""
 
     def __init__(self, kind: pb.ParamType, default: object, help: str, on_cpu: object, **limits: Any) -> None:
         cpu_default = None if on_cpu is None else as_text(on_cpu)
-        self.message = pb.Param(type=kind, help=help, default_value=as_text(default), cpu_default=cpu_default, **limits)
+        self.message = pb.Param(
+            type=kind,
+            help=help,
+            default_value=as_text(default),
+            cpu_default=cpu_default,
+            **limits,
+        )
 
     def __set_name__(self, owner: type, name: str) -> None:
-        self.message.name = name.replace("_", "-")
+        self.message.name = flag_name(name)
 
     def __get__(self, instance: object, owner: type | None = None) -> T:
-        # A job's values are instance attributes, which come first, so a step reads them at no cost.
+        # `assign` stores a job's values as instance attributes, which hide this descriptor. So a step reads them at
+        # no cost, and this runs only before there is a job.
         raise AttributeError(f"parameter {self.message.name} has no value until gorun gives the plugin a job")
 
     def read(self, values: Mapping[str, str]) -> T:
+        """Return this parameter's value, from the text of all of a job's."""
         raise NotImplementedError
 
 
@@ -54,7 +70,7 @@ class Size(Int):
 
 
 class Float(Param[float]):
-    """A finite number."""
+    """A finite number from `min` to `max`."""
 
     def __init__(
         self,
@@ -92,7 +108,7 @@ class String(Param[str]):
 
 
 class Family(Param[dict[str, str]]):
-    """Any number of texts: `env = Family(...)` takes env.KEY=VALUE, and reads as a dictionary."""
+    """Any number of named strings: `env = Family(...)` takes env.KEY=VALUE, and reads as a dictionary."""
 
     def __init__(self, help: str) -> None:
         super().__init__(pb.PARAM_TYPE_STRING, "", help, None)
@@ -106,32 +122,48 @@ class Family(Param[dict[str, str]]):
 
 
 class Plugin:
-    """What workloads and interposers share. The first line of the docstring is the summary in `gorun list`."""
+    """The base of Workload and Interposer. The first line of a subclass's docstring is its summary in `gorun list`."""
 
     name: ClassVar[str] = ""
-    """By default the class's, so that TrainStep is train-step."""
+    """By default, it comes from the name of the class: train-step for TrainStep."""
 
     def __init_subclass__(cls) -> None:
+        """Refuse a parameter that would hide a method, such as one named `step`."""
+        base = cls.__mro__[1]
+
         for name, value in vars(cls).items():
-            hidden = inspect.getattr_static(cls.__mro__[1], name, value)
-            if isinstance(value, Param) and not isinstance(hidden, Param):
+            inherited = inspect.getattr_static(base, name, value)
+            if isinstance(value, Param) and not isinstance(inherited, Param):
                 raise TypeError(f"parameter {name} of {cls.__name__} hides an attribute of its base class; rename it")
 
 
-def _params_of(plugin: type[Plugin]) -> dict[str, Param[object]]:
-    attributes = {name: value for base in reversed(plugin.__mro__) for name, value in vars(base).items()}
-    return {name: value for name, value in attributes.items() if isinstance(value, Param)}
-
-
 def describe(plugin: type[Plugin]) -> pb.Description:
+    """Return the part of a description that workloads and interposers share."""
+    docstring = (plugin.__doc__ or "").strip()
+    first_line, _, _ = docstring.partition("\n")
+
     return pb.Description(
-        name=plugin.name or re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "-", plugin.__name__).lower(),
-        summary=(plugin.__doc__ or "").strip().partition("\n")[0],
-        params=[param.message for param in _params_of(plugin).values()],
+        name=plugin.name or _kebab_case(plugin.__name__),
+        summary=first_line,
+        params=[param.message for param in _declared_params(plugin).values()],
     )
 
 
 def assign(plugin: Plugin, values: Mapping[str, str]) -> None:
-    """Give the instance a job's values."""
-    for name, param in _params_of(type(plugin)).items():
+    """Set the instance's attributes to a job's values."""
+    for name, param in _declared_params(type(plugin)).items():
         setattr(plugin, name, param.read(values))
+
+
+def _declared_params(plugin: type[Plugin]) -> dict[str, Param[object]]:
+    """Return a class's parameters, inherited ones included, by attribute name."""
+    attributes: dict[str, object] = {}
+    for base in reversed(plugin.__mro__):
+        attributes.update(vars(base))
+
+    return {name: value for name, value in attributes.items() if isinstance(value, Param)}
+
+
+def _kebab_case(class_name: str) -> str:
+    word_boundary = r"(?<=[a-z0-9])(?=[A-Z])"
+    return re.sub(word_boundary, "-", class_name).lower()

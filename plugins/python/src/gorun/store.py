@@ -1,4 +1,4 @@
-"""A client of the rendezvous store, through which a job's ranks meet."""
+"""A client of the rendezvous store, which a job's ranks share. docs/protocol.md describes its messages."""
 
 import base64
 import collections
@@ -17,6 +17,9 @@ MAX_VALUE = 32 << 20
 _GREETING_TIMEOUT = 20.0
 _REPLY_GRACE = 5.0  # how long past a deadline the client waits to hear who was missing
 _MAX_MESSAGE = MAX_VALUE // 3 * 4 + (1 << 20)  # a value in base64, and room for the rest
+_LENGTH_BYTES = 4  # of the prefix that gives a message's length
+_NONCE_BYTES = 16
+_COLLECTIVE_OPS = ("barrier", "gather", "allgather")
 
 
 class StoreError(Exception):
@@ -24,32 +27,34 @@ class StoreError(Exception):
 
 
 class StoreTimeout(StoreError):
-    """A missed deadline, after which the store is still usable. `missing` lists the ranks that had not come."""
+    """A missed deadline, after which the store is still usable. `missing` lists the ranks that had not arrived."""
 
     def __init__(self, text: str, missing: Sequence[int]) -> None:
-        who = f"missing rank{'s' * (len(missing) > 1)} {', '.join(map(str, missing))}"
-        super().__init__(f"{text}; {who if missing else 'every rank is waiting for it'}")
+        super().__init__(f"{text}; {_describe_missing(missing)}")
         self.missing = list(missing)
 
 
+def _describe_missing(ranks: Sequence[int]) -> str:
+    if not ranks:
+        return "every rank is waiting for it"
+
+    noun = "rank" if len(ranks) == 1 else "ranks"
+    return f"missing {noun} {', '.join(map(str, ranks))}"
+
+
 class Store:
-    """One rank's connection. A `timeout` is in seconds; by default, the time left to the call from gorun."""
+    """One rank's connection. Each `timeout` is in seconds, and defaults to the time left in gorun's current call."""
 
     def __init__(self, address: str, secret: str, scope: str, rank: int, size: int) -> None:
         self.default_timeout: Callable[[], float] = lambda: DEFAULT_TIMEOUT
-        self._scope, self._rank, self._size = scope, rank, size
-        self._rounds: collections.Counter[str] = collections.Counter()
-        self._lock = threading.Lock()
-        host, _, port = address.rpartition(":")
+        self._scope = scope
+        self._rank = rank
+        self._size = size
+        self._rounds: collections.Counter[str] = collections.Counter()  # of barriers and gathers so far, by name
+        self._lock = threading.Lock()  # held from a request until the end of its reply
+
         try:
-            self._socket = socket.create_connection((host.strip("[]"), int(port)), _GREETING_TIMEOUT)
-            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            self._reader = self._socket.makefile("rb")
-            try:
-                self._introduce(secret)
-            except BaseException:
-                self.close()
-                raise
+            self._connect(address, secret)
         except (OSError, ValueError) as error:
             raise StoreError(f"rendezvous at {address}: {error}") from error
 
@@ -81,26 +86,50 @@ class Store:
         """Wait for every rank, and return their values in order."""
         return self._call("allgather", [name], value, timeout)
 
-    def _introduce(self, secret: str) -> None:
-        challenge, nonce = self._receive(), secrets.token_hex(16)
-        if (theirs := challenge.get("gorun_rendezvous")) != VERSION:
+    def _connect(self, address: str, secret: str) -> None:
+        host, _, port = address.rpartition(":")
+        self._socket = socket.create_connection((host.strip("[]"), int(port)), _GREETING_TIMEOUT)
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._reader = self._socket.makefile("rb")
+
+        try:
+            self._authenticate(secret)
+        except BaseException:
+            self.close()
+            raise
+
+    def _authenticate(self, secret: str) -> None:
+        """Prove that we know the job's secret, and check that the server does, without sending it."""
+        challenge = self._receive()
+
+        server_version = challenge.get("gorun_rendezvous")
+        if server_version != VERSION:
             raise ValueError(
-                f"it speaks version {theirs} and this SDK {VERSION}; use the SDK of the gorun that you run"
+                f"it speaks version {server_version} and this SDK {VERSION}; use the SDK of the gorun that you run"
             )
+
+        nonce = secrets.token_hex(_NONCE_BYTES)
 
         def proof(role: str) -> str:
             mac = hmac.digest(secret.encode(), f"{role} {challenge['nonce']} {nonce}".encode(), "sha256")
             return base64.b64encode(mac).decode()
 
         self._send({"gorun_rendezvous": VERSION, "nonce": nonce, "proof": proof("client")})
-        if not hmac.compare_digest(self._receive().get("proof", ""), proof("server")):
+
+        server_proof = self._receive().get("proof", "")
+        if not hmac.compare_digest(server_proof, proof("server")):
             raise ValueError("the job's secret does not match")
 
     def _call(self, op: str, keys: Sequence[str], value: bytes, timeout: float | None) -> list[bytes]:
-        what = f"rendezvous {op} {', '.join(keys)}"
+        """Do one operation, and return the values of its reply."""
+        operation = f"rendezvous {op} {', '.join(keys)}"
         if len(value) > MAX_VALUE:
-            raise StoreError(f"{what}: {len(value)} bytes is over the limit of {MAX_VALUE}")
-        timeout = max(0.0, self.default_timeout() if timeout is None else timeout)
+            raise StoreError(f"{operation}: {len(value)} bytes is over the limit of {MAX_VALUE}")
+
+        if timeout is None:
+            timeout = self.default_timeout()
+        timeout = max(0.0, timeout)
+
         request = {
             "op": op,
             "keys": [f"{self._scope}/{key}" for key in keys],
@@ -109,38 +138,57 @@ class Store:
             "size": self._size,
             "timeout_ms": int(timeout * 1000),
         }
+
         with self._lock:
-            if op in ("barrier", "gather", "allgather"):
+            if op in _COLLECTIVE_OPS:
                 request["round"] = self._rounds[keys[0]]
                 self._rounds[keys[0]] += 1
+
             try:
-                self._socket.settimeout(timeout + _REPLY_GRACE)
-                self._send(request)
-                parts = [self._receive()]
-                while parts[-1].get("more"):
-                    parts.append(self._receive())
+                parts = self._exchange(request, timeout)
             except (OSError, ValueError) as error:
-                self.close()  # the rest of the reply would be taken for the next one
-                raise StoreError(f"{what}: {error}") from error
-        reply = parts[-1]
-        if reply.get("timed_out"):
-            raise StoreTimeout(f"{what}: {reply['error']} within {timeout:.3g}s", reply.get("missing", []))
-        if reply.get("error"):
-            raise StoreError(f"{what}: {reply['error']}")
-        return [base64.b64decode(encoded or "") for part in parts for encoded in part.get("values", [])]
+                self.close()  # the rest of this reply would be mistaken for the next one
+                raise StoreError(f"{operation}: {error}") from error
+
+        last = parts[-1]
+        if last.get("timed_out"):
+            raise StoreTimeout(f"{operation}: {last['error']} within {timeout:.3g}s", last.get("missing", []))
+
+        if last.get("error"):
+            raise StoreError(f"{operation}: {last['error']}")
+
+        values = []
+        for part in parts:
+            for encoded in part.get("values", []):
+                values.append(base64.b64decode(encoded or ""))
+
+        return values
+
+    def _exchange(self, request: object, timeout: float) -> list[dict[str, Any]]:
+        """Send a request, and return the messages of its reply."""
+        self._socket.settimeout(timeout + _REPLY_GRACE)
+        self._send(request)
+
+        parts = [self._receive()]
+        while parts[-1].get("more"):
+            parts.append(self._receive())
+
+        return parts
 
     def _send(self, message: object) -> None:
         body = json.dumps(message).encode()
-        self._socket.sendall(len(body).to_bytes(4, "big") + body)
+        self._socket.sendall(len(body).to_bytes(_LENGTH_BYTES, "big") + body)
 
     def _receive(self) -> dict[str, Any]:
-        size = int.from_bytes(self._read(4), "big")
+        size = int.from_bytes(self._read_exactly(_LENGTH_BYTES), "big")
         if size > _MAX_MESSAGE:
             raise ValueError(f"a message of {size} bytes is over the limit of {_MAX_MESSAGE}")
-        return dict(json.loads(self._read(size)))
 
-    def _read(self, size: int) -> bytes:
+        return dict(json.loads(self._read_exactly(size)))
+
+    def _read_exactly(self, size: int) -> bytes:
         data = self._reader.read(size)
         if len(data) < size:
             raise ConnectionError("the store closed the connection")
+
         return data

@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-TIMEOUT = 600
+TIMEOUT = 600  # seconds, for each run of gorun
 
 
 class Failed(AssertionError):
@@ -20,7 +20,7 @@ class Failed(AssertionError):
 
 def check(plugin: str | Path, *args: str) -> None:
     """Run the conformance suite on the plugin's executable."""
-    _gorun(Path(plugin), "plugin", "check", str(Path(plugin).absolute()), *args)
+    _run_gorun(Path(plugin), "plugin", "check", str(Path(plugin).absolute()), *args)
 
 
 def measure(plugin: str | Path, *args: str) -> dict[str, Any]:
@@ -28,18 +28,29 @@ def measure(plugin: str | Path, *args: str) -> dict[str, Any]:
 
     `args` are gorun's flags and the workload's. For an interposer, they begin with the workload's name.
     """
-    _, kind, name = Path(plugin).name.split("-", 2)
-    words = [name, *args] if kind == "workload" else ["--interposer", name, *args]
-    return dict(json.loads(_gorun(Path(plugin), *words, "--json")))
+    _, kind, name = Path(plugin).name.split("-", 2)  # gorun-KIND-NAME
+    selection = [name] if kind == "workload" else ["--interposer", name]
+
+    output = _run_gorun(Path(plugin), *selection, *args, "--json")
+    return dict(json.loads(output))
 
 
-def _gorun(plugin: Path, *args: str) -> str:
+def _run_gorun(plugin: Path, *args: str) -> str:
+    """Run gorun with the plugin's directory first on its search path, and return its standard output."""
     command = shutil.which(os.environ.get("GORUN", "gorun"))
     if command is None:
         raise FileNotFoundError("gorun was not found; put it on PATH, or set GORUN to its path")
-    path = os.pathsep.join([str(plugin.absolute().parent), os.environ.get("GORUN_PLUGIN_PATH", "")])
-    env = os.environ | {"GORUN_PLUGIN_PATH": path}
-    done = subprocess.run([command, *args], env=env, capture_output=True, text=True, errors="replace", timeout=TIMEOUT)
-    if done.returncode != 0:
-        raise Failed(done.returncode, done.stdout + done.stderr)
-    return done.stdout
+
+    search_path = os.pathsep.join([str(plugin.absolute().parent), os.environ.get("GORUN_PLUGIN_PATH", "")])
+    process = subprocess.run(
+        [command, *args],
+        env=os.environ | {"GORUN_PLUGIN_PATH": search_path},
+        capture_output=True,
+        text=True,
+        errors="replace",
+        timeout=TIMEOUT,
+    )
+    if process.returncode != 0:
+        raise Failed(process.returncode, process.stdout + process.stderr)
+
+    return process.stdout

@@ -1,4 +1,4 @@
-"""What a workload's author writes, and what gorun gives it."""
+"""The base class of workloads, and the values that gorun exchanges with them."""
 
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
@@ -16,15 +16,17 @@ class Job:
     """What the user asked for. Its parameters are the workload's attributes."""
 
     cases: Sequence[str]
-    """Those that will be run."""
+    """The cases that will be run."""
     on_cpu: bool
+    """True if the job has no GPU."""
     world_size: int
+    """The number of ranks, over all nodes."""
     nodes: int
 
 
 @dataclass
 class Plan:
-    """What a workload makes of a job."""
+    """How a workload would run a job. The default runs the job as it is."""
 
     params: Mapping[str, int | float | bool | str] = field(default_factory=dict)
     """Values that replace the job's, for defaults that depend on other things."""
@@ -33,9 +35,9 @@ class Plan:
     device_bytes: int = 0
     """What one rank will allocate, so that a job that cannot fit is refused at once."""
     cases: Sequence[str] = ()
-    """If any, they replace the job's: one for each of a range of sizes, say."""
+    """Cases that replace the job's, if there are any: one for each of a range of sizes, say."""
     steps: int = 0
-    """How many to measure if the user gives neither --steps nor --duration."""
+    """How many steps to measure if the user gives neither --steps nor --duration."""
 
 
 @dataclass
@@ -43,9 +45,9 @@ class Work:
     """The arithmetic of one rank's step. With it, results give the share of the GPU's peak that the step reaches."""
 
     flops: float
-    """What the model needs."""
+    """The operations that the model needs."""
     recomputed_flops: float = 0
-    """What is done again besides, as in activation checkpointing."""
+    """The operations that are repeated on top of that, as in activation checkpointing."""
     precision: str = "fp32"
     """fp64, fp32, tf32, fp16, bf16 or fp8."""
 
@@ -57,7 +59,9 @@ class Trace:
     path: Path
     """The file to write, in the JSON format of PyTorch's profiler."""
     steps: int
+    """How many steps to record."""
     max_events: int
+    """The most events to keep."""
     clock_offset_ns: int
     """Added to this node's wall clock, it gives rank 0's."""
 
@@ -79,20 +83,23 @@ class Rank(Job):
     rank: int
     local_rank: int
     local_size: int
+    """The number of ranks on this node."""
     device_ordinal: int
+    """The CUDA device that this rank should use."""
     scratch_dir: Path
     """Private to the job on this node, and removed at its end."""
     store: Store
-    """Reaches the other ranks. Do not use it inside a step."""
+    """A key-value store that all ranks share, with barriers and gathers. Do not use it inside a step."""
     cleanups: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
-    """Closed at teardown, after a failed set-up too."""
+    """Closed at teardown, even if `setup` failed."""
     counters: dict[str, Callable[[], int]] = field(default_factory=dict)
     """Running totals, by name. Results give how much each grew over the measured steps."""
     synchronize: Callable[[], object] | None = None
     """Waits for the device. It is called, and timed, at the end of each step and phase."""
     peak_memory: Callable[[], int] | None = None
-    """Returns the most device bytes held since its last call, so that results give each phase's peak."""
+    """Returns the most device bytes allocated since its last call, so that results give each phase's peak."""
     profiler: Profiler | None = None
+    """Serves --trace."""
 
 
 class Workload(Plugin):
@@ -102,10 +109,10 @@ class Workload(Plugin):
     """
 
     cases: ClassVar[Sequence[str]] = ()
-    """What can be measured, in the order of running. If empty, the one case has the workload's name."""
+    """What can be measured, in running order. If empty, the one case has the workload's name."""
 
     def plan(self, job: Job) -> Plan:
-        """Runs in a process of its own before any rank starts. Raise `UsageError` to refuse the job."""
+        """Plan the job, in a process of its own before any rank starts. Raise `UsageError` to refuse it."""
         return Plan()
 
     def setup(self, rank: Rank) -> None:
@@ -116,11 +123,11 @@ class Workload(Plugin):
         return None
 
     def align(self, case: str) -> None:
-        """Runs untimed before each batch, just after the ranks have met: the place for a collective to line them up."""
+        """Synchronise the ranks more closely, with a collective. It runs untimed before each batch of steps."""
 
     def step(self, step: Step) -> None:
         """Do one step. All of the call is timed."""
         raise NotImplementedError(f"{type(self).__name__} defines no step(self, step)")
 
     def verify(self, case: str) -> None:
-        """Check the last step's answer, untimed. Any exception fails the run."""
+        """Check the last step's result, untimed. Any exception fails the run."""
