@@ -40,3 +40,10 @@ spec:
           resources:
             limits:
               nvidia.com/gpu: 8
+          volumeMounts:
+            - {name: shm, mountPath: /dev/shm}
+      volumes:
+        # A container's own /dev/shm has 64 MB, too little for NCCL with 8 ranks, or for PyTorch's data loaders.
+        # What is used of this one counts against the pod's memory.
+        - name: shm
+          emptyDir: {medium: Memory}
