@@ -20,33 +20,53 @@ func main() {
 }
 
 func setup(_ context.Context, rank *plugins.Rank) (map[string]plugins.Case, error) {
-	composite, count, sieves := make([]bool, rank.Params.Int("limit")), 0, uint64(0)
-	rank.Counter("sieves", func() uint64 { return sieves })
-	step := func(*plugins.Step) error {
-		clear(composite)
-		count, sieves = 0, sieves+1
-		for n := 2; n < len(composite); n++ {
-			if composite[n] {
-				continue
-			}
-			count++
-			for multiple := n * n; multiple < len(composite); multiple += n {
-				composite[multiple] = true
-			}
+	s := &sieve{isComposite: make([]bool, rank.Params.Int("limit"))}
+	rank.Counter("sieves", func() uint64 { return s.runs })
+
+	return map[string]plugins.Case{"primes": {Step: s.step, Verify: s.verify}}, nil
+}
+
+// sieve is the sieve of Eratosthenes.
+type sieve struct {
+	isComposite []bool
+	primes      int // how many the last step found
+	runs        uint64
+}
+
+func (s *sieve) step(*plugins.Step) error {
+	clear(s.isComposite)
+	s.primes = 0
+	s.runs++
+
+	limit := len(s.isComposite)
+	for n := 2; n < limit; n++ {
+		if s.isComposite[n] {
+			continue
 		}
-		return nil
+
+		s.primes++
+
+		for multiple := n * n; multiple < limit; multiple += n {
+			s.isComposite[multiple] = true
+		}
 	}
-	verify := func(context.Context) error {
-		want := 0
-		for n := range composite {
-			if big.NewInt(int64(n)).ProbablyPrime(0) {
-				want++
-			}
+
+	return nil
+}
+
+// verify counts the primes by another method.
+func (s *sieve) verify(context.Context) error {
+	want := 0
+
+	for n := range s.isComposite {
+		if big.NewInt(int64(n)).ProbablyPrime(0) { // exact below 2⁶⁴
+			want++
 		}
-		if count != want {
-			return fmt.Errorf("%d primes, not %d", count, want)
-		}
-		return nil
 	}
-	return map[string]plugins.Case{"primes": {Step: step, Verify: verify}}, nil
+
+	if s.primes != want {
+		return fmt.Errorf("%d primes, not %d", s.primes, want)
+	}
+
+	return nil
 }
