@@ -200,8 +200,8 @@ PTX_FLAGS := -x cuda --cuda-device-only -nocudainc -nocudalib --cuda-gpu-arch=sm
 generate: ## the protobuf code and the PTX; needs buf, protoc 3.21 and clang
 	cd plugins/pluginpb && buf generate
 	protoc -Igorun=plugins/pluginpb --python_out=plugins/python/src --pyi_out=plugins/python/src gorun/plugin.proto
-	for source in native/kernels/*.c; do \
-		clang $(PTX_FLAGS) -o $${source%.c}.ptx $$source || exit; \
+	for source in native/kernels/*.c internal/plugindev/scaffold/templates/*/kernels/*.c; do \
+		clang $(PTX_FLAGS) -Inative/cuda -o $${source%.c}.ptx $$source || exit; \
 	done
 
 records: build fixtures ## adds what is new to plugins/api.txt, and the CPU driver's symbols to docs/cpu-driver.md
