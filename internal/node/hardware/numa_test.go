@@ -53,6 +53,56 @@ func TestRanksAreBoundNearTheirGPUs(t *testing.T) {
 	}
 }
 
+// The machine has one socket of two NUMA nodes. The first has cores 0 to 3, in two core complexes,
+// and the second cores 4 to 7. Core n has the hardware threads n and n+8.
+func TestBindingFollowsCoresCachesAndSockets(t *testing.T) {
+	files := map[string]string{"bus/pci/devices/0000:1b:00.0/local_cpulist": "0-3,8-11"}
+
+	var allowed []int
+
+	for cpu := range 16 {
+		core := cpu % 8
+		first := core / 2 * 2 // of its complex
+		dir := cpuDir(cpu)
+
+		files[dir+"/topology/core_siblings_list"] = "0-15"
+		files[dir+"/topology/thread_siblings_list"] = fmt.Sprintf("%d,%d", core, core+8)
+		files[dir+"/cache/index0/level"] = "1"
+		files[dir+"/cache/index0/shared_cpu_list"] = fmt.Sprintf("%d,%d", core, core+8)
+		files[dir+"/cache/index1/level"] = "3"
+		files[dir+"/cache/index1/shared_cpu_list"] = fmt.Sprintf("%d-%d,%d-%d", first, first+1, first+8, first+9)
+
+		if cpu != 0 {
+			allowed = append(allowed, cpu)
+		}
+	}
+
+	sysfs := fakeSysfs(t, files)
+	device := &Device{Kind: CUDA, GPUs: []cuda.Device{{PCIBusID: "0000:1B:00.0"}}}
+
+	tests := []struct {
+		mode  string
+		ranks int
+		want  string
+	}{
+		{BindSocket, 1, fmt.Sprint([][]int{allowed})},
+		{BindExclusive, 3, "[[1 2 9 10] [3 11] [8]]"},
+		{BindExclusive, 6, "[[1 9] [2] [10] [3] [11] [8]]"},
+		{BindCoreComplex, 3, "[[2 3 10 11] [1 8 9] [2 3 10 11]]"},
+	}
+
+	for _, test := range tests {
+		got, err := device.NearCPUs(test.mode, test.ranks, allowed, sysfs)
+		if err != nil || fmt.Sprint(got) != test.want {
+			t.Errorf("%s for %d ranks: got %v, %v; want %s", test.mode, test.ranks, got, err, test.want)
+		}
+	}
+
+	if got, err := device.NearCPUs(BindExclusive, 8, allowed, sysfs); err == nil {
+		t.Errorf("8 ranks on 7 CPUs: got %v, want an error", got)
+	}
+}
+
 func TestShareCPUs(t *testing.T) {
 	for ranks, want := range map[int]string{
 		1: "[[2 3 4 8 9]]",
