@@ -72,18 +72,23 @@ func unknownFlag(arg string, flags []cli.Flag, otherNames ...string) error {
 // takeFlag removes the flag at the start of args, with its value if that is a separate argument.
 // It respells the flag with its main name, since urfave/cli refuses two spellings in one line.
 func takeFlag(args []string, flags []cli.Flag) (taken, rest []string, err error) {
-	name, hasValue := flagName(args[0])
+	arg, err := expandShorthand(args[0], flags)
+	if err != nil {
+		return nil, nil, err
+	}
+
+	name, hasValue := flagName(arg)
 
 	flag := findFlag(flags, name)
 	if flag == nil {
-		return nil, nil, unknownFlag(args[0], flags)
+		return nil, nil, unknownFlag(arg, flags)
 	}
 
 	respelt := "--" + mainName(flag)
 
 	switch {
 	case hasValue:
-		_, value, _ := strings.Cut(args[0], "=")
+		_, value, _ := strings.Cut(arg, "=")
 
 		return []string{respelt + "=" + value}, args[1:], nil
 	case !takesValue(flag):
