@@ -59,7 +59,7 @@ func launchFlags() []cli.Flag {
 	return append(meetingFlags(),
 		fromPET(text(nodeFlags, "max-restarts", "0", "after a failure, restart the whole job up to `N` times")),
 		fromPET(text(jobFlags, "numa-binding", "",
-			"bind each rank to CPUs near its GPU, by `MODE`: node or exclusive")),
+			"bind each rank to CPUs near its GPU, by `MODE`: node, socket, exclusive or core-complex")),
 		fromPET(text(nodeFlags, "role", "", "give the ranks `NAME` as their ROLE_NAME")),
 		fromPET(text(nodeFlags, "monitor-interval", "",
 			"torchrun's polling `SECONDS`; unused, as gorun sees an exit at once")),
@@ -85,11 +85,14 @@ func (in *invocation) readLaunch(c *cli.Context) (job.Launch, error) {
 		Terms: map[string]string{"--rdzv-id": c.String("rdzv-id")},
 	}
 
-	var err error
+	var (
+		masterPort int
+		err        error
+	)
 
 	readInto(c, "max-restarts", units.IntBetween(0, math.MaxInt32), &launch.MaxRestarts, &err)
 	readInto(c, "timeout", units.ParseSpan, &launch.Timeout, &err)
-	readInto(c, "master-port", units.IntBetween(0, cluster.MaxPort), &launch.MasterPort, &err)
+	readInto(c, "master-port", units.IntBetween(0, cluster.MaxPort), &masterPort, &err)
 
 	if err != nil {
 		return job.Launch{}, err
@@ -99,7 +102,7 @@ func (in *invocation) readLaunch(c *cli.Context) (job.Launch, error) {
 		Nodes:      c.String("nnodes"),
 		NodeRank:   c.String("node-rank"),
 		MasterAddr: c.String("master-addr"),
-		MasterPort: launch.MasterPort,
+		MasterPort: masterPort,
 		LocalAddr:  c.String("local-addr"),
 		Endpoint:   c.String("rdzv-endpoint"),
 		Backend:    c.String("rdzv-backend"),
@@ -114,6 +117,7 @@ func (in *invocation) readLaunch(c *cli.Context) (job.Launch, error) {
 	in.warn(resolved.Warnings)
 	launch.Place = resolved.Place
 	launch.MasterAddr = resolved.MasterAddr
+	launch.MasterPort = resolved.MasterPort
 
 	return launch, nil
 }

@@ -54,7 +54,7 @@ func Join(
 		return nil, err
 	}
 
-	client, err := dial(ctx, m.Store, place.JoinTimeout, say)
+	client, err := dial(ctx, m.Store, max(place.JoinTimeout, place.ConnectTimeout), say)
 	if errors.Is(err, rendezvous.ErrSecret) {
 		return nil, failure.Usagef(
 			"%w (this node's is from %s); give every node the same GORUN_TOKEN or --token-file", err, source)
@@ -99,14 +99,18 @@ func (m *Membership) Close() {
 // hostIfChosen starts the rendezvous on node 0. Where nodes have no ranks yet, every node on the
 // endpoint's machine tries, and the first to bind the port is the host.
 func (m *Membership) hostIfChosen(ctx context.Context, place Place) error {
-	if place.NodeRank > 0 {
+	isUnranked := place.NodeRank == AnyRank
+	mustHost := place.NodeRank == 0 || (isUnranked && place.Hosting == AlwaysHost)
+	mayHost := isUnranked && place.Hosting == HostIfLocal
+
+	if !mustHost && !mayHost {
 		return nil
 	}
 
 	host, port, _ := net.SplitHostPort(place.Endpoint) // Resolve joined them
 	isLocal := isThisMachine(ctx, host)
 
-	if place.NodeRank == AnyRank && !isLocal {
+	if !mustHost && !isLocal {
 		return nil
 	}
 
@@ -119,9 +123,9 @@ func (m *Membership) hostIfChosen(ctx context.Context, place Place) error {
 	}
 
 	server, err := rendezvous.Listen(listenOn, m.Store.Secret)
-	if err != nil && place.NodeRank == 0 {
+	if err != nil && mustHost {
 		return failure.Usagef("node 0 cannot hold the rendezvous: %w; "+
-			"choose another --master-port, or check that no other node has --node-rank 0", err)
+			"choose another --master-port, or check that no other node has --node-rank 0 or is_host=1", err)
 	}
 
 	if err == nil {

@@ -24,6 +24,16 @@ const (
 // AnyRank is the NodeRank of a node that the rendezvous will number.
 const AnyRank = -1
 
+// Hosting says whether a node of [AnyRank] hosts the rendezvous. It is --rdzv-conf is_host.
+type Hosting int
+
+// The choices.
+const (
+	HostIfLocal Hosting = iota // if the endpoint is on this machine, and no other node has bound it
+	AlwaysHost
+	NeverHost
+)
+
 // Place is where a node stands in a job.
 type Place struct {
 	MinNodes int
@@ -32,10 +42,13 @@ type Place struct {
 	NodeRank int
 	// Endpoint is the host:port of the rendezvous. It is empty in a job of one node.
 	Endpoint string
+	Hosting  Hosting
 	// TokenFile holds the job's secret. If it is empty, [Secret] looks elsewhere.
 	TokenFile string
 	// JoinTimeout is how long to wait for the rendezvous, and for MinNodes nodes.
 	JoinTimeout time.Duration
+	// ConnectTimeout, if it is longer than JoinTimeout, is how long to wait for the rendezvous.
+	ConnectTimeout time.Duration
 	// LastCall is how long to wait for more nodes, once MinNodes have joined.
 	LastCall time.Duration
 }

@@ -1,17 +1,24 @@
 package cluster
 
 import (
+	"fmt"
 	"strings"
-	"time"
 
 	"github.com/gorun/gorun/failure"
 	"github.com/gorun/gorun/units"
 )
 
-// applyRendezvousConf reads torchrun's --rdzv-conf, a list of KEY=VALUE, into the place.
-func applyRendezvousConf(place *Place, conf string) error {
+// confKeys are the keys of --rdzv-conf that torchrun's static and c10d backends read.
+var confKeys = []string{
+	"join_timeout", "timeout", "read_timeout", "last_call_timeout", "close_timeout", "heartbeat_timeout",
+	"keep_alive_interval", "keep_alive_max_attempt", "is_host", "store_type",
+}
+
+// applyRendezvousConf reads torchrun's --rdzv-conf, a list of KEY=VALUE, into the place. Like
+// torchrun it goes on past a key that it has no use for, but it returns a warning.
+func applyRendezvousConf(place *Place, conf string) (warnings []string, err error) {
 	if strings.TrimSpace(conf) == "" {
-		return nil
+		return nil, nil
 	}
 
 	for item := range strings.SplitSeq(conf, ",") {
@@ -19,28 +26,55 @@ func applyRendezvousConf(place *Place, conf string) error {
 		key = strings.TrimSpace(key)
 
 		if !hasValue || key == "" {
-			return failure.Usagef("--rdzv-conf %q is not KEY=VALUE", item)
+			return nil, failure.Usagef("--rdzv-conf %q is not KEY=VALUE", item)
 		}
 
-		var target *time.Duration
-
-		switch key {
-		case "join_timeout", "timeout":
-			target = &place.JoinTimeout
-		case "last_call_timeout":
-			target = &place.LastCall
-		default:
-			return failure.Usagef(
-				"--rdzv-conf: gorun cannot honour %s; it takes join_timeout, timeout and last_call_timeout", key)
-		}
-
-		duration, err := units.ParseDuration(value)
+		ignoredBecause, err := applyConfKey(place, key, strings.TrimSpace(value))
 		if err != nil {
-			return failure.Usagef("--rdzv-conf %s: %w", key, err)
+			return nil, failure.Usagef("--rdzv-conf %s: %w", key, err)
 		}
 
-		*target = duration
+		if ignoredBecause != "" {
+			warnings = append(warnings, fmt.Sprintf("--rdzv-conf %s is ignored: %s", key, ignoredBecause))
+		}
 	}
 
-	return nil
+	return warnings, nil
+}
+
+func applyConfKey(place *Place, key, value string) (ignoredBecause string, err error) {
+	switch key {
+	case "join_timeout", "timeout":
+		place.JoinTimeout, err = units.ParseDuration(value)
+	case "last_call_timeout":
+		place.LastCall, err = units.ParseDuration(value)
+	case "read_timeout":
+		place.ConnectTimeout, err = units.ParseDuration(value)
+	case "close_timeout":
+		_, err = units.ParseDuration(value) // gorun's rendezvous closes at once, so any limit is met
+	case "is_host":
+		place.Hosting, err = parseHosting(value)
+	case "store_type":
+		if !strings.EqualFold(value, "tcp") {
+			err = fmt.Errorf("gorun's nodes meet over TCP, not by %s; give node 0 as --rdzv-endpoint", value)
+		}
+	case "heartbeat_timeout", "keep_alive_interval", "keep_alive_max_attempt":
+		ignoredBecause = "gorun's heartbeats are fixed"
+	default:
+		ignoredBecause = "there is no such key; " + failure.Suggest(key, confKeys)
+	}
+
+	return ignoredBecause, err
+}
+
+// parseHosting reads is_host, in each of torchrun's spellings of true and false.
+func parseHosting(value string) (Hosting, error) {
+	switch strings.ToLower(value) {
+	case "1", "true", "t", "yes", "y":
+		return AlwaysHost, nil
+	case "0", "false", "f", "no", "n":
+		return NeverHost, nil
+	default:
+		return HostIfLocal, fmt.Errorf("%q is neither true nor false", value)
+	}
 }

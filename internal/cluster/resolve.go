@@ -40,30 +40,35 @@ type Request struct {
 // Resolution is a request with every gap filled.
 type Resolution struct {
 	Place Place
-	// MasterAddr, if not empty, is what ranks are told in place of the address that the rendezvous finds.
+	// MasterAddr and MasterPort, if not zero, are what ranks are told in place of the rendezvous's choice.
 	MasterAddr string
+	MasterPort int
 	Warnings   []string
 }
 
 // Resolve finds this node's place from the request and, through getenv, from the scheduler.
 func Resolve(ctx context.Context, request Request, getenv func(string) string) (Resolution, error) {
+	if request.Standalone {
+		// As in torchrun, this overrides the rendezvous that other flags or variables describe.
+		request.Backend = dynamicBackend
+		request.Endpoint = ""
+		getenv = func(string) string { return "" }
+	}
+
 	if err := checkBackend(request.Backend); err != nil {
 		return Resolution{}, err
 	}
 
 	place := Place{TokenFile: request.TokenFile, JoinTimeout: DefaultJoinTimeout, LastCall: DefaultLastCall}
-	if err := applyRendezvousConf(&place, request.Conf); err != nil {
+
+	warnings, err := applyRendezvousConf(&place, request.Conf)
+	if err != nil {
 		return Resolution{}, err
 	}
 
-	var (
-		slurm slurmJob
-		err   error
-	)
-	if !request.Standalone {
-		if slurm, err = readSlurm(getenv); err != nil {
-			return Resolution{}, err
-		}
+	slurm, err := readSlurm(getenv)
+	if err != nil {
+		return Resolution{}, err
 	}
 
 	place.MinNodes, place.MaxNodes, err = countNodes(request, slurm)
@@ -71,36 +76,75 @@ func Resolve(ctx context.Context, request Request, getenv func(string) string) (
 		return Resolution{}, err
 	}
 
-	resolved := Resolution{Place: place}
 	if slurm.allocatedNodes > place.MaxNodes {
-		resolved.Warnings = append(resolved.Warnings, fmt.Sprintf(
-			"Slurm allocated %d nodes, and this job uses %d; "+
-				"start it as `srun --ntasks-per-node=1 gorun ...` to use all",
-			slurm.allocatedNodes, place.MaxNodes))
+		warnings = append(warnings, fmt.Sprintf("Slurm allocated %d nodes, and this job uses %d; "+
+			"start it as `srun --ntasks-per-node=1 gorun ...` to use all", slurm.allocatedNodes, place.MaxNodes))
 	}
+
+	resolved := Resolution{Place: place, Warnings: warnings}
 
 	if place.MaxNodes == 1 {
-		resolved.MasterAddr = withoutBrackets(cmp.Or(request.LocalAddr, request.MasterAddr))
-		_, err = parseNodeRank(request.NodeRank, 1)
-
-		return resolved, err
+		err = resolved.placeAlone(request)
+	} else {
+		err = resolved.placeAmongNodes(ctx, request, slurm, schedulerRank(slurm, getenv))
 	}
 
-	resolved.Place.Endpoint, err = findEndpoint(ctx, request, slurm)
+	return resolved, err
+}
+
+// placeAlone completes the resolution for a job of one node, which needs no rendezvous.
+func (r *Resolution) placeAlone(request Request) error {
+	host, port := request.MasterAddr, request.MasterPort
+
+	// torchrun's c10d ignores the node's rank. Its static backend gives the ranks the endpoint.
+	if request.Backend != dynamicBackend {
+		if _, err := parseNodeRank(request.NodeRank, 1); err != nil {
+			return err
+		}
+
+		if endpointHost, endpointPort, err := parseEndpoint(request.Endpoint, 0); err == nil && endpointPort != 0 {
+			host = cmp.Or(host, endpointHost)
+			port = cmp.Or(port, endpointPort)
+		}
+	}
+
+	r.MasterAddr = withoutBrackets(cmp.Or(request.LocalAddr, host))
+	r.MasterPort = port
+
+	return nil
+}
+
+// placeAmongNodes completes the resolution for a job of several nodes.
+func (r *Resolution) placeAmongNodes(ctx context.Context, request Request, slurm slurmJob, givenRank string) error {
+	host, port, err := findEndpoint(ctx, request, slurm)
 	if err != nil {
-		return Resolution{}, err
+		return err
 	}
 
-	resolved.Place.NodeRank, err = findNodeRank(request, place, schedulerRank(slurm, getenv))
+	if host == "" {
+		// torchrun's default is this machine. Without a flag that shows the intent, it is a mistake.
+		if request.NodeRank == "" && request.Backend != dynamicBackend {
+			return failure.Usagef(
+				"a job of several nodes needs node 0's address; pass --master-addr or --rdzv-endpoint")
+		}
+
+		host = "127.0.0.1"
+		r.Warnings = append(r.Warnings,
+			"without --master-addr or --rdzv-endpoint, only nodes on this machine can join the job")
+	}
+
+	r.Place.Endpoint = net.JoinHostPort(withoutBrackets(host), strconv.Itoa(port))
+
+	r.Place.NodeRank, err = findNodeRank(request, r.Place, givenRank)
 	if err != nil {
-		return Resolution{}, err
+		return err
 	}
 
-	if resolved.Place.NodeRank == 0 {
-		resolved.MasterAddr = withoutBrackets(request.LocalAddr)
+	if r.Place.NodeRank == 0 {
+		r.MasterAddr = withoutBrackets(request.LocalAddr)
 	}
 
-	return resolved, nil
+	return nil
 }
 
 func checkBackend(backend string) error {
@@ -129,21 +173,25 @@ func countNodes(request Request, slurm slurmJob) (fewest, most int, err error) {
 		return 0, 0, failure.Usagef("--nnodes %.40s: give N or MIN:MAX, from 1 to %d", text, maxNodes)
 	case request.Standalone && fewest > 1:
 		return 0, 0, failure.Usagef("--standalone is one node, and --nnodes is %s; give one of them", text)
-	case request.Standalone:
+	case request.Standalone, fewest == 1 && asksForAnyPort(request.Endpoint):
 		return 1, 1, nil
 	}
 
 	return fewest, most, nil
 }
 
-// findEndpoint returns the host:port where the nodes meet.
-func findEndpoint(ctx context.Context, request Request, slurm slurmJob) (string, error) {
-	host, port := request.MasterAddr, request.MasterPort
+// findEndpoint returns where the nodes meet. The host is empty if nothing names one.
+func findEndpoint(ctx context.Context, request Request, slurm slurmJob) (host string, port int, err error) {
+	host, port = request.MasterAddr, request.MasterPort
 
 	if request.Endpoint != "" {
-		var err error
-		if host, port, err = parseEndpoint(request.Endpoint); err != nil {
-			return "", err
+		host, port, err = parseEndpoint(request.Endpoint, DynamicPort)
+		if err != nil {
+			return "", 0, err
+		}
+
+		if port == 0 {
+			return "", 0, failure.Usagef("--rdzv-endpoint: other nodes cannot find port 0; name a port")
 		}
 	}
 
@@ -152,27 +200,31 @@ func findEndpoint(ctx context.Context, request Request, slurm slurmJob) (string,
 		port = cmp.Or(port, slurm.port())
 	}
 
-	if host == "" {
-		return "", failure.Usagef(
-			"a job of several nodes needs node 0's address; pass --master-addr or --rdzv-endpoint")
-	}
-
-	return net.JoinHostPort(withoutBrackets(host), strconv.Itoa(cmp.Or(port, StaticPort))), nil
+	return host, cmp.Or(port, StaticPort), nil
 }
 
-// parseEndpoint reads HOST[:PORT].
-func parseEndpoint(endpoint string) (host string, port int, err error) {
+// parseEndpoint reads HOST[:PORT]. Port 0 means any free port.
+func parseEndpoint(endpoint string, defaultPort int) (host string, port int, err error) {
+	endpoint = strings.TrimSpace(endpoint)
+
 	host, portText, err := net.SplitHostPort(endpoint)
 	if err != nil {
-		return endpoint, DynamicPort, nil
+		return endpoint, defaultPort, nil
 	}
 
-	port, err = units.IntBetween(1, MaxPort)(portText)
+	port, err = units.IntBetween(0, MaxPort)(portText)
 	if err != nil {
 		return "", 0, failure.Usagef("--rdzv-endpoint: its port: %w", err)
 	}
 
 	return host, port, nil
+}
+
+// asksForAnyPort reports an endpoint such as localhost:0, which no other node could find.
+func asksForAnyPort(endpoint string) bool {
+	_, port, err := parseEndpoint(endpoint, DynamicPort)
+
+	return err == nil && port == 0
 }
 
 // schedulerRank returns the index that Slurm or Kubernetes gave this node, or "".

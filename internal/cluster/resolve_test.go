@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -57,6 +58,11 @@ func TestResolve(t *testing.T) {
 			summary{2, 2, AnyRank, "a:7", ""},
 		},
 		{"elastic", Request{Nodes: "1:3", MasterAddr: "a"}, "", summary{1, 3, AnyRank, "a:29500", ""}},
+		{"port 0", Request{Nodes: "1:2", Endpoint: "localhost:0", Backend: "c10d"}, "", summary{1, 1, 0, "", ""}},
+		{"static on one node", Request{Endpoint: "a:7"}, "", summary{1, 1, 0, "", "a"}},
+		{"c10d on one node", Request{Endpoint: "a:7", Backend: "c10d", NodeRank: "3"}, "", summary{1, 1, 0, "", ""}},
+		{"standalone beats etcd", Request{Standalone: true, Backend: "etcd"}, "", summary{1, 1, 0, "", ""}},
+		{"one machine", Request{Nodes: "2", NodeRank: "1"}, "", summary{2, 2, 1, "127.0.0.1:29500", ""}},
 		{"srun", Request{}, srunStep, summary{4, 4, 2, "n07:" + stepPort, ""}},
 		{"flags beat srun", Request{NodeRank: "1", MasterAddr: "a"}, srunStep, summary{4, 4, 1, "a:29500", ""}},
 		{"standalone beats srun", Request{Standalone: true, Nodes: "1:4"}, srunStep, summary{1, 1, 0, "", ""}},
@@ -88,6 +94,9 @@ func TestResolveNamesTheMistake(t *testing.T) {
 		{Request{NodeRank: "1"}, "", "--node-rank"},
 		{Request{Nodes: "2", MasterAddr: "a"}, "JOB_COMPLETION_INDEX=2", "--node-rank"},
 		{Request{Nodes: "2", Endpoint: "a:http"}, "", "--rdzv-endpoint"},
+		{Request{Nodes: "2", Endpoint: "a:0"}, "", "cannot find port 0"},
+		{Request{Conf: "store_type=file"}, "", "--rdzv-conf store_type"},
+		{Request{Conf: "is_host=maybe"}, "", "--rdzv-conf is_host"},
 		{Request{Backend: "etcd"}, "", "--rdzv-backend etcd"},
 		{Request{Conf: "timeout"}, "", "not KEY=VALUE"},
 		{Request{Conf: "timeout=soon"}, "", "--rdzv-conf timeout"},
@@ -111,10 +120,29 @@ func TestUnusedSlurmNodesAreWarnedOf(t *testing.T) {
 	}
 }
 
-func TestRendezvousConfSetsTheTimeouts(t *testing.T) {
-	resolved, err := Resolve(t.Context(), Request{Conf: "join_timeout=90, last_call_timeout=1"}, environment(""))
+func TestRendezvousConf(t *testing.T) {
+	const conf = "join_timeout=90, last_call_timeout=1,read_timeout=120,close_timeout=60,is_host=y,store_type=TCP," +
+		"keep_alive_interval=9,join_timout=5"
 
-	if place := resolved.Place; err != nil || place.JoinTimeout != 90*time.Second || place.LastCall != time.Second {
-		t.Errorf("place %+v, error %v", place, err)
+	resolved, err := Resolve(t.Context(), Request{Conf: conf}, environment(""))
+	want := Place{
+		MinNodes:       1,
+		MaxNodes:       1,
+		Hosting:        AlwaysHost,
+		JoinTimeout:    90 * time.Second,
+		ConnectTimeout: 120 * time.Second,
+		LastCall:       time.Second,
+	}
+
+	if err != nil || resolved.Place != want {
+		t.Errorf("got %+v, %v; want %+v", resolved.Place, err, want)
+	}
+
+	wantWarnings := []string{
+		"--rdzv-conf keep_alive_interval is ignored: gorun's heartbeats are fixed",
+		`--rdzv-conf join_timout is ignored: there is no such key; did you mean "join_timeout"?`,
+	}
+	if !slices.Equal(resolved.Warnings, wantWarnings) {
+		t.Errorf("warnings %q, want %q", resolved.Warnings, wantWarnings)
 	}
 }
