@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"fmt"
 	"math"
 	"os"
 
@@ -148,11 +147,4 @@ func (in *invocation) placeRanks(c *cli.Context, request *job.Request) error {
 	request.CPUs, err = device.NearCPUs(mode, ranks, launcher.AllowedCPUs(), "/sys")
 
 	return err
-}
-
-// agreeOn records the settings that must be the same on every node of any job.
-func agreeOn(launch job.Launch, request job.Request) {
-	launch.Terms["--interposer"] = request.Interposer.Name + " as " + request.Interposer.Label
-	launch.Terms["--gpu-memory"] = fmt.Sprint(request.Limits.MemoryBytes)
-	launch.Terms["--gpu-compute"] = fmt.Sprint(request.Limits.ComputePercent)
 }

@@ -69,7 +69,7 @@ func (in *invocation) sweep(c *cli.Context) error {
 	}
 	var program string
 	if len(spec.Program) > 0 {
-		if program, err = in.findProgram(spec.Program[0], false); err != nil {
+		if program, err = job.FindProgram(spec.Program[0]); err != nil {
 			return err
 		}
 	}

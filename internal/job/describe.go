@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -18,104 +19,181 @@ import (
 	"github.com/gorun/gorun/units"
 )
 
-// Describe checks that the executable can be measured as the spec asks, and returns the part of its
-// result that is known beforehand: the device, the interposer, and the warnings about them.
-func (n *Node) Describe(ctx context.Context, spec Request, device *hardware.Device, executable string) (results.Result, error) {
-	header := results.Result{Schema: results.Schema, Gorun: version.String(), WorldSize: spec.worldSize(), Params: map[string]any{}, Cases: []results.Case{}}
-	described, ofDevice := n.describeDevice(spec, device)
-	interposer, ofInterposer, err := n.proveInterposer(ctx, spec, device, executable)
-	header.Device, header.Interposer, header.Warnings = described, interposer, append(append([]string{}, ofDevice...), ofInterposer...)
-	return header, cmp.Or(checkMPS(spec, device), err)
+// NewProvenance returns the header of an experiment's result that begins now.
+func NewProvenance() results.Provenance {
+	return results.Provenance{
+		Schema:   results.Schema,
+		Gorun:    version.String(),
+		Started:  time.Now().UTC().Truncate(time.Second),
+		Warnings: []string{},
+	}
 }
 
-// describeDevice returns the device as results show it, and what readers must know of figures from it.
-func (n *Node) describeDevice(spec Request, device *hardware.Device) (results.Device, []string) {
+// Describe checks that the executable can be measured as requested, and returns the part of its
+// result that is known beforehand: the device, the interposer, and the warnings about them.
+func (n *Node) Describe(
+	ctx context.Context, request Request, device *hardware.Device, executable string,
+) (results.Result, error) {
+	describedDevice, deviceWarnings := n.describeDevice(request, device)
+	check := n.checkInterposerOnce(ctx, request, device, executable)
+
+	header := results.Result{
+		Schema:     results.Schema,
+		Gorun:      version.String(),
+		WorldSize:  request.worldSize(),
+		Device:     describedDevice,
+		Interposer: check.interposer,
+		// Empty, not nil, so that the JSON has no null.
+		Params:   map[string]any{},
+		Cases:    []results.Case{},
+		Warnings: []string{},
+	}
+	header.Warnings = append(header.Warnings, deviceWarnings...)
+	header.Warnings = append(header.Warnings, check.warnings...)
+
+	return header, cmp.Or(checkMPS(request, device), check.err)
+}
+
+// describeDevice returns the device as results show it, and what readers must know about figures from it.
+func (n *Node) describeDevice(request Request, device *hardware.Device) (results.Device, []string) {
 	described := results.Device{Kind: device.Kind, Name: device.GPUs[0].Name, CPU: hardware.Processor()}
 	if device.Kind == hardware.CPU {
 		return described, nil
 	}
-	described.CUDA, described.MPS = device.Version, spec.MPS
-	described.Count, described.RanksPerGPU = min(spec.Ranks, len(device.GPUs)), device.RanksPerGPU(spec.Ranks)
+
+	described.CUDA = device.Version
+	described.MPS = request.MPS
+	described.Count = min(request.Ranks, len(device.GPUs))
+	described.RanksPerGPU = device.RanksPerGPU(request.Ranks)
+
 	var warnings []string
+
 	if nvml, err := n.NVML(); err == nil {
 		described.Driver = nvml.DriverVersion()
 	} else {
 		warnings = append(warnings, "there is no GPU telemetry, because "+err.Error())
 	}
+
 	if described.RanksPerGPU > 1 {
 		how := "by time slices (try --mps)"
-		if spec.MPS {
+		if request.MPS {
 			how = "under MPS"
 		}
+
 		warnings = append(warnings, fmt.Sprintf("%d ranks share %s %s: step times include waiting for the GPU, "+
-			"and collectives measure sockets and scheduling, not an interconnect", spec.Ranks, units.Count(described.Count, "GPU"), how))
+			"and collectives measure sockets and scheduling, not an interconnect",
+			request.Ranks, units.Count(described.Count, "GPU"), how))
 	}
+
 	return described, warnings
 }
 
-// proveInterposer checks, in a job of its own, that the interposer can be put under the executable
-// and intercepts. Whether it was loaded is for each run to find.
-func (n *Node) proveInterposer(ctx context.Context, spec Request, device *hardware.Device, executable string) (results.Interposer, []string, error) {
-	key := fmt.Sprintf("%s %v %v %q %s", spec.Interposer, spec.Limits, spec.Comparison, executable, driverKey(spec.Device, spec.Env))
-	if _, done := n.proofs[key]; !done {
-		var p proof
-		p.interposer, p.warnings, p.err = n.prove(ctx, spec, device, executable)
-		n.proofs[key] = p
-	}
-	return n.proofs[key].interposer, n.proofs[key].warnings, n.proofs[key].err
-}
-
-type proof struct {
+// interposerCheck is what a probe process found out about an interposer.
+type interposerCheck struct {
 	interposer results.Interposer
 	warnings   []string
 	err        error
 }
 
-func (n *Node) prove(ctx context.Context, spec Request, device *hardware.Device, executable string) (_ results.Interposer, warnings []string, err error) {
-	env := baseEnv(spec, device)
-	setup, inherited, err := n.prepareInterposer(ctx, spec, env)
-	if err != nil {
-		return results.Interposer{}, nil, err
+// checkInterposerOnce checks that the interposer can be preloaded into the executable, and that it
+// intercepts CUDA calls. Whether it was loaded is for each run to find.
+func (n *Node) checkInterposerOnce(
+	ctx context.Context, request Request, device *hardware.Device, executable string,
+) interposerCheck {
+	key := fmt.Sprintf("%s %v %v %q %s",
+		request.Interposer, request.Limits, request.Comparison, executable, driverKey(request.Device, request.Env))
+
+	check, done := n.interposerChecks[key]
+	if done {
+		return check
 	}
-	defer func() { err = errors.Join(err, setup.Release(ctx)) }()
-	described := results.Interposer{
-		Name: spec.Interposer.Name, Label: spec.Interposer.Label, Model: setup.Model,
-		MemoryBytes: spec.Limits.MemoryBytes, ComputePercent: spec.Limits.ComputePercent,
-		InheritedLibraries: inherited.Libraries, InheritedLimits: inherited.Variables,
+
+	check.err = n.withProbePlan(ctx, request, device, func(plan *launchPlan) error {
+		check.describe(request, plan.interposer)
+
+		return check.probe(ctx, plan, device, executable, n.Scratch)
+	})
+	n.interposerChecks[key] = check
+
+	return check
+}
+
+// describe records what the interposer's plugin said, and what the job inherits besides.
+func (c *interposerCheck) describe(request Request, setup *interpose.Setup) {
+	inherited := interpose.FindInherited(launcher.MergeEnv(os.Environ(), request.Env), interpose.SystemPreload)
+
+	c.interposer = results.Interposer{
+		Name:               request.Interposer.Name,
+		Label:              request.Interposer.Label,
+		Model:              setup.Model,
+		MemoryBytes:        request.Limits.MemoryBytes,
+		ComputePercent:     request.Limits.ComputePercent,
+		InheritedLibraries: inherited.Libraries,
+		InheritedLimits:    inherited.Variables,
 	}
-	if len(inherited.Libraries) > 0 || (len(setup.Libraries) > 0 && !inherited.IsEmpty()) {
-		warnings = append(warnings, "the job also inherits "+strings.Join(slices.Concat(inherited.Libraries, inherited.Variables), ", "))
+
+	// Inherited limit variables matter only if some library is there to read them.
+	hasLibrary := len(inherited.Libraries) > 0 || len(setup.Libraries) > 0
+	if hasLibrary && !inherited.IsEmpty() {
+		all := slices.Concat(inherited.Libraries, inherited.Variables)
+		c.warnings = append(c.warnings, "the job also inherits "+strings.Join(all, ", "))
 	}
-	if warnings = append(warnings, setup.Warnings...); len(setup.Libraries) == 0 {
-		return described, warnings, nil
+
+	c.warnings = append(c.warnings, setup.Warnings...)
+}
+
+// probe records the libraries' hashes, and whether they intercept.
+func (c *interposerCheck) probe(
+	ctx context.Context, plan *launchPlan, device *hardware.Device, executable string, scratch *launcher.Scratch,
+) error {
+	setup := plan.interposer
+	if len(setup.Libraries) == 0 {
+		return nil
 	}
+
 	for _, path := range setup.Libraries {
 		hash, err := interpose.Hash(path)
 		if err != nil {
-			return described, nil, err
+			return err
 		}
-		described.Libraries = append(described.Libraries, results.Library{Path: path, SHA256: hash})
+
+		c.interposer.Libraries = append(c.interposer.Libraries, results.Library{Path: path, SHA256: hash})
 	}
+
 	if err := setup.CheckExecutable(executable); err != nil {
-		return described, nil, err
+		return err
 	}
-	intercepts, probed, err := setup.Probe(ctx, env, device.GPUs[0].Memory, n.Scratch)
-	described.Intercepts = &intercepts
-	return described, append(warnings, probed...), err
+
+	intercepts, warnings, err := setup.Probe(ctx, plan.Env, device.GPUs[0].Memory, scratch)
+	c.interposer.Intercepts = &intercepts
+	c.warnings = append(c.warnings, warnings...)
+
+	return err
 }
 
-// NewProvenance begins a result now.
-func NewProvenance() results.Provenance {
-	return results.Provenance{Schema: results.Schema, Gorun: version.String(), Started: time.Now().UTC().Truncate(time.Second), Warnings: []string{}}
+// ProbeCap has a probe process try to get more than the request's memory cap, with one kind of allocation.
+func (n *Node) ProbeCap(
+	ctx context.Context, request Request, device *hardware.Device, allocationKind string,
+) (report probe.Report, err error) {
+	err = n.withProbePlan(ctx, request, device, func(plan *launchPlan) error {
+		report, err = probe.Ask(ctx, probe.Exceed(allocationKind, request.Limits.MemoryBytes), plan.Env, n.Scratch)
+
+		return err
+	})
+
+	return report, err
 }
 
-// ProbeCap tries, in a job of its own, to get more than the spec's memory cap with one kind of allocation.
-func (n *Node) ProbeCap(ctx context.Context, spec Request, device *hardware.Device, kind string) (_ probe.Report, err error) {
-	env := baseEnv(spec, device)
-	setup, _, err := n.prepareInterposer(ctx, spec, env)
+// withProbePlan calls use with a plan of its own, so that a probe's allocations count against no real job's cap.
+func (n *Node) withProbePlan(
+	ctx context.Context, request Request, device *hardware.Device, use func(*launchPlan) error,
+) error {
+	plan, err := newLaunchPlan(ctx, planInput{node: n, request: request, device: device}, probeExtensions)
 	if err != nil {
-		return probe.Report{}, err
+		return err
 	}
-	defer func() { err = errors.Join(err, setup.Release(ctx)) }()
-	return probe.Ask(ctx, probe.Exceed(kind, spec.Limits.MemoryBytes), launcher.MergeEnv(env, setup.Env), n.Scratch)
+
+	err = use(plan)
+
+	return errors.Join(err, plan.close())
 }

@@ -1,16 +1,12 @@
-// Package job turns what the user asked for into running processes: it chooses the device, prepares
-// the interposer, and starts a workload under the harness or a plain program under the launcher.
 package job
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"regexp"
-	"slices"
 	"sync"
 	"time"
 
@@ -37,82 +33,126 @@ type Node struct {
 	Say     func(string)
 	Scratch *launcher.Scratch
 
-	plugins map[string]*host.Client
-	devices map[string]*hardware.Device
-	proofs  map[string]proof
-	nvml    func() (*telemetry.NVML, error)
+	signals signalRelay
+
+	// These caches keep a sweep from starting a plugin, or probing the driver, for every trial.
+	plugins          map[pluginKey]*host.Client
+	devices          map[string]*hardware.Device
+	interposerChecks map[string]interposerCheck
+	nvml             func() (*telemetry.NVML, error)
 }
 
-// NewNode makes the private directory. It starts nothing.
+type pluginKey struct {
+	kind host.Kind
+	name string
+}
+
+// NewNode makes the node's private directory. It starts nothing.
 func NewNode(catalog host.Catalog, log hclog.Logger, stderr io.Writer, say func(string)) (*Node, error) {
 	scratch, err := launcher.NewScratch()
+	if err != nil {
+		return nil, err
+	}
+
 	return &Node{
-		Catalog: catalog, Log: log, Stderr: stderr, Say: say, Scratch: scratch,
-		plugins: map[string]*host.Client{}, devices: map[string]*hardware.Device{}, proofs: map[string]proof{},
-		nvml: sync.OnceValues(telemetry.Open),
-	}, err
+		Catalog:          catalog,
+		Log:              log,
+		Stderr:           stderr,
+		Say:              say,
+		Scratch:          scratch,
+		plugins:          map[pluginKey]*host.Client{},
+		devices:          map[string]*hardware.Device{},
+		interposerChecks: map[string]interposerCheck{},
+		nvml:             sync.OnceValues(telemetry.Open),
+	}, nil
 }
 
 // Close stops the plugins and removes the private directory.
 func (n *Node) Close() error {
+	n.signals.close()
+
 	return errors.Join(n.ClosePlugins(host.Workload), n.ClosePlugins(host.Interposer), n.Scratch.Close())
 }
 
-// ClosePlugins stops the processes that [Node.Plugin] started for a kind.
+// ClosePlugins stops the processes that [Node.Plugin] started for one kind of plugin.
 func (n *Node) ClosePlugins(kind host.Kind) error {
 	var errs []error
+
 	for key, client := range n.plugins {
-		if client.Plugin.Kind == kind {
+		if key.kind == kind {
 			errs = append(errs, client.Close())
 			delete(n.plugins, key)
 		}
 	}
+
 	return errors.Join(errs...)
 }
 
-// PluginOptions returns how plugins are started here.
+// PluginOptions returns how plugins are started on this node.
 func (n *Node) PluginOptions() host.Options {
 	return host.Options{Scratch: n.Scratch, Stderr: n.Stderr, Log: n.Log, StartTimeout: PluginTimeout}
 }
 
-// Plugin returns a running, described plugin, which the node owns.
+// Plugin returns a running plugin, which it starts on first use. The node owns it.
 func (n *Node) Plugin(ctx context.Context, kind host.Kind, name string) (*host.Client, error) {
-	key := string(kind) + "/" + name
-	if n.plugins[key] == nil {
-		plugin, found := n.Catalog.Find(kind, name)
-		if !found {
-			return nil, cmp.Or(n.Catalog.PassedOver(kind, name), failure.Unknown(string(kind), name, n.Catalog.Names(kind)))
-		}
-		n.Log.Debug("starting plugin", "kind", kind, "name", name, "path", plugin.Path)
-		client, err := host.Open(ctx, plugin, n.PluginOptions())
-		if err != nil {
+	key := pluginKey{kind, name}
+	if client, running := n.plugins[key]; running {
+		return client, nil
+	}
+
+	plugin, found := n.Catalog.Find(kind, name)
+	if !found {
+		if err := n.Catalog.PassedOver(kind, name); err != nil {
 			return nil, err
 		}
-		n.plugins[key] = client
+
+		return nil, failure.Unknown(string(kind), name, n.Catalog.Names(kind))
 	}
-	return n.plugins[key], nil
+
+	n.Log.Debug("starting plugin", "kind", kind, "name", name, "path", plugin.Path)
+
+	client, err := host.Open(ctx, plugin, n.PluginOptions())
+	if err != nil {
+		return nil, err
+	}
+
+	n.plugins[key] = client
+
+	return client, nil
 }
 
-// Device returns the device for a request, as processes with these added variables would see it.
-func (n *Node) Device(ctx context.Context, request string, added []string) (*hardware.Device, error) {
-	key := driverKey(request, added)
-	if n.devices[key] == nil {
-		device, err := hardware.Choose(ctx, request, launcher.MergeEnv(os.Environ(), added), n.Scratch)
-		if err != nil {
-			return nil, err
-		}
-		n.Log.Debug("chose device", "kind", device.Kind, "name", device.GPUs[0].Name, "count", len(device.GPUs))
-		n.devices[key] = device
+// Device returns the device for a value of --device, as a process with the added variables would see it.
+func (n *Node) Device(ctx context.Context, kind string, addedEnv []string) (*hardware.Device, error) {
+	key := driverKey(kind, addedEnv)
+	if device, probed := n.devices[key]; probed {
+		return device, nil
 	}
-	return n.devices[key], nil
+
+	device, err := hardware.Choose(ctx, kind, launcher.MergeEnv(os.Environ(), addedEnv), n.Scratch)
+	if err != nil {
+		return nil, err
+	}
+
+	n.Log.Debug("chose device", "kind", device.Kind, "name", device.GPUs[0].Name, "count", len(device.GPUs))
+	n.devices[key] = device
+
+	return device, nil
 }
 
 var driverVariable = regexp.MustCompile(`^(CUDA|NVIDIA|GPU|GORUN|LD)_`)
 
 // driverKey is the same for jobs that see the same driver, so that a sweep over other variables probes once.
-func driverKey(request string, added []string) string {
-	return fmt.Sprintf("%s %q", request, slices.DeleteFunc(slices.Clone(added), func(entry string) bool { return !driverVariable.MatchString(entry) }))
+func driverKey(kind string, addedEnv []string) string {
+	var relevant []string
+
+	for _, entry := range addedEnv {
+		if driverVariable.MatchString(entry) {
+			relevant = append(relevant, entry)
+		}
+	}
+
+	return fmt.Sprintf("%s %q", kind, relevant)
 }
 
-// NVML returns the library, loaded on first use and kept until gorun exits.
+// NVML returns the library, which is loaded on first use and kept until gorun exits.
 func (n *Node) NVML() (*telemetry.NVML, error) { return n.nvml() }

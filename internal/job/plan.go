@@ -3,149 +3,203 @@ package job
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"maps"
+	"crypto/rand"
+	"errors"
+	"os"
 	"slices"
-	"time"
+	"strings"
 
-	"github.com/gorun/gorun/failure"
-	"github.com/gorun/gorun/internal/measure/harness"
-	"github.com/gorun/gorun/internal/measure/results"
+	"github.com/gorun/gorun/internal/job/interpose"
+	"github.com/gorun/gorun/internal/job/mpi"
 	"github.com/gorun/gorun/internal/node/hardware"
-	"github.com/gorun/gorun/plugins/host"
-	"github.com/gorun/gorun/plugins/pluginpb"
-	"github.com/gorun/gorun/units"
+	"github.com/gorun/gorun/launcher"
 )
 
-// WorkloadRequest is a job that the harness measures.
-type WorkloadRequest struct {
-	Request
-	Workload string
-	Params   map[string]string
-	Cases    []string // empty for all
-	// Straggle holds a wait to plant in each step, by rank.
-	Straggle map[int]time.Duration
-	// PeakTFLOPS, if not zero, replaces the table's figure for one GPU.
-	PeakTFLOPS float64
-	// Trace is for [Workload.Measure]. The zero value records none.
-	Trace harness.Trace
+const loopback = "127.0.0.1"
+
+// An extension is one concern of a launch, such as torchrun's variables or the interposer. It
+// changes nothing itself: it returns what it contributes, and [newLaunchPlan] merges that in.
+// An extension that does not apply to the job returns the zero contribution. One that fails has
+// cleaned up after itself.
+type extension func(ctx context.Context, input planInput) (contribution, error)
+
+// planInput is all that an extension may know.
+type planInput struct {
+	node    *Node
+	request Request
+	// program is nil for a workload.
+	program *ProgramRequest
+	// device is nil for a program that does not depend on it: starting CUDA to look takes a while.
+	device *hardware.Device
+	// dryRun says that the plan will only be printed, so no daemon, socket or log file is wanted.
+	dryRun bool
+
+	// [newLaunchPlan] fills these in.
+	world launcher.World
+	env   []string // every rank's environment, as the extensions so far have left it
 }
 
-// Workload is a spec that has been checked and completed. It can be started any number of times.
-type Workload struct {
-	Request WorkloadRequest
-	Device  *hardware.Device
-	// Cases lists those asked for, in order; Skipped gives the reason for each that will not run.
-	Cases   []string
-	Skipped map[string]string
+// contribution is what one extension adds to the launch plan.
+type contribution struct {
+	env      []string // KEY=VALUE, for every rank
+	unset    []string // the names of variables that no rank gets
+	preloads []string // libraries that go before those already in LD_PRELOAD
+	// ranks is empty, or has an entry for each local rank.
+	ranks    []rankContribution
+	warnings []string
+	// cleanup, if not nil, is called once the ranks have ended.
+	cleanup func() error
 
-	// DeviceBytes is what the ranks on the busiest device allocate together.
-	DeviceBytes int64
-	// Steps, if not zero, is how many the workload wants measured unless the user says otherwise.
-	Steps int
-
-	node   *Node
-	plugin host.Plugin
-	job    *pluginpb.Job
-	header results.Result
+	services
 }
 
-// PlanWorkload finds every mistake that can be found before a rank starts. If only the interposer
-// is at fault, it returns the workload too.
-func (n *Node) PlanWorkload(ctx context.Context, spec WorkloadRequest) (*Workload, error) {
-	plugin, err := n.Plugin(ctx, host.Workload, spec.Workload)
-	if err != nil {
-		return nil, err
-	}
-	w := &Workload{Request: spec, node: n, plugin: plugin.Plugin}
-	if w.Cases, err = chooseCases(plugin, spec.Cases); err != nil {
-		return nil, err
-	}
-	if _, err := plugin.Resolve(spec.Params, false); err != nil { // before the slower search for a GPU
-		return nil, err
-	}
-	if w.Device, err = n.Device(ctx, spec.Device, spec.Env); err != nil {
-		return nil, err
-	}
-	params, err := w.plan(ctx, plugin)
-	if err != nil {
-		return nil, err
-	}
-	w.header, err = n.Describe(ctx, spec.Request, w.Device, w.plugin.Path)
-	w.header.Workload, w.header.Params = spec.Workload, params
-	for _, rank := range slices.Sorted(maps.Keys(spec.Straggle)) {
-		w.header.Warnings = append(w.header.Warnings, fmt.Sprintf("a wait of %s was planted in each step of rank %d", spec.Straggle[rank], rank))
-	}
-	return w, err
+// rankContribution is what an extension adds for one rank.
+type rankContribution struct {
+	env            []string
+	cpus           []int
+	stdout, stderr launcher.Route
+	channel        *os.File // becomes the rank's descriptor 3
 }
 
-// At returns the workload as placed for an attempt. Several nodes make a larger world, which is planned anew.
-func (w *Workload) At(ctx context.Context, placement Placement) (*Workload, error) {
-	for rank := range w.Request.Straggle {
-		if rank >= placement.World.Size {
-			return nil, failure.Usagef("--straggle: there is no rank %d among %d", rank, placement.World.Size)
+// services are what extensions leave running beside the ranks, for the monitor and the results to consult.
+type services struct {
+	interposer *interpose.Setup
+	mps        *hardware.MPS // nil without --mps
+	pmi        *mpi.Server   // nil for a workload
+}
+
+// launchPlan is everything that one attempt's ranks on this node start with.
+type launchPlan struct {
+	launcher.Plan
+	services
+
+	world    launcher.World
+	channels []*os.File // by local rank; launcher.Start closes them
+	warnings []string
+	cleanups []func() error
+}
+
+// newLaunchPlan merges the extensions' contributions, in order: a later variable replaces an earlier
+// one of the same name. The caller must close the plan.
+func newLaunchPlan(ctx context.Context, input planInput, extensions []extension) (*launchPlan, error) {
+	request := input.request
+	plan := &launchPlan{
+		Plan:  launcher.Plan{Env: os.Environ(), Grace: request.Grace, Scratch: input.node.Scratch.Dir},
+		world: request.Placement.World,
+	}
+
+	if plan.world.Size == 0 {
+		if err := plan.placeAlone(request.Ranks); err != nil {
+			return nil, err
 		}
 	}
-	placed := *w
-	if placed.Request.Placement = placement; placement.World.Nodes == 1 {
-		return &placed, nil
-	}
-	replanned, err := w.node.PlanWorkload(ctx, placed.Request)
-	return replanned, cmp.Or(err, w.node.ClosePlugins(host.Workload))
-}
 
-// Goal returns what was asked for or, if that is nothing, the workload's own steps or else the duration.
-func (w *Workload) Goal(asked harness.Goal, duration time.Duration) harness.Goal {
-	if asked.Steps == 0 && asked.Duration == 0 {
-		if asked.Steps = w.Steps; w.Steps == 0 {
-			asked.Duration = duration
+	plan.Specs = make([]launcher.Spec, request.Ranks)
+	for local := range plan.Specs {
+		plan.Specs[local].Rank = plan.world.FirstRank + local
+	}
+
+	input.world = plan.world
+
+	for _, extend := range extensions {
+		input.env = plan.Env
+
+		added, err := extend(ctx, input)
+		if err != nil {
+			return nil, errors.Join(err, plan.close())
 		}
+
+		plan.merge(added)
 	}
-	return asked
+
+	return plan, nil
 }
 
-// Runnable returns the cases that are not skipped.
-func (w *Workload) Runnable() []string { return w.job.GetCases() }
-
-// Header returns what every result of the workload will say, apart from its cases.
-func (w *Workload) Header() results.Result {
-	header := w.header
-	header.Cases, header.Warnings = []results.Case{}, append([]string{}, header.Warnings...)
-	return header
-}
-
-func chooseCases(plugin *host.Client, asked []string) ([]string, error) {
-	known := plugin.Description.GetCases()
-	for _, name := range asked {
-		if !slices.Contains(known, name) {
-			return nil, fmt.Errorf("%s: %w", plugin.Plugin, failure.Unknown("case", name, known))
-		}
-	}
-	return slices.DeleteFunc(slices.Clone(known), func(name string) bool { return len(asked) > 0 && !slices.Contains(asked, name) }), nil
-}
-
-func (w *Workload) plan(ctx context.Context, plugin *host.Client) (host.Values, error) {
-	w.job = &pluginpb.Job{Params: w.Request.Params, Device: w.Device.Kind, WorldSize: int32(w.Request.worldSize()), Nodes: int32(w.Request.nodes()), Cases: w.Cases}
-	plan, params, err := plugin.Plan(ctx, w.job)
+// placeAlone gives a job that is part of no attempt, such as an experiment's trial, a world of its own.
+func (p *launchPlan) placeAlone(ranks int) error {
+	port, reservation, err := launcher.ReservePort()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if w.Cases, w.Skipped = plan.GetCases(), plan.GetSkipped(); plan.GetSteps() != 0 {
-		w.Steps = int(min(max(plan.GetSteps(), harness.MinSteps), harness.MaxSteps))
-	}
-	return params, w.checkFit(plan.GetDeviceBytes())
-}
 
-func (w *Workload) checkFit(bytesPerRank int64) error {
-	sharing, gpu := int64(w.Device.RanksPerGPU(w.Request.Ranks)), w.Device.GPUs[0]
-	room, what, remedy := gpu.Memory, gpu.Name+" has", "lower the sizes or --nproc"
-	if limit := w.Request.Limits.MemoryBytes; limit != 0 && limit < room {
-		room, what, remedy = limit, "--gpu-memory allows", "raise it, or "+remedy
+	p.onClose(reservation.Close)
+	p.world = launcher.World{
+		Size:       ranks,
+		LocalSize:  ranks,
+		Nodes:      1,
+		MasterAddr: loopback,
+		MasterPort: port,
+		RunID:      rand.Text(),
 	}
-	if bytesPerRank > room/sharing {
-		return failure.Usagef("%s cannot fit: it needs %s for each of %s on a device, and %s %s; %s", w.plugin,
-			units.FormatSize(bytesPerRank), units.Count(int(sharing), "rank"), what, units.FormatSize(room), remedy)
-	}
-	w.DeviceBytes = bytesPerRank * sharing
+
 	return nil
+}
+
+func (p *launchPlan) merge(added contribution) {
+	if len(added.env) > 0 {
+		p.Env = launcher.MergeEnv(p.Env, added.env)
+	}
+
+	p.Env = slices.DeleteFunc(p.Env, func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+
+		return slices.Contains(added.unset, name)
+	})
+	p.Env = interpose.WithPreloads(p.Env, added.preloads)
+
+	for local, rank := range added.ranks {
+		p.mergeRank(local, rank)
+	}
+
+	p.interposer = cmp.Or(added.interposer, p.interposer)
+	p.mps = cmp.Or(added.mps, p.mps)
+	p.pmi = cmp.Or(added.pmi, p.pmi)
+	p.warnings = append(p.warnings, added.warnings...)
+
+	if added.cleanup != nil {
+		p.onClose(added.cleanup)
+	}
+}
+
+func (p *launchPlan) mergeRank(local int, added rankContribution) {
+	spec := &p.Specs[local]
+	spec.Env = append(spec.Env, added.env...)
+	spec.Stdout = cmp.Or(added.stdout, spec.Stdout)
+	spec.Stderr = cmp.Or(added.stderr, spec.Stderr)
+
+	if len(added.cpus) > 0 {
+		spec.CPUs = added.cpus
+	}
+
+	if added.channel != nil {
+		p.channels = append(p.channels, added.channel)
+	}
+}
+
+// onClose adds a step to the plan's clean-up.
+func (p *launchPlan) onClose(cleanup func() error) {
+	p.cleanups = append(p.cleanups, cleanup)
+}
+
+// close cleans up in reverse order. The ranks must have ended.
+func (p *launchPlan) close() error {
+	var errs []error
+
+	for _, cleanup := range slices.Backward(p.cleanups) {
+		errs = append(errs, cleanup())
+	}
+
+	p.cleanups = nil
+
+	return errors.Join(errs...)
+}
+
+// forEachRank returns a contribution's entries for the job's local ranks.
+func (in planInput) forEachRank(entry func(local int) rankContribution) []rankContribution {
+	ranks := make([]rankContribution, in.request.Ranks)
+	for local := range ranks {
+		ranks[local] = entry(local)
+	}
+
+	return ranks
 }

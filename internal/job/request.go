@@ -3,7 +3,7 @@ package job
 import (
 	"cmp"
 	"context"
-	"slices"
+	"fmt"
 	"strings"
 	"time"
 
@@ -14,57 +14,85 @@ import (
 	"github.com/gorun/gorun/units"
 )
 
-// Request is what any job is asked to be, workload or program.
+// DefaultStall is the stall timeout of a workload, unless the user sets one.
+const DefaultStall = 5 * time.Minute
+
+// TrialGrace is the Grace of an experiment's trial, whose ranks are stopped only after it has failed.
+const TrialGrace = 5 * time.Second
+
+// Request is what the user asked of any job, workload or program.
 type Request struct {
-	Ranks      int
+	Ranks      int    // on this node
 	Device     string // hardware.Auto, CUDA or CPU
 	Interposer interpose.Request
 	Limits     interpose.Limits
-	Env        []string // added to each rank's
+	Env        []string // added to each rank's environment
 	MPS        bool
 	// CPUs, if not empty, holds the CPUs that each local rank is bound to.
 	CPUs [][]int
 	// Placement is the node's place in an attempt. The zero value is a job of this node alone.
 	Placement Placement
-	// Comparison says that the job is one side of a comparison, which inherited interposing would void.
+	// Comparison says that the job is one side of a comparison, which is invalid unless the ranks
+	// run under exactly the interposer that was asked for.
 	Comparison bool
-	// Stall is how long a rank may stay silent: zero is DefaultStall for a workload, and no limit for a program.
+	// Stall is how long a rank may stay silent. Zero is DefaultStall for a workload, and no limit for a program.
 	Stall time.Duration
-	// Grace is how long ranks have to end before SIGKILL.
+	// Grace is how long ranks have between the signal that stops them and SIGKILL.
 	Grace time.Duration
 }
 
-func (s Request) worldSize() int { return cmp.Or(s.Placement.World.Size, s.Ranks) }
+func (r Request) worldSize() int { return cmp.Or(r.Placement.World.Size, r.Ranks) }
 
-func (s Request) nodes() int { return max(1, s.Placement.World.Nodes) }
+func (r Request) nodes() int { return max(1, r.Placement.World.Nodes) }
 
-// DefaultStall is the stall limit of a workload unless the user sets one.
-const DefaultStall = 5 * time.Minute
-
-// TrialGrace is the Grace of a job that is one of many, whose ranks are ended in a hurry only after it has failed.
-const TrialGrace = 5 * time.Second
+// terms returns the settings that every node of a job must have alike, by the flag that sets each.
+func (r Request) terms() map[string]string {
+	return map[string]string{
+		"--interposer":  r.Interposer.Name + " as " + r.Interposer.Label,
+		"--gpu-memory":  fmt.Sprint(r.Limits.MemoryBytes),
+		"--gpu-compute": fmt.Sprint(r.Limits.ComputePercent),
+	}
+}
 
 // CountRanks reads --nproc: a number, or gpu, cpu or auto.
-func (n *Node) CountRanks(ctx context.Context, text, device string, env []string) (int, error) {
+func (n *Node) CountRanks(ctx context.Context, text, deviceKind string, addedEnv []string) (int, error) {
 	word := strings.ToLower(strings.TrimSpace(text))
-	if !slices.Contains([]string{"gpu", "cpu", "auto"}, word) {
-		count, err := units.ParseInt(text)
-		if err != nil || count < 1 || count > launcher.MaxProcesses {
-			return 0, failure.Usagef("--nproc %.40s: give a number from 1 to %d, or gpu, cpu or auto", cmp.Or(text, `""`), launcher.MaxProcesses)
+
+	switch word {
+	case "cpu":
+		return len(launcher.AllowedCPUs()), nil
+	case "gpu", "auto":
+		gpus, err := n.countGPUs(ctx, deviceKind, addedEnv)
+		if err != nil || gpus > 0 {
+			return gpus, err
 		}
-		return int(count), nil
-	}
-	if word != "cpu" && device != hardware.CPU {
-		found, err := n.Device(ctx, device, env)
-		if err != nil {
-			return 0, err
+
+		if word == "gpu" {
+			return 0, failure.Usagef("--nproc gpu: the job has no GPU; give a number, or cpu or auto")
 		}
-		if found.Kind == hardware.CUDA {
-			return len(found.GPUs), nil
-		}
+
+		return len(launcher.AllowedCPUs()), nil
 	}
-	if word == "gpu" {
-		return 0, failure.Usagef("--nproc gpu: the job has no GPU; give a number, or cpu or auto")
+
+	count, err := units.ParseInt(text)
+	if err != nil || count < 1 || count > launcher.MaxProcesses {
+		return 0, failure.Usagef("--nproc %.40s: give a number from 1 to %d, or gpu, cpu or auto",
+			cmp.Or(text, `""`), launcher.MaxProcesses)
 	}
-	return len(launcher.AllowedCPUs()), nil
+
+	return int(count), nil
+}
+
+// countGPUs counts the real GPUs that a job would see. The CPU driver's devices are none.
+func (n *Node) countGPUs(ctx context.Context, deviceKind string, addedEnv []string) (int, error) {
+	if deviceKind == hardware.CPU {
+		return 0, nil
+	}
+
+	device, err := n.Device(ctx, deviceKind, addedEnv)
+	if err != nil || device.Kind != hardware.CUDA {
+		return 0, err
+	}
+
+	return len(device.GPUs), nil
 }

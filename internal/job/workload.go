@@ -3,260 +3,207 @@ package job
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io"
-	"net/url"
-	"os"
-	"path/filepath"
+	"maps"
 	"slices"
-	"strings"
-	"sync"
 	"time"
 
-	"github.com/gorun/gorun/internal/job/interpose"
+	"github.com/gorun/gorun/failure"
 	"github.com/gorun/gorun/internal/measure/harness"
 	"github.com/gorun/gorun/internal/measure/results"
 	"github.com/gorun/gorun/internal/node/hardware"
-	"github.com/gorun/gorun/launcher"
 	"github.com/gorun/gorun/plugins/host"
 	"github.com/gorun/gorun/plugins/pluginpb"
-	"github.com/gorun/gorun/rendezvous"
+	"github.com/gorun/gorun/units"
 )
 
-// After an interrupt the batch under way may finish. Under MPS it gets longer, because a client
-// killed with work on the GPU can harm the server.
-const (
-	interruptGrace    = 700 * time.Millisecond
-	mpsInterruptGrace = 10 * time.Second
-)
+// WorkloadRequest is a job that the harness measures.
+type WorkloadRequest struct {
+	Request
 
-const throttledWarmUp = 300 * time.Millisecond
-
-// Run is a workload whose ranks are set up.
-type Run struct {
-	*harness.Session
-	workload *Workload
-	stage    *stage
-	group    *host.Group
-	watcher  *interpose.Watcher
-	result   results.Result
+	Workload string
+	Params   map[string]string
+	Cases    []string // empty for all
+	// Straggle holds a delay to plant in each step, by rank.
+	Straggle map[int]time.Duration
+	// PeakTFLOPS, if not zero, replaces the table's figure for one GPU.
+	PeakTFLOPS float64
+	// Trace is for [Workload.Measure]. The zero value records none.
+	Trace harness.Trace
 }
 
-// Start starts fresh ranks, which print to output, and has them set up.
-func (w *Workload) Start(ctx context.Context, output io.Writer) (*Run, error) {
-	spec := w.Request.Request
-	stage, err := w.node.setStage(ctx, spec, w.Device, w.Device.Kind == hardware.CUDA && w.Device.RanksPerGPU(spec.Ranks) > 1)
+// Workload is a request that has been checked and completed. It can be started any number of times.
+type Workload struct {
+	Request WorkloadRequest
+	Device  *hardware.Device
+	// Cases lists the cases that were asked for, in order.
+	Cases []string
+	// Skipped gives the reason for each of them that will not run.
+	Skipped map[string]string
+	// DeviceBytes is what the ranks on the busiest device allocate together.
+	DeviceBytes int64
+	// Steps, if not zero, is how many steps the workload wants measured unless the user says otherwise.
+	Steps int
+
+	node   *Node
+	plugin host.Plugin
+	job    *pluginpb.Job
+	header results.Result
+}
+
+// PlanWorkload finds every mistake that can be found before a rank starts. If only the interposer
+// is at fault, it returns the workload with the error.
+func (n *Node) PlanWorkload(ctx context.Context, request WorkloadRequest) (*Workload, error) {
+	plugin, err := n.Plugin(ctx, host.Workload, request.Workload)
 	if err != nil {
 		return nil, err
 	}
-	r := &Run{workload: w, stage: stage, watcher: stage.interposer.Watch(output), result: w.Header()}
-	r.result.Started = time.Now().UTC().Truncate(time.Millisecond)
-	if err := r.start(ctx); err != nil {
-		if r.group != nil {
-			r.group.Kill()
-		}
-		return nil, errors.Join(err, stage.close())
-	}
-	return r, nil
-}
 
-func (r *Run) start(ctx context.Context) (err error) {
-	w, stage := r.workload, r.stage
-	store := w.Request.Placement.Store
-	if store.Address == "" {
-		store.Secret = rendezvous.NewSecret()
-		server, err := rendezvous.Listen(loopback+":0", store.Secret)
-		if err != nil {
-			return err
-		}
-		store.Address, stage.cleanups = server.Address(), append(stage.cleanups, server.Close)
-	}
-	dir, err := w.node.Scratch.Subdir()
-	if err != nil {
-		return err
-	}
-	stage.cleanups = append(stage.cleanups, func() error { return os.RemoveAll(dir) })
-
-	plan, options := stage.plan, w.node.PluginOptions()
-	if w.Request.nodes() == 1 {
-		plan.Env = launcher.MergeEnv(plan.Env, hardware.LoopbackEnv(plan.Env))
-	}
-	options.Stderr, options.StartTimeout = r.watcher, PluginTimeout+time.Duration(len(plan.Specs))*100*time.Millisecond
-	w.node.Log.Debug("starting ranks", "workload", w.plugin.Name, "ranks", len(plan.Specs), "interposer", w.Request.Interposer.Label)
-	if r.group, err = host.Start(ctx, w.plugin, plan, options); err != nil {
-		return err
-	}
-
-	config := harness.Config{Cause: r.group.Cause, Ending: r.group.Job.Ending(), Stall: cmp.Or(w.Request.Stall, DefaultStall), Grace: interruptGrace}
-	if w.Request.MPS {
-		config.Grace = mpsInterruptGrace
-	}
-	for local, spec := range plan.Specs {
-		if err := stage.interposer.CheckLoaded(r.group.Job.Processes[local].PID()); err != nil {
-			return fmt.Errorf("rank %d on %s: %w", spec.Rank, launcher.Hostname(), err)
-		}
-		rank := harness.Rank{Delay: w.Request.Straggle[spec.Rank], Workload: pluginpb.NewWorkloadClient(r.group.Conns[local]), Setup: &pluginpb.SetupRequest{
-			Job: w.job, Rank: int32(spec.Rank), LocalRank: int32(local), LocalSize: int32(len(plan.Specs)),
-			DeviceOrdinal: int32(w.Device.Ordinal(local)), ScratchDir: dir,
-			StoreAddress: store.Address, StoreSecret: store.Secret, StoreScope: store.Scope + "workload",
-		}}
-		if len(spec.CPUs) > 0 {
-			rank.CPU = new(int32(spec.CPUs[len(spec.CPUs)-1])) // the first CPUs take more interrupts
-		}
-		if w.Device.Kind == hardware.CUDA {
-			rank.GPU = w.Device.GPUs[w.Device.Ordinal(local)].UUID
-			config.NVML, _ = w.node.NVML() // the result has a warning if there is none
-		}
-		config.Ranks = append(config.Ranks, rank)
-	}
-	r.result.Interposer.Loaded = len(stage.interposer.Libraries) > 0
-	if r.Session, err = harness.Open(ctx, config); err != nil {
-		return err
-	}
-	if stage.mps != nil && len(w.job.GetCases()) > 0 && !stage.mps.Serving() {
-		r.result.Device.MPS = false
-		r.warn("no rank connected to the MPS daemon, so these figures are not under MPS")
-	}
-	return nil
-}
-
-// Begin warms a case up, for long enough to use up the burst that a compute limit allows a job which has been idle.
-func (r *Run) Begin(ctx context.Context, name string, goal harness.Goal) (*harness.Measurement, error) {
-	if r.workload.Request.Limits.ComputePercent != 0 {
-		goal.WarmUp = throttledWarmUp
-	}
-	return r.Session.Begin(ctx, name, goal)
-}
-
-// Finish puts a measured case in the result and returns it, or nil on a node that does not hold
-// rank 0. It fails if the answer is checked and is wrong.
-func (r *Run) Finish(ctx context.Context, measurement *harness.Measurement, verify bool) (*results.Case, error) {
-	c, err := measurement.Finish(ctx, verify)
-	if c == nil {
-		return nil, err
-	}
-	if c.Efficiency != nil {
-		r.rate(c.Efficiency)
-	}
-	r.result.Cases = append(r.result.Cases, *c)
-	if t := c.Telemetry; t != nil && len(t.ThrottleReasons) > 0 {
-		r.warn(fmt.Sprintf("the GPU's clock was throttled (%s) during case %s", strings.Join(t.ThrottleReasons, ", "), c.Name))
-	}
-	if c.Wrong != "" {
-		return c, fmt.Errorf("%s: wrong answer in case %s, %s", r.workload.plugin, c.Name, c.Wrong)
-	}
-	return c, nil
-}
-
-// rate sets the case's arithmetic against the GPU's peak.
-func (r *Run) rate(e *results.Efficiency) {
-	device := r.workload.Device
-	if e.PeakTFLOPS = cmp.Or(r.workload.Request.PeakTFLOPS, hardware.PeakTFLOPS(device.GPUs[0].Name, e.Precision)); e.PeakTFLOPS != 0 {
-		e.MFU = 100 * e.TFLOPS / e.PeakTFLOPS
-		e.HFU = e.MFU * (1 + e.RecomputedFLOPs/e.FLOPs)
-	} else if device.Kind == hardware.CUDA {
-		r.warn(fmt.Sprintf("there is no MFU, because gorun does not know the %s peak of %s; pass --peak-tflops", e.Precision, device.GPUs[0].Name))
-	}
-}
-
-func (r *Run) warn(warnings ...string) { results.Warn(&r.result.Warnings, warnings...) }
-
-// Skip puts a case that the workload's plan skips in the result, and reports whether it is one.
-func (r *Run) Skip(name string) bool {
-	reason := r.workload.Skipped[name]
-	if reason != "" {
-		r.result.Cases = append(r.result.Cases, results.Case{Name: name, Skipped: reason, Stragglers: []int{}, Ranks: []results.Rank{}})
-	}
-	return reason != ""
-}
-
-// Close ends the ranks and returns the result of the cases that were added.
-func (r *Run) Close(ctx context.Context) (*results.Result, error) {
-	err := r.Session.Close(ctx)
-	if err != nil {
-		r.group.Kill()
-	} else if err = r.group.Close(); err != nil {
-		err = fmt.Errorf("%s, after teardown: %w", r.workload.plugin, err)
-	}
-	result := r.result
-	result.Warnings = append(result.Warnings, r.watcher.Warnings()...)
-	result.Verified = !slices.ContainsFunc(result.Cases, func(c results.Case) bool {
-		return c.Skipped == "" && (c.Verified == nil || !*c.Verified)
-	})
-	return &result, errors.Join(err, r.stage.close())
-}
-
-// CloseAll closes runs of which only the warnings are wanted. It does so at once, since a GPU's context is slow to end.
-func CloseAll(ctx context.Context, runs []*Run, warnings *[]string) error {
-	closed, errs := make([]*results.Result, len(runs)), make([]error, len(runs))
-	var closing sync.WaitGroup
-	for i, run := range runs {
-		closing.Go(func() { closed[i], errs[i] = run.Close(ctx) })
-	}
-	closing.Wait()
-	for _, result := range closed {
-		results.Warn(warnings, result.Warnings...)
-	}
-	return cmp.Or(errs...)
-}
-
-// Measure runs each case to the goal in one set of ranks. After a wrong answer or a failure it returns,
-// with the error, a result of the cases that were completed, if there are any.
-func (w *Workload) Measure(ctx context.Context, goal harness.Goal, progress func(name string, done float64)) (*results.Result, error) {
-	run, err := w.Start(ctx, w.node.Stderr)
+	cases, err := chooseCases(plugin, request.Cases)
 	if err != nil {
 		return nil, err
 	}
-	for _, name := range w.Cases {
-		if err = run.measure(ctx, name, goal, progress); err != nil {
-			break
-		}
+
+	// Check the parameters before the slower search for a GPU.
+	if _, err := plugin.Resolve(request.Params, false); err != nil {
+		return nil, err
 	}
-	if err == nil && w.Request.Trace.Dir != "" {
-		err = run.trace(ctx, progress)
+
+	device, err := n.Device(ctx, request.Device, request.Env)
+	if err != nil {
+		return nil, err
 	}
-	result, errClose := run.Close(ctx)
-	if len(result.Cases) == 0 || w.Request.Placement.World.Node != 0 {
-		return nil, cmp.Or(err, errClose)
+
+	w := &Workload{Request: request, Device: device, Cases: cases, node: n, plugin: plugin.Plugin}
+
+	params, err := w.askPlugin(ctx, plugin)
+	if err != nil {
+		return nil, err
 	}
-	result.Verified = result.Verified && len(result.Cases) == len(w.Cases)
-	return result, cmp.Or(err, errClose)
+
+	w.header, err = n.Describe(ctx, request.Request, device, w.plugin.Path)
+	w.header.Workload = request.Workload
+	w.header.Params = params
+
+	for _, rank := range slices.Sorted(maps.Keys(request.Straggle)) {
+		warning := fmt.Sprintf("a wait of %s was planted in each step of rank %d", request.Straggle[rank], rank)
+		w.header.Warnings = append(w.header.Warnings, warning)
+	}
+
+	return w, err
 }
 
-func (r *Run) measure(ctx context.Context, name string, goal harness.Goal, progress func(string, float64)) error {
-	if r.Skip(name) {
+// chooseCases returns the cases that were asked for, or all of them, in the workload's order.
+func chooseCases(plugin *host.Client, asked []string) ([]string, error) {
+	known := plugin.Description.GetCases()
+	if len(asked) == 0 {
+		return slices.Clone(known), nil
+	}
+
+	for _, name := range asked {
+		if !slices.Contains(known, name) {
+			return nil, fmt.Errorf("%s: %w", plugin.Plugin, failure.Unknown("case", name, known))
+		}
+	}
+
+	return slices.DeleteFunc(slices.Clone(known), func(name string) bool { return !slices.Contains(asked, name) }), nil
+}
+
+// askPlugin has the plugin say which cases it will run, for how many steps and in how much memory.
+// It returns the parameters, with their defaults filled in.
+func (w *Workload) askPlugin(ctx context.Context, plugin *host.Client) (host.Values, error) {
+	w.job = &pluginpb.Job{
+		Params:    w.Request.Params,
+		Device:    w.Device.Kind,
+		WorldSize: int32(w.Request.worldSize()),
+		Nodes:     int32(w.Request.nodes()),
+		Cases:     w.Cases,
+	}
+
+	answer, params, err := plugin.Plan(ctx, w.job)
+	if err != nil {
+		return nil, err
+	}
+
+	if err := w.checkFit(answer.GetDeviceBytes()); err != nil {
+		return nil, err
+	}
+
+	w.Cases = answer.GetCases()
+	w.Skipped = answer.GetSkipped()
+	w.DeviceBytes = answer.GetDeviceBytes() * int64(w.Device.RanksPerGPU(w.Request.Ranks))
+
+	if steps := answer.GetSteps(); steps != 0 {
+		w.Steps = int(min(max(steps, harness.MinSteps), harness.MaxSteps))
+	}
+
+	return params, nil
+}
+
+// checkFit refuses a workload that needs more memory than the device has, or than the cap allows.
+func (w *Workload) checkFit(bytesPerRank int64) error {
+	gpu := w.Device.GPUs[0]
+	available := gpu.Memory
+	source := gpu.Name + " has"
+	remedy := "lower the sizes or --nproc"
+
+	if limit := w.Request.Limits.MemoryBytes; limit != 0 && limit < available {
+		available = limit
+		source = "--gpu-memory allows"
+		remedy = "raise it, or " + remedy
+	}
+
+	ranks := w.Device.RanksPerGPU(w.Request.Ranks)
+	if bytesPerRank <= available/int64(ranks) {
 		return nil
 	}
-	progress(name, 0)
-	measurement, err := r.Begin(ctx, name, goal)
-	if err != nil {
-		return err
-	}
-	if err := measurement.Complete(ctx, func(done float64) { progress(name, done) }); err != nil {
-		return err
-	}
-	_, err = r.Finish(ctx, measurement, true)
-	return err
+
+	return failure.Usagef("%s cannot fit: it needs %s for each of %s on a device, and %s %s; %s",
+		w.plugin, units.FormatSize(bytesPerRank), units.Count(ranks, "rank"), source, units.FormatSize(available), remedy)
 }
 
-// trace comes after every case has been measured, because a profiler may slow the process for good.
-func (r *Run) trace(ctx context.Context, progress func(string, float64)) error {
-	names := r.workload.job.GetCases()
-	for i, name := range names {
-		progress("tracing "+name, float64(i)/float64(len(names)))
-		trace := r.workload.Request.Trace
-		if len(names) > 1 {
-			trace.Dir = filepath.Join(trace.Dir, url.PathEscape(strings.NewReplacer("/", "_", ".", "_").Replace(name)))
-		}
-		warnings, err := r.Trace(ctx, name, trace)
-		if err != nil {
-			return err
-		}
-		r.warn(warnings...)
-		if at := slices.IndexFunc(r.result.Cases, func(c results.Case) bool { return c.Name == name }); at >= 0 {
-			r.result.Cases[at].Trace = trace.Dir
+// At returns the workload as placed for an attempt. Several nodes make a larger world, which is planned anew.
+func (w *Workload) At(ctx context.Context, placement Placement) (*Workload, error) {
+	for rank := range w.Request.Straggle {
+		if rank >= placement.World.Size {
+			return nil, failure.Usagef("--straggle: there is no rank %d among %d", rank, placement.World.Size)
 		}
 	}
-	return nil
+
+	placed := *w
+	placed.Request.Placement = placement
+
+	if placement.World.Nodes == 1 {
+		return &placed, nil
+	}
+
+	replanned, err := w.node.PlanWorkload(ctx, placed.Request)
+	closeErr := w.node.ClosePlugins(host.Workload)
+
+	return replanned, cmp.Or(err, closeErr)
+}
+
+// Goal returns how long to measure: as asked, else for the workload's own number of steps, else for the duration.
+func (w *Workload) Goal(asked harness.Goal, duration time.Duration) harness.Goal {
+	switch {
+	case asked.Steps != 0 || asked.Duration != 0:
+	case w.Steps != 0:
+		asked.Steps = w.Steps
+	default:
+		asked.Duration = duration
+	}
+
+	return asked
+}
+
+// Runnable returns the cases that are not skipped.
+func (w *Workload) Runnable() []string { return w.job.GetCases() }
+
+// Header returns what every result of the workload will say, apart from its cases.
+func (w *Workload) Header() results.Result {
+	header := w.header
+	header.Cases = []results.Case{}
+	header.Warnings = append([]string{}, header.Warnings...)
+
+	return header
 }

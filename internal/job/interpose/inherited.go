@@ -17,52 +17,78 @@ import (
 // SystemPreload is the file through which HAMi's device plugin gets into every process of a pod.
 const SystemPreload = "/etc/ld.so.preload"
 
-// PodRemedy says how to get a pod without what that plugin injects.
+// PodRemedy says how to get a pod without the library that HAMi's device plugin injects.
 const PodRemedy = "under HAMi's device plugin, set CUDA_DISABLE_CONTROL=true in the pod's spec"
 
 var limitVariable = regexp.MustCompile(`^CUDA_DEVICE_(MEMORY|SM)_LIMIT(_\d+)?$`)
 
-// Inherited is the interposing that a job would be under without being asked.
+var systemLibraryDirs = []string{"/usr/local/lib", "/usr/lib64", "/usr/lib/x86_64-linux-gnu", "/usr/lib"}
+
+// Inherited is the interposing that a job would be under without having asked for it.
 type Inherited struct {
 	Libraries []string `json:"libraries,omitempty"`
 	Variables []string `json:"variables,omitempty"` // KEY=VALUE
 }
 
-// FindInherited looks at the environment and at the system's preload file.
+// FindInherited looks at the environment, and at the system's preload file.
 func FindInherited(env []string, systemPreload string) Inherited {
 	var inherited Inherited
-	preload, _ := launcher.LookupEnv(env, "LD_PRELOAD")
-	system, _ := os.ReadFile(systemPreload) // most machines have none
-	for line := range strings.Lines(string(system)) {
-		line, _, _ = strings.Cut(line, "#")
-		preload += ":" + line
-	}
+
 	searchPath, _ := launcher.LookupEnv(env, "LD_LIBRARY_PATH")
-	for _, library := range strings.FieldsFunc(preload, func(r rune) bool { return strings.ContainsRune(" :\t\r\n", r) }) {
-		if library = locate(library, searchPath); interposesCUDA(library) {
+
+	for _, name := range preloadedLibraries(env, systemPreload) {
+		if library := findLibrary(name, searchPath); interposesCUDA(library) {
 			inherited.Libraries = append(inherited.Libraries, library)
 		}
 	}
+
 	for _, entry := range launcher.MergeEnv(env) {
-		key, value, _ := strings.Cut(entry, "=")
-		value = strings.TrimSpace(value)
-		if (limitVariable.MatchString(key) && value != "" && value != "0") ||
-			(key == "GPU_CORE_UTILIZATION_POLICY" && strings.EqualFold(value, "disable")) {
+		if affectsLimits(entry) {
 			inherited.Variables = append(inherited.Variables, entry)
 		}
 	}
+
 	return inherited
 }
 
-func locate(library, searchPath string) string {
-	if !strings.Contains(library, "/") {
-		for _, dir := range append(filepath.SplitList(searchPath), "/usr/local/lib", "/usr/lib64", "/usr/lib/x86_64-linux-gnu", "/usr/lib") {
-			if _, err := os.Stat(filepath.Join(dir, library)); err == nil {
-				return filepath.Join(dir, library)
-			}
+func preloadedLibraries(env []string, systemPreload string) []string {
+	list, _ := launcher.LookupEnv(env, "LD_PRELOAD")
+	file, _ := os.ReadFile(systemPreload) // most machines have none
+
+	for line := range strings.Lines(string(file)) {
+		withoutComment, _, _ := strings.Cut(line, "#")
+		list += ":" + withoutComment
+	}
+
+	return strings.FieldsFunc(list, func(r rune) bool { return strings.ContainsRune(" :\t\r\n", r) })
+}
+
+// findLibrary resolves a bare name roughly as the loader does.
+func findLibrary(name, searchPath string) string {
+	if strings.Contains(name, "/") {
+		return name
+	}
+
+	for _, dir := range slices.Concat(filepath.SplitList(searchPath), systemLibraryDirs) {
+		path := filepath.Join(dir, name)
+		if _, err := os.Stat(path); err == nil {
+			return path
 		}
 	}
-	return library
+
+	return name
+}
+
+// affectsLimits reports whether a KEY=VALUE sets a limit, or turns the compute limit off.
+func affectsLimits(entry string) bool {
+	key, value, _ := strings.Cut(entry, "=")
+	value = strings.TrimSpace(value)
+
+	if key == "GPU_CORE_UTILIZATION_POLICY" {
+		return strings.EqualFold(value, "disable")
+	}
+
+	return value != "" && value != "0" && limitVariable.MatchString(key)
 }
 
 // interposesCUDA tells an interposer from other preloads, such as jemalloc, by what it exports.
@@ -72,38 +98,80 @@ func interposesCUDA(path string) bool {
 		return false
 	}
 	defer file.Close()
+
 	if soname, _ := file.DynString(elf.DT_SONAME); slices.Contains(soname, "libcuda.so.1") {
+		return false // the driver itself
+	}
+
+	return exportsAny(path, "cuGetProcAddress", "cuGetProcAddress_v2", "cuLaunchKernel", "cuMemAlloc_v2")
+}
+
+// exportsAny reports whether a shared library defines one of the symbols.
+func exportsAny(path string, names ...string) bool {
+	file, err := elf.Open(path)
+	if err != nil {
 		return false
 	}
+	defer file.Close()
+
 	symbols, _ := file.DynamicSymbols() // a library without any exports none of these
+
 	return slices.ContainsFunc(symbols, func(symbol elf.Symbol) bool {
-		return symbol.Section != elf.SHN_UNDEF &&
-			slices.Contains([]string{"cuGetProcAddress", "cuGetProcAddress_v2", "cuLaunchKernel", "cuMemAlloc_v2"}, symbol.Name)
+		return symbol.Section != elf.SHN_UNDEF && slices.Contains(names, symbol.Name)
 	})
 }
 
 // IsEmpty reports whether nothing is inherited.
-func (i Inherited) IsEmpty() bool { return len(i.Libraries)+len(i.Variables) == 0 }
+func (i Inherited) IsEmpty() bool { return len(i.Libraries) == 0 && len(i.Variables) == 0 }
 
-// Check fails if what is inherited would void a run under the requested libraries and limits. In a
-// comparison every variant must be what its label says, so nothing may be inherited that was not asked for.
+// Check fails if what is inherited would invalidate a run under the requested libraries and limits.
+// In a comparison every variant must be what its label says, so nothing else may be inherited.
 func (i Inherited) Check(requested []string, limits Limits, comparison bool) error {
+	hasInterposer := len(requested) > 0
+
 	for _, library := range i.Libraries {
-		if (comparison || len(requested) > 0) && !among(requested, library) {
-			return failure.Usagef("the interposer %s is preloaded already, and would be measured too; take it out of LD_PRELOAD or %s (%s)",
-				library, SystemPreload, PodRemedy)
+		if (comparison || hasInterposer) && !containsFile(requested, library) {
+			return failure.Usagef("the interposer %s is preloaded already, and would be measured too; "+
+				"take it out of LD_PRELOAD or %s (%s)", library, SystemPreload, PodRemedy)
 		}
 	}
+
 	for _, entry := range i.Variables {
 		key, value, _ := strings.Cut(entry, "=")
-		flag, asked, agrees := "--gpu-compute", limits.ComputePercent != 0, strings.TrimSpace(value) == strconv.Itoa(limits.ComputePercent)
-		if strings.Contains(key, "MEMORY") {
-			size, _ := units.ParseSize(value) // a malformed size agrees with none
-			flag, asked, agrees = "--gpu-memory", limits.MemoryBytes != 0, size == limits.MemoryBytes
+		flag, isAsked, agrees := limits.compareWith(key, value)
+
+		if isAsked && !agrees {
+			return failure.Usagef("the inherited %s conflicts with %s; make them agree, or run `unset %s`",
+				entry, flag, i.variableNames())
 		}
-		if (asked && !agrees) || (!asked && comparison && len(requested) > 0 && limitVariable.MatchString(key)) {
-			return failure.Usagef("the inherited %s conflicts with %s; unset it, or make them agree (%s)", entry, flag, PodRemedy)
+
+		if !isAsked && comparison && hasInterposer && limitVariable.MatchString(key) {
+			return failure.Usagef("the inherited %s would limit the interposers but not the baseline; "+
+				"give the same limit with %s, or run `unset %s`", entry, flag, i.variableNames())
 		}
 	}
+
 	return nil
+}
+
+// variableNames lists them all, because HAMi's device plugin sets one for each GPU.
+func (i Inherited) variableNames() string {
+	names := make([]string, len(i.Variables))
+	for index, entry := range i.Variables {
+		names[index], _, _ = strings.Cut(entry, "=")
+	}
+
+	return strings.Join(names, " ")
+}
+
+// compareWith returns the flag that governs an inherited variable, whether the user gave that flag,
+// and whether the two agree.
+func (l Limits) compareWith(key, value string) (flag string, isAsked, agrees bool) {
+	if strings.Contains(key, "MEMORY") {
+		size, _ := units.ParseSize(value) // a malformed size agrees with no limit
+
+		return "--gpu-memory", l.MemoryBytes != 0, size == l.MemoryBytes
+	}
+
+	return "--gpu-compute", l.ComputePercent != 0, strings.TrimSpace(value) == strconv.Itoa(l.ComputePercent)
 }

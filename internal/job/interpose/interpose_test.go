@@ -13,11 +13,14 @@ import (
 	"github.com/gorun/gorun/tests/kit"
 )
 
-func TestParseSpec(t *testing.T) {
+func TestParseRequest(t *testing.T) {
 	got, err := ParseRequest(`hami:lib=/opt/a\:b\,c/x=y.so:as=hami-old`)
-	if want := (Request{"hami", "hami-old", map[string]string{"lib": "/opt/a:b,c/x=y.so"}}); err != nil || !reflect.DeepEqual(got, want) {
+
+	want := Request{Name: "hami", Label: "hami-old", Options: map[string]string{"lib": "/opt/a:b,c/x=y.so"}}
+	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("%+v, %v", got, err)
 	}
+
 	for _, text := range []string{"hami:", "hami:/opt/x.so", "hami:lib=a:lib=b", "a,b"} {
 		if got, err := ParseRequest(text); err == nil {
 			t.Errorf("%q: %+v", text, got)
@@ -25,38 +28,47 @@ func TestParseSpec(t *testing.T) {
 	}
 }
 
-func TestASpecReadsBackAsWritten(t *testing.T) {
+func TestARequestReadsBackAsWritten(t *testing.T) {
 	awkward := func(picks []uint8) (text string) {
 		for _, pick := range picks {
 			text += string(`\:,= a`[pick%6])
 		}
 		return text
 	}
+
 	err := quick.Check(func(value, label []uint8) bool {
-		spec := Request{"preload", "x" + awkward(label), map[string]string{"lib": awkward(value)}}
-		got, err := ParseRequest(spec.String())
-		return err == nil && reflect.DeepEqual(got, spec)
+		request := Request{"preload", "x" + awkward(label), map[string]string{"lib": awkward(value)}}
+		got, err := ParseRequest(request.String())
+		return err == nil && reflect.DeepEqual(got, request)
 	}, &quick.Config{Rand: rand.New(rand.NewSource(1))})
 	if err != nil {
 		t.Error(err)
 	}
 }
 
-func TestAnInterposerInTheSystemPreloadFileVoidsAComparison(t *testing.T) {
-	injected, file := kit.Fixture("saboteur.so"), filepath.Join(t.TempDir(), "ld.so.preload")
+func TestAnInterposerInTheSystemPreloadFileInvalidatesAComparison(t *testing.T) {
+	injected := kit.Fixture("saboteur.so")
+	file := filepath.Join(t.TempDir(), "ld.so.preload")
+
 	if strings.Contains(injected, " ") {
 		t.Skip("the loader cannot preload a path with a blank")
 	}
-	if err := os.WriteFile(file, []byte("# a comment\n"+kit.Fixture("inert.so")+"\r\n"+injected+"\n"), 0o644); err != nil {
+
+	content := "# a comment\n" + kit.Fixture("inert.so") + "\r\n" + injected + "\n"
+	if err := os.WriteFile(file, []byte(content), 0o644); err != nil {
 		t.Fatal(err)
 	}
+
 	inherited := FindInherited(nil, file)
 	if !slices.Equal(inherited.Libraries, []string{injected}) {
 		t.Fatalf("%+v", inherited)
 	}
-	if err := inherited.Check(nil, Limits{}, true); err == nil || !strings.Contains(err.Error(), "CUDA_DISABLE_CONTROL=true") {
+
+	err := inherited.Check(nil, Limits{}, true)
+	if err == nil || !strings.Contains(err.Error(), "CUDA_DISABLE_CONTROL=true") {
 		t.Errorf("a baseline: %v", err)
 	}
+
 	for _, requested := range [][]string{nil, {injected}} {
 		if err := inherited.Check(requested, Limits{}, false); err != nil {
 			t.Errorf("a plain run under %v: %v", requested, err)
@@ -95,6 +107,7 @@ func TestASymptomSplitOverTwoWritesIsSeen(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
+
 	if !slices.Equal(watcher.Warnings(), []string{"warned"}) || !strings.HasSuffix(passed.String(), "host pid is error!\n") {
 		t.Errorf("%q, %q", watcher.Warnings(), &passed)
 	}

@@ -21,70 +21,104 @@ import (
 
 // Setup is an interposer prepared for one job. The zero value is no interposer.
 type Setup struct {
+	// Libraries are the files to preload, as the plugin named them.
 	Libraries []string
-	Env       []string // LD_PRELOAD included
+	// Preloads are the same files, under names that LD_PRELOAD will not split.
+	Preloads []string
+	// Variables configure the libraries, as KEY=VALUE.
+	Variables []string
 	Warnings  []string
-	Symptoms  map[string]string
-	Model     bool
+	// Symptoms maps text that a rank may print to the warning that it calls for.
+	Symptoms map[string]string
+	// Model says that the library only imitates another's cost, and enforces no limit.
+	Model bool
 
 	plugin *host.Client
 	limits Limits
 	dir    string
 }
 
-// Prepare asks the plugin how to run a job whose environment is otherwise env.
-func Prepare(ctx context.Context, plugin *host.Client, spec Request, limits Limits, env []string, scratch *launcher.Scratch) (*Setup, error) {
-	options, err := plugin.Resolve(spec.Options, false)
+// Prepare asks the plugin how to run one job under its interposer. The caller must release the setup.
+func Prepare(
+	ctx context.Context, plugin *host.Client, request Request, limits Limits, scratch *launcher.Scratch,
+) (*Setup, error) {
+	options, err := plugin.Resolve(request.Options, false)
 	if err != nil {
 		return nil, err
 	}
+
 	dir, err := scratch.Subdir()
 	if err != nil {
 		return nil, err
 	}
+
 	prepared, err := plugin.Prepare(ctx, &pluginpb.PrepareRequest{
-		Options: options.Text(), MemoryBytes: limits.MemoryBytes, ComputePercent: int32(limits.ComputePercent), ScratchDir: dir,
+		Options:        options.Text(),
+		MemoryBytes:    limits.MemoryBytes,
+		ComputePercent: int32(limits.ComputePercent),
+		ScratchDir:     dir,
 	})
 	if err != nil {
 		return nil, err
 	}
-	s := &Setup{
-		Libraries: prepared.GetPreload(), Warnings: prepared.GetWarnings(), Symptoms: prepared.GetSymptoms(),
-		Model: plugin.Description.GetModel(), plugin: plugin, limits: limits, dir: dir,
+
+	setup := &Setup{
+		Libraries: prepared.GetPreload(),
+		Warnings:  prepared.GetWarnings(),
+		Symptoms:  prepared.GetSymptoms(),
+		Model:     plugin.Description.GetModel(),
+		plugin:    plugin,
+		limits:    limits,
+		dir:       dir,
 	}
+
 	for _, key := range slices.Sorted(maps.Keys(prepared.GetEnv())) {
-		s.Env = append(s.Env, key+"="+prepared.GetEnv()[key])
+		setup.Variables = append(setup.Variables, key+"="+prepared.GetEnv()[key])
 	}
-	if err := s.addPreload(env, scratch); err != nil {
-		return nil, errors.Join(fmt.Errorf("%s: %w", plugin.Plugin, err), s.Release(ctx))
+
+	for _, library := range setup.Libraries {
+		preload, err := preloadName(library, scratch)
+		if err != nil {
+			return nil, errors.Join(fmt.Errorf("%s: %w", plugin.Plugin, err), setup.Release(ctx))
+		}
+
+		setup.Preloads = append(setup.Preloads, preload)
 	}
-	return s, nil
+
+	return setup, nil
 }
 
-// addPreload puts the libraries before those that are preloaded already, such as jemalloc.
-func (s *Setup) addPreload(env []string, scratch *launcher.Scratch) error {
-	var preload []string
-	for _, library := range s.Libraries {
-		if _, err := os.Stat(library); err != nil || !filepath.IsAbs(library) {
-			return failure.Usagef("there is no library at the absolute path %s; check the path", library)
-		}
-		if err := checkSharedObject(library); err != nil {
-			return err
-		}
-		alias, err := scratch.Alias(library)
-		if err != nil {
-			return err
-		}
-		preload = append(preload, alias)
+// preloadName checks that the loader can use a library, and returns its name for LD_PRELOAD.
+func preloadName(library string, scratch *launcher.Scratch) (string, error) {
+	if _, err := os.Stat(library); err != nil || !filepath.IsAbs(library) {
+		return "", failure.Usagef("there is no library at the absolute path %s; check the path", library)
 	}
-	if len(preload) == 0 {
-		return nil
+
+	if err := checkSharedObject(library); err != nil {
+		return "", err
 	}
-	if inherited, _ := launcher.LookupEnv(slices.Concat(env, s.Env), "LD_PRELOAD"); inherited != "" {
-		preload = append(preload, inherited)
+
+	return scratch.Alias(library)
+}
+
+// Apply returns the environment of a process under the interposer, for a caller that has no launch plan.
+func (s *Setup) Apply(env []string) []string {
+	return WithPreloads(launcher.MergeEnv(env, s.Variables), s.Preloads)
+}
+
+// WithPreloads returns the environment with the libraries in LD_PRELOAD, before any that are there
+// already, such as jemalloc.
+func WithPreloads(env, libraries []string) []string {
+	if len(libraries) == 0 {
+		return env
 	}
-	s.Env = append(s.Env, "LD_PRELOAD="+strings.Join(preload, ":"))
-	return nil
+
+	preload := strings.Join(libraries, ":")
+	if inherited, _ := launcher.LookupEnv(env, "LD_PRELOAD"); inherited != "" {
+		preload += ":" + inherited
+	}
+
+	return launcher.MergeEnv(env, []string{"LD_PRELOAD=" + preload})
 }
 
 // Release tells the plugin that the job has ended. It does so even if ctx is cancelled.
@@ -92,14 +126,22 @@ func (s *Setup) Release(ctx context.Context) error {
 	if s.plugin == nil {
 		return nil
 	}
-	return errors.Join(s.plugin.Release(context.WithoutCancel(ctx), s.dir), os.RemoveAll(s.dir))
+
+	err := s.plugin.Release(context.WithoutCancel(ctx), s.dir)
+
+	return errors.Join(err, os.RemoveAll(s.dir))
 }
 
-// among reports whether path is one of the files, under any name.
-func among(files []string, path string) bool {
+// containsFile reports whether path is one of the files, under any name.
+func containsFile(files []string, path string) bool {
 	info, err := os.Stat(path)
-	return err == nil && slices.ContainsFunc(files, func(file string) bool {
+	if err != nil {
+		return false
+	}
+
+	return slices.ContainsFunc(files, func(file string) bool {
 		other, err := os.Stat(file)
+
 		return err == nil && os.SameFile(info, other)
 	})
 }
@@ -111,7 +153,11 @@ func Hash(path string) (string, error) {
 		return "", err
 	}
 	defer file.Close()
+
 	hash := sha256.New()
-	_, err = io.Copy(hash, file)
-	return hex.EncodeToString(hash.Sum(nil)), err
+	if _, err := io.Copy(hash, file); err != nil {
+		return "", err
+	}
+
+	return hex.EncodeToString(hash.Sum(nil)), nil
 }

@@ -1,6 +1,3 @@
-// Package interpose puts an interposer under a job, and proves that it is there: a comparison with
-// a library that did not load, that intercepts nothing, or whose baseline is interposed too would
-// report "no overhead" and be wrong.
 package interpose
 
 import (
@@ -16,7 +13,10 @@ import (
 // None is the name of the interposer that does nothing.
 const None = "none"
 
-// Bare is the spec of no interposer.
+// labelOption is the option that gives a variant its label. It is gorun's, and no plugin sees it.
+const labelOption = "as"
+
+// Bare is the request for no interposer.
 var Bare = Request{Name: None, Label: None}
 
 // UsualVariants are compared unless the user names others.
@@ -29,55 +29,113 @@ type Request struct {
 	Options map[string]string `json:"options,omitempty"`
 }
 
-// ParseRequest reads a spec, in which a backslash escapes ':', ',' and itself.
+// ParseRequest reads a value of --interposer, in which a backslash escapes ':', ',' and itself.
 func ParseRequest(text string) (Request, error) {
-	parts := Split(text, ':')
-	spec := Request{Name: strings.TrimSpace(Unescape(parts[0]))}
 	if len(Split(text, ',')) > 1 {
-		return Request{}, failure.Usagef("--interposer %s names several; compare them with `gorun sweep`, or write a comma as \\,", text)
+		return Request{}, failure.Usagef(
+			"--interposer %s names several; compare them with `gorun sweep`, or write a comma as \\,", text)
 	}
+
+	parts := Split(text, ':')
 	options := map[string]string{}
+
 	for _, part := range parts[1:] {
 		key, value, hasValue := strings.Cut(Unescape(part), "=")
-		if _, repeated := options[key]; !hasValue || key == "" || repeated {
-			return Request{}, failure.Usagef("--interposer %s: %q is repeated or is not KEY=VALUE; write a colon in a value as \\:", text, part)
+		_, isRepeated := options[key]
+
+		if !hasValue || key == "" || isRepeated {
+			return Request{}, failure.Usagef(
+				"--interposer %s: %q is repeated or is not KEY=VALUE; write a colon in a value as \\:", text, part)
 		}
+
 		options[key] = value
 	}
-	spec.Label = cmp.Or(options["as"], spec.Name)
-	if delete(options, "as"); len(options) > 0 {
-		spec.Options = options
+
+	name := strings.TrimSpace(Unescape(parts[0]))
+	request := Request{Name: name, Label: cmp.Or(options[labelOption], name)}
+
+	delete(options, labelOption)
+
+	if len(options) > 0 {
+		request.Options = options
 	}
-	return spec, nil
+
+	return request, nil
 }
 
-// LabelVariants numbers the repeats of a name, so that a variant can be compared with itself.
-func LabelVariants(variants []Request) error {
-	seen := map[string]int{}
-	for i, variant := range variants {
-		if seen[variant.Label]++; seen[variant.Label] > 1 && variant.Label == variant.Name {
-			variants[i].Label = fmt.Sprintf("%s#%d", variant.Name, seen[variant.Label])
-			seen[variants[i].Label]++
-		}
-		if seen[variants[i].Label] > 1 {
-			return failure.Usagef("two interposers are labelled %q; give each its own with :as=LABEL", variants[i].Label)
-		}
+// String writes the request as [ParseRequest] reads it.
+func (r Request) String() string {
+	parts := []string{Escape(r.Name)}
+
+	for _, key := range slices.Sorted(maps.Keys(r.Options)) {
+		parts = append(parts, Escape(key+"="+r.Options[key]))
 	}
-	return nil
+
+	if r.Label != r.Name {
+		parts = append(parts, Escape(labelOption+"="+r.Label))
+	}
+
+	return strings.Join(parts, ":")
 }
 
-// ParseVariants reads and labels the specs of a comparison, or the usual ones if there are none.
-func ParseVariants(texts []string) (variants []Request, err error) {
+// ParseVariants reads and labels the interposers of a comparison, or the usual ones if there are none.
+func ParseVariants(texts []string) ([]Request, error) {
 	if len(texts) == 0 {
 		texts = UsualVariants
 	}
-	variants = make([]Request, len(texts))
+
+	variants := make([]Request, len(texts))
+
 	for i, text := range texts {
-		if variants[i], err = ParseRequest(text); err != nil {
+		variant, err := ParseRequest(text)
+		if err != nil {
 			return nil, err
 		}
+
+		variants[i] = variant
 	}
+
 	return variants, LabelVariants(variants)
+}
+
+// LabelVariants numbers the repeats of a name, as none#2, so that a variant can be compared with itself.
+func LabelVariants(variants []Request) error {
+	uses := map[string]int{}
+
+	for i := range variants {
+		variant := &variants[i]
+		uses[variant.Label]++
+
+		if uses[variant.Label] > 1 && variant.Label == variant.Name {
+			variant.Label = fmt.Sprintf("%s#%d", variant.Name, uses[variant.Name])
+			uses[variant.Label]++
+		}
+
+		if uses[variant.Label] > 1 {
+			return failure.Usagef("two interposers are labelled %q; give each its own with :as=LABEL", variant.Label)
+		}
+	}
+
+	return nil
+}
+
+// Split cuts text at each separator that is not escaped. The parts keep their escapes.
+func Split(text string, separator byte) []string {
+	var parts []string
+
+	start := 0
+
+	for i := 0; i < len(text); i++ {
+		switch text[i] {
+		case '\\':
+			i++ // skip the escaped byte
+		case separator:
+			parts = append(parts, text[start:i])
+			start = i + 1
+		}
+	}
+
+	return append(parts, text[start:])
 }
 
 // Escape is the reverse of [Unescape].
@@ -85,34 +143,7 @@ func Escape(text string) string {
 	return strings.NewReplacer(`\`, `\\`, `:`, `\:`, `,`, `\,`).Replace(text)
 }
 
-// String writes the spec as ParseRequest reads it.
-func (s Request) String() string {
-	text := Escape(s.Name)
-	for _, key := range slices.Sorted(maps.Keys(s.Options)) {
-		text += ":" + Escape(key+"="+s.Options[key])
-	}
-	if s.Label != s.Name {
-		text += ":as=" + Escape(s.Label)
-	}
-	return text
-}
-
-// Split cuts text at each separator that is not escaped. The parts keep their escapes.
-func Split(text string, separator byte) []string {
-	var parts []string
-	start := 0
-	for i := 0; i < len(text); i++ {
-		switch text[i] {
-		case '\\':
-			i++
-		case separator:
-			parts, start = append(parts, text[start:i]), i+1
-		}
-	}
-	return append(parts, text[start:])
-}
-
-// Unescape removes the backslashes before ':', ',' and '\'. Any other is ordinary text.
+// Unescape removes the backslashes before ':', ',' and '\'. Any other backslash is ordinary text.
 func Unescape(text string) string {
 	return strings.NewReplacer(`\\`, `\`, `\:`, `:`, `\,`, `,`).Replace(text)
 }

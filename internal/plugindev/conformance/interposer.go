@@ -34,7 +34,7 @@ func (s *suite) interposerChecks() []check {
 }
 
 func (s *suite) prepare(ctx context.Context, limits interpose.Limits) (*interpose.Setup, error) {
-	return interpose.Prepare(ctx, s.client, interpose.Request{Options: s.Params}, limits, s.baseEnv(), s.Scratch)
+	return interpose.Prepare(ctx, s.client, interpose.Request{Options: s.Params}, limits, s.Scratch)
 }
 
 // probe loads the interposer's libraries in a process of its own, to see what they do.
@@ -43,7 +43,7 @@ func (s *suite) probe(ctx context.Context, setup *interpose.Setup) (intercepts b
 		return false, nil, warnf("with no library, there is nothing to probe")
 	}
 
-	return setup.Probe(ctx, s.baseEnv(), s.Device.GPUs[0].Memory, s.Scratch)
+	return setup.Probe(ctx, setup.Apply(s.baseEnv()), s.Device.GPUs[0].Memory, s.Scratch)
 }
 
 func (s *suite) checkPrepare(ctx context.Context) (string, error) {

@@ -171,7 +171,7 @@ func (r *jobResources) close() {
 
 // launcherPlan returns a process for each rank, with torchrun's variables and the interposer's.
 func (c Config) launcherPlan(masterPort int, interposer *interpose.Setup) launcher.Plan {
-	env := launcher.MergeEnv(c.baseEnv(), hardware.LoopbackEnv(c.baseEnv()), interposer.Env)
+	env := interposer.Apply(launcher.MergeEnv(c.baseEnv(), hardware.LoopbackEnv(c.baseEnv())))
 	ranksShareGPU := c.Device.Kind == hardware.CUDA && c.Device.RanksPerGPU(c.Ranks) > 1
 	world := launcher.World{
 		Size:       c.Ranks,
@@ -187,7 +187,7 @@ func (c Config) launcherPlan(masterPort int, interposer *interpose.Setup) launch
 	for rank := range c.Ranks {
 		spec := launcher.Spec{Rank: rank, Env: world.Env(rank, env)}
 		if ranksShareGPU {
-			spec.Env = append(spec.Env, hardware.SharingEnv(rank)...)
+			spec.Env = append(spec.Env, hardware.SharingEnv(rank, world.Nodes, env)...)
 		}
 
 		plan.Specs = append(plan.Specs, spec)

@@ -100,7 +100,7 @@ func (s *suite) checkInterposable(ctx context.Context) (string, error) {
 	}
 	defer client.Close()
 
-	setup, err := interpose.Prepare(ctx, client, interpose.Request{}, interpose.Limits{}, s.baseEnv(), s.Scratch)
+	setup, err := interpose.Prepare(ctx, client, interpose.Request{}, interpose.Limits{}, s.Scratch)
 	if err != nil {
 		return "", err
 	}

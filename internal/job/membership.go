@@ -1,0 +1,65 @@
+package job
+
+import (
+	"context"
+	"crypto/rand"
+
+	"github.com/gorun/gorun/rendezvous"
+)
+
+// membership is a node's link to the rest of its job: a [rendezvous.Node], or [singleNode].
+type membership interface {
+	// Next reports how the last attempt ended here, and returns the next round. Once the job is
+	// over it returns nil, and the job's error.
+	Next(ctx context.Context, port int, ending *rendezvous.Ending) (*rendezvous.Round, error)
+	// Fail tells every node to stop its ranks.
+	Fail(rendezvous.Ending)
+	// Stops delivers other nodes' reasons to stop.
+	Stops() <-chan rendezvous.Ending
+}
+
+// singleNode is the membership of a job on one node. It needs no server, which keeps start-up short.
+type singleNode struct {
+	round   rendezvous.Round
+	policy  rendezvous.RestartPolicy
+	started bool
+}
+
+func newSingleNode(ranks, maxRestarts int) *singleNode {
+	return &singleNode{
+		round:  rendezvous.Round{NodeSizes: []int{ranks}, MasterAddr: loopback, RunID: rand.Text()},
+		policy: rendezvous.RestartPolicy{MaxRestarts: maxRestarts},
+	}
+}
+
+func (s *singleNode) Next(ctx context.Context, port int, ending *rendezvous.Ending) (*rendezvous.Round, error) {
+	s.round.MasterPort = port
+
+	if !s.started {
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
+
+		s.started = true
+
+		return &s.round, nil
+	}
+
+	if ending == nil {
+		return nil, nil
+	}
+
+	if ctx.Err() != nil || !s.policy.Restart(ending) {
+		return nil, ending
+	}
+
+	s.round.Attempt++
+	s.round.Restarts = s.policy.Restarts
+	s.round.Cause = ending.Message
+
+	return &s.round, nil
+}
+
+func (*singleNode) Fail(rendezvous.Ending) {}
+
+func (*singleNode) Stops() <-chan rendezvous.Ending { return nil }

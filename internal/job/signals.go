@@ -1,0 +1,145 @@
+package job
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+
+	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/launcher"
+)
+
+// WithInterrupts returns a context that is cancelled by the signals that end a job. Its cause is
+// then a failure of kind [failure.Interrupted].
+func WithInterrupts(parent context.Context) (ctx context.Context, stop func()) {
+	// With SIGPIPE caught, a write to a closed pipe is an error, and gorun cleans up before it exits.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT)
+
+	if !signal.Ignored(syscall.SIGHUP) { // nohup ignores it
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+
+	ctx, cancel := context.WithCancelCause(parent)
+
+	go func() {
+		select {
+		case received := <-signals:
+			cancel(interruptedBy(received.(syscall.Signal)))
+		case <-ctx.Done():
+		}
+	}()
+
+	return ctx, func() {
+		signal.Stop(signals)
+		cancel(nil)
+	}
+}
+
+func interruptedBy(received syscall.Signal) error {
+	interrupted := failure.New(failure.Interrupted, errors.New("stopped by "+launcher.SignalName(received)))
+	interrupted.Signal = received
+
+	return interrupted
+}
+
+// signalRelay passes gorun's signals on to ranks, which are in a session of their own that the
+// terminal does not reach. One relay serves all of a node's jobs, so that Ctrl-Z stops every one of
+// them before it stops gorun. The zero value is ready for use.
+type signalRelay struct {
+	mu         sync.Mutex
+	signals    chan os.Signal // nil until the first job starts
+	monitors   map[*monitor]struct{}
+	interrupts int
+}
+
+func (r *signalRelay) add(m *monitor) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+
+	if r.signals == nil {
+		r.listen()
+	}
+
+	r.monitors[m] = struct{}{}
+}
+
+func (r *signalRelay) remove(m *monitor) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+
+	delete(r.monitors, m)
+}
+
+// listen starts the relay's goroutine. The caller holds r.mu.
+func (r *signalRelay) listen() {
+	signals := make(chan os.Signal, 8)
+	signal.Notify(signals,
+		syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGINT, syscall.SIGTSTP, syscall.SIGCONT, syscall.SIGWINCH)
+
+	r.signals = signals
+	r.monitors = map[*monitor]struct{}{}
+
+	go func() {
+		for received := range signals {
+			r.relay(received.(syscall.Signal))
+		}
+	}()
+}
+
+func (r *signalRelay) relay(received syscall.Signal) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+
+	switch received {
+	case syscall.SIGINT:
+		// The first Ctrl-C cancels the job's context. The second does not wait for the ranks.
+		r.interrupts++
+		if r.interrupts > 1 {
+			for m := range r.monitors {
+				m.ranks.Stop(syscall.SIGKILL)
+			}
+		}
+
+	case syscall.SIGTSTP:
+		r.signalPrograms(syscall.SIGSTOP)
+		_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP) // a process may always stop itself
+
+	default:
+		r.signalPrograms(received)
+	}
+}
+
+// signalPrograms leaves a workload's ranks alone: a signal in a timed step would spoil the measurement.
+func (r *signalRelay) signalPrograms(received syscall.Signal) {
+	isUserSignal := received == syscall.SIGUSR1 || received == syscall.SIGUSR2
+
+	for m := range r.monitors {
+		if !m.isProgram() {
+			continue
+		}
+
+		if isUserSignal && m.request.Interposer.Name == "hami" {
+			m.node.Log.Warn("HAMi takes this signal over: SIGUSR2 suspends CUDA calls until SIGUSR1",
+				"signal", launcher.SignalName(received))
+		}
+
+		m.ranks.Signal(received)
+	}
+}
+
+func (r *signalRelay) close() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+
+	if r.signals != nil {
+		signal.Stop(r.signals)
+		close(r.signals)
+		r.signals = nil
+	}
+}
