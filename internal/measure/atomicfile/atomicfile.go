@@ -1,72 +1,69 @@
-// Package atomicfile writes a file so that a crash or a full disk leaves the old one or the new one, whole.
+// Package atomicfile writes a file so that a crash or a full disk leaves either the old content or the new, never a
+// mixture. It adds to renameio what an output path from a user needs: symbolic links are followed, devices and pipes
+// are written in place, and errors name the user's path.
 package atomicfile
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
+
+	"github.com/google/renameio/v2"
 )
 
-// PartialPrefix begins the name of a file that is being written, or that a killed process left.
-const PartialPrefix = ".partial-"
-
-// Write replaces the file at path, or the file that a link there leads to. Devices and pipes are written in place.
+// Write replaces the file at path, or the file that a symbolic link there points to.
 func Write(path string, data []byte) error {
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+	info, err := os.Stat(path)
+	if err == nil && !info.Mode().IsRegular() {
 		return os.WriteFile(path, data, 0o666)
 	}
+
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
 	}
-	file, err := createBeside(path)
+
+	err = renameio.WriteFile(path, data, 0o666, renameio.WithTempDir(filepath.Dir(path)))
 	if err != nil {
-		return err
-	}
-	_, err = file.Write(data)
-	for _, step := range []func() error{file.Sync, file.Close, func() error { return os.Rename(file.Name(), path) }} {
-		if err == nil {
-			err = step()
-		}
-	}
-	if err != nil {
-		file.Close()
-		os.Remove(file.Name())
-		return naming(path, err)
+		return writeError(path, err)
 	}
 	return nil
 }
 
-// Check finds out now whether Write is likely to succeed later. It makes the missing directories.
+// Check reports whether a later Write is likely to succeed, so that a long run does not end with a result that it
+// cannot save. It creates missing directories.
 func Check(path string) error {
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		return fmt.Errorf("%s is a directory", path)
-	} else if err == nil && !info.Mode().IsRegular() {
-		return nil
+	if info, err := os.Stat(path); err == nil {
+		if info.IsDir() {
+			return fmt.Errorf("%s is a directory", path)
+		}
+		if !info.Mode().IsRegular() {
+			return nil
+		}
 	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
-		return naming(path, err)
+
+	dir := filepath.Dir(path)
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return writeError(path, err)
 	}
-	file, err := createBeside(path)
+
+	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(dir))
 	if err != nil {
-		return err
+		return writeError(path, err)
 	}
-	return errors.Join(file.Close(), os.Remove(file.Name()))
+	return file.Cleanup()
 }
 
-func createBeside(path string) (*os.File, error) {
-	name := filepath.Join(filepath.Dir(path), PartialPrefix+rand.Text())
-	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-	if err != nil {
-		return nil, naming(path, err)
-	}
-	return file, nil
+// IsTemporary reports whether a file name is that of an unfinished Write, such as a killed process leaves behind.
+func IsTemporary(name string) bool {
+	// renameio uses a dot, the final name and a random 63-bit number. Earlier releases used ".partial-".
+	return regexp.MustCompile(`^\.(.+\d{10}$|partial-)`).MatchString(name)
 }
 
-// naming puts the user's path in the error, in place of the temporary one.
-func naming(path string, err error) error {
+// writeError names the user's path instead of the temporary one.
+func writeError(path string, err error) error {
 	if pathError, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathError.Err
 	}
