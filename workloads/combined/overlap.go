@@ -29,6 +29,7 @@ func newOverlapped(gpu *cuda.Context, quantiser *rvq.Quantiser, statistics *rvq.
 }
 
 func (o *overlapped) step(step *plugins.Step) error {
+	rvq.RecordHostTime(step)
 	err := o.computed[0].Record()
 	for stage := 0; stage < len(o.reduced) && err == nil; stage++ {
 		err = cuda.InOrder(o.quantiser.Stages[stage], o.computed[stage+1].Record, func() error {

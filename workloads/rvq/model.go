@@ -124,6 +124,7 @@ func (m *Model) describeStage(s *cuda.Sequence, stage int, method Method, statis
 
 // Step runs one step and waits for it.
 func (q *Quantiser) Step(step *plugins.Step) error {
+	RecordHostTime(step)
 	for _, replay := range q.Stages {
 		if err := replay(); err != nil {
 			return err

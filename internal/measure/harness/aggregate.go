@@ -11,128 +11,157 @@ import (
 	"github.com/gorun/gorun/plugins"
 )
 
-// smallestRate has a reciprocal that is still finite.
-const smallestRate = 1e-100
+const (
+	// minRate is a rate whose reciprocal is still safely finite.
+	minRate = 1e-100
 
-// A rank that is late by less than this share of a step is no straggler, however short its own part.
-const leastLateness = 0.02
+	// flopsPerMSInTFLOPS is one TFLOP/s, in FLOPs per millisecond.
+	flopsPerMSInTFLOPS = 1e9
+)
 
-// contribution is what a rank sends to rank 0.
-type contribution struct {
-	Rank        results.Rank // who it is, and its telemetry
-	Record      record
-	Work        *results.Efficiency
-	Checked     bool
-	Wrong       string
-	WrongValues int64
-}
-
-func aggregate(name string, all []contribution) *results.Case {
-	c := &results.Case{Name: name, Steps: len(all[0].Record.StepNS), Counters: map[string]int64{}}
-	slowest := make([]int64, c.Steps)
-	for _, part := range all {
-		for step, ns := range part.Record.StepNS {
-			slowest[step] = max(slowest[step], ns)
-		}
+// aggregate combines all ranks' reports, in rank order, into the result of a case. It modifies the reports.
+func aggregate(name string, reports []rankReport) *results.Case {
+	stepMS := summariseMS(slowestRankPerStep(reports))
+	c := &results.Case{
+		Name:       name,
+		Steps:      len(reports[0].Samples.StepNS),
+		MSPerStep:  &stepMS,
+		Counters:   map[string]int64{},
+		Metrics:    meanMetrics(reports),
+		Efficiency: efficiency(reports, stepMS.Median),
+		Telemetry:  combineTelemetry(reports),
+		Contended:  isContended(reports),
+		Stragglers: []int{},
 	}
-	c.MSPerStep = new(inMilliseconds(slowest))
-	c.Stragglers = stats.Stragglers(ownTimes(all), leastLateness*c.MSPerStep.Median)
-	splitOffWaiting(all)
 
-	checked, gpus := true, map[string]*results.Telemetry{}
-	for _, part := range all {
-		rank := part.summary()
+	// This comes first, because it needs each rank's communication time with the waiting still in it.
+	lateMS := stragglerDelays(reports, stepMS.Median, c.Contended)
+	splitOffWaiting(reports)
+
+	for i, report := range reports {
+		rank := summariseRank(report)
+		rank.LateMS = lateMS[i]
+		c.Ranks = append(c.Ranks, rank)
+
+		if rank.LateMS > 0 {
+			c.Stragglers = append(c.Stragglers, rank.Rank)
+		}
 		for counter, count := range rank.Counters {
 			c.Counters[counter] += count
 		}
-		if checked = checked && part.Checked; c.Wrong == "" && part.Wrong != "" {
-			c.Wrong = fmt.Sprintf("rank %d on %s: %s", rank.Rank, rank.Host, part.Wrong)
-		}
-		if c.WrongValues += part.WrongValues; rank.Telemetry != nil {
-			gpus[rank.GPU] = new(*rank.Telemetry)
-			rank.Telemetry.PCIeSeries = nil // it stands once, in the case
-		}
-		c.Ranks = append(c.Ranks, rank)
 	}
-	if checked || c.Wrong != "" {
-		c.Verified = new(c.Wrong == "")
-	}
-	c.Telemetry = results.CombineTelemetry(slices.Collect(maps.Values(gpus)))
-	c.Phases, c.Metrics, c.Efficiency = meanPhases(c.Ranks), meanMetrics(all), totalWork(all, c.MSPerStep.Median)
+
+	c.Phases = meanPhases(c.Ranks)
+	setVerification(c, reports)
 	return c
 }
 
-func (part contribution) summary() results.Rank {
-	rank, r := part.Rank, part.Record
-	rank.Steps, rank.MSPerStep, rank.PeakBytes = len(r.StepNS), inMilliseconds(r.StepNS), r.PeakBytes
-	rank.Counters = maps.Collect(maps.All(r.Counters)) // an object in JSON, even if empty
-	rank.PhaseMS, rank.Metrics = map[string]stats.Summary{}, map[string]results.Metric{}
-	for name, times := range r.PhaseNS {
-		rank.PhaseMS[name] = inMilliseconds(times)
+// slowestRankPerStep returns the job's time for each step.
+func slowestRankPerStep(reports []rankReport) []int64 {
+	slowest := make([]int64, len(reports[0].Samples.StepNS))
+	for _, report := range reports {
+		for step, ns := range report.Samples.StepNS {
+			slowest[step] = max(slowest[step], ns)
+		}
 	}
-	for name, metric := range r.Metrics {
+	return slowest
+}
+
+func summariseRank(report rankReport) results.Rank {
+	measured := report.Samples
+	rank := report.Rank
+	rank.Steps = len(measured.StepNS)
+	rank.MSPerStep = summariseMS(measured.StepNS)
+	rank.PeakBytes = measured.PeakBytes
+
+	rank.Counters = map[string]int64{} // an object in JSON, even if empty
+	maps.Copy(rank.Counters, measured.Counters)
+
+	rank.PhaseMS = map[string]stats.Summary{}
+	for name, times := range measured.PhaseNS {
+		rank.PhaseMS[name] = summariseMS(times)
+	}
+
+	rank.Metrics = map[string]results.Metric{}
+	for name, metric := range measured.Metrics {
 		rank.Metrics[name] = results.Metric{Unit: metric.Unit, Summary: stats.Summarise(metric.Values)}
+	}
+
+	if rank.Telemetry != nil {
+		telemetry := *rank.Telemetry
+		telemetry.PCIeSeries = nil // only the case has the series
+		rank.Telemetry = &telemetry
 	}
 	return rank
 }
 
-func inMilliseconds(nanoseconds []int64) stats.Summary {
-	sample := make([]float64, len(nanoseconds))
-	for i, ns := range nanoseconds {
-		sample[i] = float64(ns) / 1e6
-	}
-	return stats.Summarise(sample)
-}
-
-func allHave(all []contribution, phase string) bool {
-	return !slices.ContainsFunc(all, func(part contribution) bool { return part.Record.PhaseNS[phase] == nil })
-}
-
-// ownTimes returns each rank's median time apart from its peers: computing, or else not communicating.
-func ownTimes(all []contribution) (medians []float64) {
-	computes := allHave(all, plugins.Compute)
-	for _, part := range all {
-		own := part.Record.PhaseNS[plugins.Compute]
-		if !computes {
-			own = slices.Clone(part.Record.StepNS)
-			for step, ns := range part.Record.PhaseNS[plugins.Communication] {
-				own[step] -= ns
-			}
+// setVerification records the first wrong answer. Without one, the case is verified only if every rank was checked.
+func setVerification(c *results.Case, reports []rankReport) {
+	allChecked := true
+	for _, report := range reports {
+		allChecked = allChecked && report.Checked
+		c.WrongValues += report.WrongValues
+		if c.Wrong == "" && report.Wrong != "" {
+			c.Wrong = fmt.Sprintf("rank %d on %s: %s", report.Rank.Rank, report.Rank.Host, report.Wrong)
 		}
-		medians = append(medians, inMilliseconds(own).Median)
 	}
-	return medians
+
+	if allChecked || c.Wrong != "" {
+		c.Verified = new(c.Wrong == "")
+	}
 }
 
-// splitOffWaiting needs no common clock: the last rank to reach a collective waits for nobody, so the
-// step's shortest communication is the collective's own time, and the rest of any other is waiting.
-func splitOffWaiting(all []contribution) {
-	if len(all) < 2 || !allHave(all, plugins.Communication) {
+// combineTelemetry counts each GPU once, however many ranks use it.
+func combineTelemetry(reports []rankReport) *results.Telemetry {
+	byGPU := map[string]*results.Telemetry{}
+	for _, report := range reports {
+		if report.Rank.Telemetry != nil {
+			byGPU[report.Rank.GPU] = report.Rank.Telemetry
+		}
+	}
+	return results.CombineTelemetry(slices.Collect(maps.Values(byGPU)))
+}
+
+func allHavePhase(reports []rankReport, phase string) bool {
+	return !slices.ContainsFunc(reports, func(report rankReport) bool { return report.Samples.PhaseNS[phase] == nil })
+}
+
+// splitOffWaiting divides each rank's communication phase into the collective itself and waiting for other ranks. It
+// needs no common clock: the last rank to reach a collective waits for nobody, so the shortest communication time in
+// a step is the collective's own, and whatever another rank takes beyond that is waiting.
+func splitOffWaiting(reports []rankReport) {
+	if len(reports) < 2 || !allHavePhase(reports, plugins.Communication) {
 		return
 	}
-	shortest := slices.Clone(all[0].Record.PhaseNS[plugins.Communication])
-	for _, part := range all {
-		for step, ns := range part.Record.PhaseNS[plugins.Communication] {
+
+	shortest := slices.Clone(reports[0].Samples.PhaseNS[plugins.Communication])
+	for _, report := range reports {
+		for step, ns := range report.Samples.PhaseNS[plugins.Communication] {
 			shortest[step] = min(shortest[step], ns)
 		}
 	}
-	for _, part := range all {
-		phases := part.Record.PhaseNS
-		waiting := padded(phases[results.Waiting], len(shortest))
+
+	for _, report := range reports {
+		phases := report.Samples.PhaseNS
+		waiting := resize(phases[results.Waiting], len(shortest))
 		for step, ns := range phases[plugins.Communication] {
 			waiting[step] += ns - shortest[step]
 		}
-		phases[results.Waiting], phases[plugins.Communication] = waiting, shortest
+		phases[results.Waiting] = waiting
+		phases[plugins.Communication] = shortest
 	}
 }
 
+// meanPhases returns each phase's mean time over the ranks, and its highest memory peak.
 func meanPhases(ranks []results.Rank) map[string]results.Phase {
 	phases := map[string]results.Phase{}
 	for _, rank := range ranks {
 		for name, ms := range rank.PhaseMS {
 			phase := phases[name]
 			phase.MS += ms.Mean / float64(len(ranks))
-			if peak, known := rank.PeakBytes[name]; known && (phase.PeakBytes == nil || peak > *phase.PeakBytes) {
+
+			peak, hasPeak := rank.PeakBytes[name]
+			if hasPeak && (phase.PeakBytes == nil || peak > *phase.PeakBytes) {
 				phase.PeakBytes = &peak
 			}
 			phases[name] = phase
@@ -141,57 +170,85 @@ func meanPhases(ranks []results.Rank) map[string]results.Phase {
 	return phases
 }
 
-func meanMetrics(all []contribution) map[string]results.Metric {
-	byRank := map[string][]series{}
-	for _, part := range all {
-		for name, metric := range part.Record.Metrics {
-			byRank[name] = append(byRank[name], metric)
+func meanMetrics(reports []rankReport) map[string]results.Metric {
+	seriesByName := map[string][]series{}
+	for _, report := range reports {
+		for name, metric := range report.Samples.Metrics {
+			seriesByName[name] = append(seriesByName[name], metric)
 		}
 	}
+
 	metrics := map[string]results.Metric{}
-	for name, ranks := range byRank {
-		metrics[name] = results.Metric{Unit: ranks[0].Unit, Summary: stats.Summarise(stepMeans(ranks))}
+	for name, ranks := range seriesByName {
+		metrics[name] = results.Metric{Unit: ranks[0].Unit, Summary: stats.Summarise(meanPerStep(ranks))}
 	}
 	return metrics
 }
 
-// stepMeans averages a rate by its inverse, so that it stays the amount over the ranks' mean time.
-func stepMeans(ranks []series) (means []float64) {
-	scale := func(value float64) float64 { return 1 / value }
-	if slices.ContainsFunc(ranks, func(s series) bool { return !strings.HasSuffix(s.Unit, "/s") || slices.Min(s.Values) < smallestRate }) {
-		scale = func(value float64) float64 { return value }
+// meanPerStep averages a metric over the ranks, step by step. A rate takes the harmonic mean, so that it remains the
+// amount divided by the ranks' mean time.
+func meanPerStep(ranks []series) []float64 {
+	// Each transform is its own inverse.
+	transform := func(value float64) float64 { return value }
+	if arePositiveRates(ranks) {
+		transform = func(value float64) float64 { return 1 / value }
 	}
-	var counts []float64
+
+	// A running mean cannot overflow, as a sum could. Ranks may have recorded different numbers of values.
+	var means, counts []float64
 	for _, rank := range ranks {
 		for step, value := range rank.Values {
 			if step == len(means) {
-				means, counts = append(means, 0), append(counts, 0)
+				means = append(means, 0)
+				counts = append(counts, 0)
 			}
 			counts[step]++
-			means[step] += (scale(value) - means[step]) / counts[step]
+			means[step] += (transform(value) - means[step]) / counts[step]
 		}
 	}
+
 	for step, mean := range means {
-		means[step] = scale(mean)
+		means[step] = transform(mean)
 	}
 	return means
 }
 
-func totalWork(all []contribution, stepMS float64) (total *results.Efficiency) {
-	devices := map[[2]string]bool{}
-	for _, part := range all {
-		devices[[2]string{part.Rank.Host, part.Rank.GPU}] = true
-		if part.Work == nil {
-			continue
-		} else if total == nil {
-			total = &results.Efficiency{Precision: part.Work.Precision}
+func arePositiveRates(ranks []series) bool {
+	for _, rank := range ranks {
+		if !strings.HasSuffix(rank.Unit, "/s") || slices.Min(rank.Values) < minRate {
+			return false
 		}
-		total.FLOPs += part.Work.FLOPs
-		total.RecomputedFLOPs += part.Work.RecomputedFLOPs
+	}
+	return true
+}
+
+// efficiency sums the ranks' declared work and gives its rate per device. It returns nil if none was declared.
+func efficiency(reports []rankReport, stepMS float64) *results.Efficiency {
+	var total *results.Efficiency
+	for _, report := range reports {
+		if report.Work == nil {
+			continue
+		}
+		if total == nil {
+			total = &results.Efficiency{Precision: report.Work.Precision}
+		}
+		total.FLOPs += report.Work.FLOPs
+		total.RecomputedFLOPs += report.Work.RecomputedFLOPs
 	}
 	if total == nil || stepMS == 0 {
 		return nil
 	}
-	total.TFLOPS = total.FLOPs / 1e9 / stepMS / float64(len(devices))
+
+	total.TFLOPS = total.FLOPs / flopsPerMSInTFLOPS / stepMS / float64(countDevices(reports))
 	return total
+}
+
+// countDevices counts the GPUs that the ranks use. On the CPU driver, each host is one device.
+func countDevices(reports []rankReport) int {
+	type device struct{ host, gpu string }
+	devices := map[device]bool{}
+	for _, report := range reports {
+		devices[device{host: report.Rank.Host, gpu: report.Rank.GPU}] = true
+	}
+	return len(devices)
 }

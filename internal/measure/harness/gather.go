@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"runtime"
 	"slices"
 
 	"google.golang.org/grpc/codes"
@@ -16,70 +17,135 @@ import (
 	"github.com/gorun/gorun/rendezvous"
 )
 
-// Finish has the last step's answer checked, if asked to, and gathers every rank's figures. The
-// case is nil on a node that does not hold rank 0. A wrong answer is in the case, not the error.
+// rankReport is what each rank's controller sends to rank 0's, as JSON, at the end of a case.
+type rankReport struct {
+	Rank    results.Rank // only its identity and telemetry
+	Samples samples
+	Work    *results.Efficiency
+	// SharesCPUs says that the rank's node has more ranks than CPUs.
+	SharesCPUs bool
+	verification
+}
+
+// verification is the outcome of checking one rank's answer.
+type verification struct {
+	Checked     bool
+	Wrong       string // empty if the answer is correct
+	WrongValues int64
+}
+
+// Finish gathers every rank's figures, after checking the last step's answer if verify is set. The case is nil on a
+// node that does not have rank 0. A wrong answer is recorded in the case, and is not an error.
 func (m *Measurement) Finish(ctx context.Context, verify bool) (*results.Case, error) {
-	own := make([]contribution, len(m.records))
-	err := m.session.each(ctx, "verifying case "+m.name, 0, func(ctx context.Context, d *driver) error {
-		own[d.index] = contribution{Record: m.records[d.index], Work: d.work[m.name], Rank: results.Rank{
-			Rank: d.rank, Host: launcher.Hostname(), GPU: d.GPU, Telemetry: m.recorder.Summary(d.GPU),
-		}}
-		if !verify {
-			return nil
+	local := make([]rankReport, len(m.samples))
+	err := m.session.callRanks(ctx, "verifying case "+m.caseName, 0, func(ctx context.Context, c *controller) error {
+		var err error
+		local[c.localRank] = m.reportOf(c)
+		if verify {
+			local[c.localRank].verification, err = c.verify(ctx, m.caseName)
 		}
-		response, err := d.Workload.Verify(ctx, &pluginpb.VerifyRequest{Case: m.name})
-		switch status.Code(err) {
-		case codes.OK, codes.Unimplemented:
-			own[d.index].Checked, own[d.index].Wrong = response.GetChecked(), response.GetWrong()
-			own[d.index].WrongValues = response.GetWrongValues()
-		case codes.Unavailable, codes.DeadlineExceeded, codes.Canceled:
-			return err
-		default:
-			own[d.index].Checked, own[d.index].Wrong = true, host.Message(err)
-		}
-		return nil
+		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	var gathered *results.Case
-	err = m.session.each(ctx, "gathering case "+m.name, 0, func(ctx context.Context, d *driver) error {
-		encoded, err := json.Marshal(own[d.index])
-		if err != nil {
-			return err
+
+	var result *results.Case
+	err = m.session.callRanks(ctx, "gathering case "+m.caseName, 0, func(ctx context.Context, c *controller) error {
+		reports, err := c.gatherReports(ctx, local[c.localRank])
+		if err == nil && c.rank == 0 {
+			result = aggregate(m.caseName, reports)
 		}
-		values, err := gatherLarge(ctx, d.store, "figures", encoded)
-		if err != nil || d.rank != 0 {
-			return err
-		}
-		all := make([]contribution, len(values))
-		for rank, value := range values {
-			if err := json.Unmarshal(value, &all[rank]); err != nil {
-				return fmt.Errorf("the figures of rank %d: %w", rank, err)
-			}
-		}
-		gathered = aggregate(m.name, all)
-		return nil
+		return err
 	})
-	return gathered, err
+	return result, err
 }
 
-// gatherLarge is a gather in pieces, since a million steps' figures pass the store's limit for one value.
-func gatherLarge(ctx context.Context, store *rendezvous.Client, name string, value []byte) ([][]byte, error) {
-	whole := make([][]byte, store.Size())
+func (m *Measurement) reportOf(c *controller) rankReport {
+	return rankReport{
+		Rank: results.Rank{
+			Rank:      c.rank,
+			Host:      launcher.Hostname(),
+			GPU:       c.GPU,
+			Telemetry: m.telemetry.Summary(c.GPU),
+		},
+		Samples: m.samples[c.localRank],
+		Work:    c.work[m.caseName],
+		// GOMAXPROCS reflects both the CPU affinity and a container's CPU limit.
+		SharesCPUs: len(m.samples) > runtime.GOMAXPROCS(0),
+	}
+}
+
+// verify asks the rank to check its answer. An error from the workload itself counts as a wrong answer; only a rank
+// that cannot be reached gives an error.
+func (c *controller) verify(ctx context.Context, caseName string) (verification, error) {
+	response, err := c.Workload.Verify(ctx, &pluginpb.VerifyRequest{Case: caseName})
+	switch status.Code(err) {
+	case codes.OK:
+		return verification{
+			Checked:     response.GetChecked(),
+			Wrong:       response.GetWrong(),
+			WrongValues: response.GetWrongValues(),
+		}, nil
+	case codes.Unimplemented:
+		return verification{}, nil
+	case codes.Unavailable, codes.DeadlineExceeded, codes.Canceled:
+		return verification{}, err
+	default:
+		return verification{Checked: true, Wrong: host.Message(err)}, nil
+	}
+}
+
+// gatherReports returns every rank's report on rank 0, and nil on the others.
+func (c *controller) gatherReports(ctx context.Context, own rankReport) ([]rankReport, error) {
+	encoded, err := json.Marshal(own)
+	if err != nil {
+		return nil, err
+	}
+
+	values, err := gatherInChunks(ctx, c.store, "figures", encoded)
+	if err != nil || c.rank != 0 {
+		return nil, err
+	}
+
+	reports := make([]rankReport, len(values))
+	for rank, value := range values {
+		if err := json.Unmarshal(value, &reports[rank]); err != nil {
+			return nil, fmt.Errorf("the figures of rank %d: %w", rank, err)
+		}
+	}
+	return reports, nil
+}
+
+// gatherInChunks gathers values of any size on rank 0. The times of a million steps exceed the store's limit for one
+// value.
+func gatherInChunks(ctx context.Context, store *rendezvous.Client, name string, value []byte) ([][]byte, error) {
+	gathered := make([][]byte, store.Size())
 	for {
-		piece := value[:min(len(value), rendezvous.MaxValue)]
-		value = value[len(piece):]
-		pieces, err := store.Gather(ctx, name, piece)
+		size := min(len(value), rendezvous.MaxValue)
+		chunks, err := store.Gather(ctx, name, value[:size])
 		if err != nil {
 			return nil, err
 		}
-		for rank, piece := range pieces {
-			whole[rank] = append(whole[rank], piece...)
+		value = value[size:]
+		for rank, chunk := range chunks {
+			gathered[rank] = append(gathered[rank], chunk...)
 		}
-		rests, err := store.AllGather(ctx, name+"-more", value[:min(len(value), 1)])
-		if err != nil || !slices.ContainsFunc(rests, func(rest []byte) bool { return len(rest) > 0 }) {
-			return whole, err
+
+		more, err := anyRank(ctx, store, name+"-more", len(value) > 0)
+		if err != nil || !more {
+			return gathered, err
 		}
 	}
+}
+
+// anyRank reports, on every rank, whether the condition is true on any of them.
+func anyRank(ctx context.Context, store *rendezvous.Client, name string, condition bool) (bool, error) {
+	flag := []byte{}
+	if condition {
+		flag = []byte{1}
+	}
+
+	flags, err := store.AllGather(ctx, name, flag)
+	return slices.ContainsFunc(flags, func(flag []byte) bool { return len(flag) > 0 }), err
 }

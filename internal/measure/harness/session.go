@@ -1,164 +1,134 @@
-// Package harness measures a workload whose ranks are running: warm-up, batches of steps, the
-// agreement on when to stop, and the statistics that rank 0 gathers.
+// Package harness measures a workload whose ranks are already running.
 //
-// Each rank has a driver, which makes that rank's calls and meets the other drivers through the
-// rendezvous. Every decision follows from values that all drivers have exchanged, so all ranks run
-// the same steps, wherever they are. No call is made inside a timed step.
+// [Open] has the ranks set up. For each case, [Session.Begin] warms it up, [Measurement.Batch] or
+// [Measurement.Complete] times its steps, and [Measurement.Finish] verifies the answer and gathers every rank's
+// figures on rank 0's node. [Session.Close] tears the ranks down.
+//
+// Each local rank has a controller, which makes the gRPC calls to that rank and talks to the other controllers, on
+// this node and on others, through the rendezvous store. Every decision follows from values that all controllers have
+// exchanged, so all ranks run the same steps. The ranks time their own steps: no gRPC call is made inside one.
 package harness
 
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"sync"
 	"time"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
-	"github.com/gorun/gorun/failure"
 	"github.com/gorun/gorun/internal/measure/results"
 	"github.com/gorun/gorun/internal/node/telemetry"
-	"github.com/gorun/gorun/launcher"
-	"github.com/gorun/gorun/plugins/host"
 	"github.com/gorun/gorun/plugins/pluginpb"
 	"github.com/gorun/gorun/rendezvous"
 )
 
-// Rank is one local rank.
+// teardownAfterFailure is how long ranks get to tear down once a call has failed, since some may be stuck.
+const teardownAfterFailure = time.Second
+
+// Rank is one running rank on this node.
 type Rank struct {
 	Setup    *pluginpb.SetupRequest
 	Workload pluginpb.WorkloadClient
-	GPU      string        // its device's UUID; empty on the CPU
-	CPU      *int32        // where its stepping thread stays while it is measured; nil for anywhere
-	Delay    time.Duration // planted at the start of each step
+	GPU      string        // its device's UUID; empty on the CPU driver
+	CPU      *int32        // the CPU that its stepping thread is pinned to while measured; nil for any
+	Delay    time.Duration // added at the start of each step, to simulate a straggler
 }
 
 // Config is what a session needs.
 type Config struct {
 	Ranks []Rank
-	// Cause gives the reason behind a call's error, such as the death of a rank.
+	// Cause replaces a call's error with the reason behind it, such as the death of a rank.
 	Cause func(error) error
 	// Ending is closed if a rank dies.
 	Ending <-chan struct{}
 	NVML   *telemetry.NVML // may be nil
-	// Stall is the longest that any one call may take, beyond what its steps are expected to.
+	// Stall is how much longer than expected any one call may take.
 	Stall time.Duration
-	// Grace is how long the calls under way may go on after an interrupt, so that the GPU is left idle.
+	// Grace is how long calls in progress may continue after an interrupt, so that the GPU is left idle.
 	Grace time.Duration
 }
 
 // Session is a job's ranks on this node, set up and ready to be measured.
 type Session struct {
-	config  Config
-	drivers []*driver
-	broken  bool // a call failed or was cut short, so the ranks may be anywhere
+	config      Config
+	controllers []*controller // by local rank
+	failed      bool          // a call failed or was interrupted, so the ranks' state is unknown
 }
 
-type driver struct {
+// controller drives one local rank.
+type controller struct {
 	Rank
-	index int
-	rank  int
-	store *rendezvous.Client
-	work  map[string]*results.Efficiency // by case, with only its FLOPs
+	localRank int
+	rank      int
+	store     *rendezvous.Client
+	work      map[string]*results.Efficiency // the FLOPs that the rank declared for each case
 }
 
 // Open has every rank set up.
 func Open(ctx context.Context, config Config) (*Session, error) {
 	s := &Session{config: config}
-	for i, rank := range config.Ranks {
-		s.drivers = append(s.drivers, &driver{Rank: rank, index: i, rank: int(rank.Setup.GetRank())})
-	}
-	err := s.each(ctx, "set-up", 0, func(ctx context.Context, d *driver) (err error) {
-		d.store, err = rendezvous.Dial(ctx, rendezvous.Member{
-			Address: d.Setup.GetStoreAddress(), Secret: d.Setup.GetStoreSecret(), Scope: d.Setup.GetStoreScope() + "-harness",
-			Rank: d.rank, Size: int(d.Setup.GetJob().GetWorldSize()),
+	for localRank, rank := range config.Ranks {
+		s.controllers = append(s.controllers, &controller{
+			Rank:      rank,
+			localRank: localRank,
+			rank:      int(rank.Setup.GetRank()),
 		})
-		if err != nil {
-			return err
-		}
-		response, err := d.Workload.Setup(ctx, d.Setup)
-		if err == nil {
-			d.work, err = readWork(response)
-		}
-		return err
-	})
-	if err != nil {
+	}
+
+	if err := s.callRanks(ctx, "set-up", 0, setUp); err != nil {
 		_ = s.Close(ctx) // the first error is the one to report
 		return nil, err
 	}
 	return s, nil
 }
 
-// Close has every rank tear down, even if ctx is cancelled. After a failure it tries only briefly.
+// Close has every rank tear down, even if ctx is cancelled. After a failure it waits only briefly, and returns an
+// error so that the caller kills the ranks.
 func (s *Session) Close(ctx context.Context) error {
-	teardown := func(ctx context.Context, d *driver) error {
-		if d.store != nil {
-			d.store.Close()
-		}
-		_, err := d.Workload.Teardown(ctx, &pluginpb.TeardownRequest{})
-		return err
+	ctx = context.WithoutCancel(ctx)
+	if !s.failed {
+		return s.callRanks(ctx, "teardown", 0, tearDown)
 	}
-	if ctx = context.WithoutCancel(ctx); !s.broken {
-		return s.each(ctx, "teardown", 0, teardown)
-	}
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
+
+	ctx, cancel := context.WithTimeout(ctx, teardownAfterFailure)
 	defer cancel()
-	var drivers sync.WaitGroup
-	for _, d := range s.drivers {
-		drivers.Go(func() { _ = teardown(ctx, d) })
+
+	var calls sync.WaitGroup
+	for _, c := range s.controllers {
+		calls.Go(func() { _ = tearDown(ctx, c) })
 	}
-	drivers.Wait()
+	calls.Wait()
 	return errors.New("the ranks were not torn down")
 }
 
-// each runs f for every driver at once, and returns the first failure, explained.
-func (s *Session) each(ctx context.Context, what string, expected time.Duration, f func(context.Context, *driver) error) error {
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	limit := s.config.Stall + 4*expected
-	calls, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
-	defer cancel()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(s.config.Grace, cancel) })()
+func (s *Session) worldSize() int {
+	return int(s.config.Ranks[0].Setup.GetJob().GetWorldSize())
+}
 
-	type ended struct {
-		rank int
-		err  error
+func setUp(ctx context.Context, c *controller) (err error) {
+	c.store, err = rendezvous.Dial(ctx, rendezvous.Member{
+		Address: c.Setup.GetStoreAddress(),
+		Secret:  c.Setup.GetStoreSecret(),
+		Scope:   c.Setup.GetStoreScope() + "-harness",
+		Rank:    c.rank,
+		Size:    int(c.Setup.GetJob().GetWorldSize()),
+	})
+	if err != nil {
+		return err
 	}
-	endings := make(chan ended, len(s.drivers))
-	var drivers sync.WaitGroup
-	defer drivers.Wait()
-	var silent []int
-	for _, d := range s.drivers {
-		silent = append(silent, d.rank)
-		drivers.Go(func() { endings <- ended{d.rank, f(calls, d)} })
+
+	response, err := c.Workload.Setup(ctx, c.Setup)
+	if err != nil {
+		return err
 	}
-	for len(silent) > 0 {
-		var e ended
-		select {
-		case e = <-endings:
-		case <-s.config.Ending:
-			e = ended{silent[0], status.Error(codes.Unavailable, "the job is ending")}
-		}
-		if e.err == nil {
-			silent = slices.DeleteFunc(silent, func(rank int) bool { return rank == e.rank })
-			continue
-		}
-		s.broken = true
-		cancel()
-		_, namesRanks := errors.AsType[*rendezvous.TimeoutError](e.err)
-		switch {
-		case ctx.Err() != nil:
-			return context.Cause(ctx)
-		case namesRanks:
-			return failure.Errorf(failure.Stall, "%s stalled: %w", what, e.err)
-		case status.Code(e.err) == codes.DeadlineExceeded:
-			return failure.Errorf(failure.Stall, "%s stalled: no answer within %s from %s on %s (%s); raise --stall-timeout if it only needs longer",
-				what, limit.Round(time.Millisecond), rendezvous.NameRanks(silent), launcher.Hostname(), host.Message(e.err))
-		}
-		return s.config.Cause(fmt.Errorf("%s failed on rank %d on %s: %w", what, e.rank, launcher.Hostname(), e.err))
+
+	c.work, err = declaredWork(response)
+	return err
+}
+
+func tearDown(ctx context.Context, c *controller) error {
+	if c.store != nil {
+		c.store.Close()
 	}
-	return nil
+	_, err := c.Workload.Teardown(ctx, &pluginpb.TeardownRequest{})
+	return err
 }

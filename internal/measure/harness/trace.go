@@ -2,7 +2,6 @@ package harness
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -16,7 +15,7 @@ import (
 	"github.com/gorun/gorun/plugins/pluginpb"
 )
 
-// The limits of a trace, for each rank.
+// The limits of each rank's trace.
 const (
 	MaxTraceSteps  = 10_000
 	MaxTraceEvents = 10_000_000
@@ -24,51 +23,64 @@ const (
 
 // Trace says what to record.
 type Trace struct {
-	Dir              string
-	Steps, MaxEvents int
+	Dir       string
+	Steps     int
+	MaxEvents int
 }
 
-// Trace has every rank run steps of a case and write them to its own file, on its own node.
-func (s *Session) Trace(ctx context.Context, name string, trace Trace) ([]string, error) {
+// Trace has every rank run steps of a case and write a trace of them, rank-N.json, on its own node. It returns the
+// ranks' warnings.
+func (s *Session) Trace(ctx context.Context, caseName string, trace Trace) ([]string, error) {
 	if err := os.MkdirAll(trace.Dir, 0o777); err != nil {
 		return nil, err
 	}
-	warnings := make([][]string, len(s.drivers))
-	err := s.each(ctx, "tracing case "+name, 0, func(ctx context.Context, d *driver) error {
-		offset, err := d.offsetToRankZero(ctx)
-		if err != nil {
-			return err
-		}
-		response, err := d.Workload.Trace(ctx, &pluginpb.TraceRequest{
-			Case: name, Steps: int64(trace.Steps), MaxEvents: int64(trace.MaxEvents), DelayNs: int64(d.Delay),
-			Path: filepath.Join(trace.Dir, fmt.Sprintf("rank-%d.json", d.rank)), ClockOffsetNs: int64(offset),
-		})
-		if status.Code(err) == codes.Unimplemented {
-			_ = os.Remove(trace.Dir) // only if it is empty
-			return fmt.Errorf("it cannot be traced (%s); leave out --trace", host.Message(err))
-		}
-		warnings[d.index] = response.GetWarnings()
+
+	warnings := make([][]string, len(s.controllers))
+	err := s.callRanks(ctx, "tracing case "+caseName, 0, func(ctx context.Context, c *controller) (err error) {
+		warnings[c.localRank], err = c.trace(ctx, caseName, trace)
 		return err
 	})
 	return slices.Concat(warnings...), err
 }
 
-// offsetToRankZero goes by way of the store's clock. A node's ranks share a clock, so all take the
-// figure that its first rank measured. It also lines the ranks up.
-func (d *driver) offsetToRankZero(ctx context.Context) (offset time.Duration, err error) {
-	if d.index == 0 {
-		if offset, err = d.store.ClockOffset(ctx); err != nil {
+func (c *controller) trace(ctx context.Context, caseName string, trace Trace) (warnings []string, err error) {
+	offset, err := c.clockOffsetToRankZero(ctx)
+	if err != nil {
+		return nil, err
+	}
+
+	response, err := c.Workload.Trace(ctx, &pluginpb.TraceRequest{
+		Case:          caseName,
+		Steps:         int64(trace.Steps),
+		MaxEvents:     int64(trace.MaxEvents),
+		DelayNs:       int64(c.Delay),
+		Path:          filepath.Join(trace.Dir, fmt.Sprintf("rank-%d.json", c.rank)),
+		ClockOffsetNs: int64(offset),
+	})
+	if status.Code(err) == codes.Unimplemented {
+		_ = os.Remove(trace.Dir) // only if it is empty
+		return nil, fmt.Errorf("it cannot be traced (%s); leave out --trace", host.Message(err))
+	}
+	return response.GetWarnings(), err
+}
+
+// clockOffsetToRankZero returns the offset between this node's clock and rank 0's. The first rank of each node
+// measures its offset from the store's clock, and the node's other ranks use that figure. The exchange also acts as
+// a barrier.
+func (c *controller) clockOffsetToRankZero(ctx context.Context) (_ time.Duration, err error) {
+	var toStore time.Duration
+	if c.localRank == 0 {
+		toStore, err = c.store.ClockOffset(ctx)
+		if err != nil {
 			return 0, err
 		}
 	}
-	all, err := d.store.AllGather(ctx, "clock", fmt.Append(nil, int64(offset)))
+
+	offsets, err := c.allGatherDurations(ctx, "clock", toStore)
 	if err != nil {
 		return 0, err
 	}
-	var ours, theirs time.Duration
-	if err := json.Unmarshal(all[d.rank-d.index], &ours); err != nil {
-		return 0, err
-	}
-	err = json.Unmarshal(all[0], &theirs)
-	return ours - theirs, err
+
+	firstOnNode := c.rank - c.localRank
+	return offsets[firstOnNode] - offsets[0], nil
 }

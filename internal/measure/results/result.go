@@ -1,5 +1,8 @@
-// Package results defines what a run of a workload gives. Scripts rely on the JSON form: a field may
-// be added, but never renamed or retyped. A reading that cannot be had is absent, never zero.
+// Package results defines the JSON documents that gorun writes: the [Result] of one run, and the results of a sweep,
+// an isolation test and a hunt. The types are plain data, which other packages fill in and render.
+//
+// Scripts rely on the JSON form, so a field may be added but never renamed or retyped. A figure that was not measured
+// is absent, never zero.
 package results
 
 import (
@@ -23,13 +26,13 @@ type Result struct {
 	WorldSize  int            `json:"world_size"`
 	Device     Device         `json:"device"`
 	Interposer Interposer     `json:"interposer"`
-	// Verified says that every case that was measured had its answer checked, and that it was right.
+	// Verified says that the answer of every measured case was checked and was correct.
 	Verified bool     `json:"verified"`
 	Cases    []Case   `json:"cases"`
 	Warnings []string `json:"warnings"`
 }
 
-// Warn adds the warnings that are not in the list yet.
+// Warn appends warnings to a list, leaving out duplicates.
 func Warn(list *[]string, warnings ...string) {
 	for _, warning := range warnings {
 		if !slices.Contains(*list, warning) {
@@ -38,11 +41,11 @@ func Warn(list *[]string, warnings ...string) {
 	}
 }
 
-// Device is what the run was on.
+// Device is the hardware that a run used.
 type Device struct {
 	Kind        string `json:"kind"` // "cuda" or "cpu"
 	Name        string `json:"name"`
-	Count       int    `json:"count,omitempty"` // of those that this node's ranks used
+	Count       int    `json:"count,omitempty"` // GPUs that this node's ranks used
 	RanksPerGPU int    `json:"ranks_per_gpu,omitempty"`
 	MPS         bool   `json:"mps,omitempty"`
 	CPU         string `json:"cpu,omitempty"` // the host's processor, which sets what a launch costs
@@ -50,6 +53,7 @@ type Device struct {
 	Driver      string `json:"driver_version,omitempty"`
 }
 
+// String describes the device in one line.
 func (d Device) String() string {
 	line := d.Kind + ": " + d.Name
 	if d.CPU != "" && d.Kind == "cpu" {
@@ -67,55 +71,58 @@ func (d Device) String() string {
 	return line
 }
 
-// Interposer is what the run was under.
+// Interposer is the CUDA interposer that a run was under, with its limits.
 type Interposer struct {
 	Name  string `json:"name"`
 	Label string `json:"label"`
-	// Model says that it only imitates another interposer.
+	// Model says that it imitates the costs of another interposer.
 	Model bool `json:"model,omitempty"`
-	// Loaded says that there is a library, and that every rank had it mapped.
+	// Loaded says that the interposer has a library, and that every rank had it mapped.
 	Loaded bool `json:"loaded"`
 	// Intercepts says whether a probe's CUDA calls went through it. Without a library it is absent.
-	Intercepts         *bool     `json:"intercepts,omitempty"`
-	Libraries          []Library `json:"libraries,omitempty"`
-	MemoryBytes        int64     `json:"gpu_memory_bytes,omitempty"`
-	ComputePercent     int       `json:"gpu_compute_percent,omitempty"`
-	InheritedLibraries []string  `json:"inherited_libraries,omitempty"`
-	InheritedLimits    []string  `json:"inherited_limits,omitempty"`
+	Intercepts     *bool     `json:"intercepts,omitempty"`
+	Libraries      []Library `json:"libraries,omitempty"`
+	MemoryBytes    int64     `json:"gpu_memory_bytes,omitempty"`
+	ComputePercent int       `json:"gpu_compute_percent,omitempty"`
+	// InheritedLibraries and InheritedLimits were in the environment before gorun started, as in a HAMi pod.
+	InheritedLibraries []string `json:"inherited_libraries,omitempty"`
+	InheritedLimits    []string `json:"inherited_limits,omitempty"`
 }
 
-// IsNone reports whether it is the interposer that does nothing, and so keeps no limit.
+// IsNone reports whether this is the interposer "none", which loads nothing and enforces no limit.
 func (i Interposer) IsNone() bool { return i.Name == "none" }
 
-// Library is a preloaded file.
+// Library is a shared library that was preloaded into the ranks.
 type Library struct {
 	Path   string `json:"path"`
 	SHA256 string `json:"sha256"`
 }
 
-// Case is one case of the workload. The job's time for a step is its slowest rank's.
+// Case holds the measurements of one case of the workload. The job's time for a step is that of its slowest rank.
 type Case struct {
 	Name      string         `json:"name"`
-	Skipped   string         `json:"skipped,omitempty"`
+	Skipped   string         `json:"skipped,omitempty"` // the reason
 	Steps     int            `json:"steps,omitempty"`
 	MSPerStep *stats.Summary `json:"ms_per_step,omitempty"`
 	// Verified is absent if the answer was not checked.
 	Verified *bool  `json:"verified,omitempty"`
-	Wrong    string `json:"wrong_answer,omitempty"`
+	Wrong    string `json:"wrong_answer,omitempty"` // what the first failing rank found
 	// WrongValues is summed over the ranks, if the workload counts them.
 	WrongValues int64            `json:"wrong_values,omitempty"`
 	Counters    map[string]int64 `json:"counters,omitempty"` // summed over the ranks
-	// Phases are the ranks' mean. Metrics are summaries of each step's mean over the ranks.
+	// Phases are averaged over the ranks. Metrics summarise each step's mean over the ranks.
 	Phases     map[string]Phase  `json:"phases,omitempty"`
 	Metrics    map[string]Metric `json:"metrics,omitempty"`
 	Efficiency *Efficiency       `json:"efficiency,omitempty"`
 	Trace      string            `json:"trace,omitempty"` // the directory
 	Telemetry  *Telemetry        `json:"telemetry,omitempty"`
 	Stragglers []int             `json:"stragglers"`
-	Ranks      []Rank            `json:"ranks"`
+	// Contended says that ranks shared a GPU or CPUs, so that their times may include waiting for a turn.
+	Contended bool   `json:"contended,omitempty"`
+	Ranks     []Rank `json:"ranks"`
 }
 
-// Rank is one rank's part in a case.
+// Rank holds one rank's measurements of a case.
 type Rank struct {
 	Rank      int                      `json:"rank"`
 	Host      string                   `json:"host"`
@@ -127,39 +134,42 @@ type Rank struct {
 	Counters  map[string]int64         `json:"counters"` // totals over the measured steps
 	Metrics   map[string]Metric        `json:"metrics,omitempty"`
 	Telemetry *Telemetry               `json:"telemetry,omitempty"`
+	// LateMS is how much longer than its peers a straggler takes in each step. Other ranks have none.
+	LateMS float64 `json:"late_ms,omitempty"`
 }
 
-// Waiting is the phase that gorun takes out of communication: the time until the last rank arrives.
+// Waiting names the phase that gorun splits off communication: the time until the last rank reaches a collective.
 const Waiting = "waiting"
 
-// Phase is a part of a step.
+// Phase is a part of a step that the workload marks, such as compute or communication.
 type Phase struct {
 	MS float64 `json:"ms"` // the mean over steps and ranks
-	// PeakBytes is the most device memory that any rank held in it.
+	// PeakBytes is the most device memory that any rank had allocated during the phase.
 	PeakBytes *int64 `json:"peak_bytes,omitempty"`
 }
 
-// Metric is a figure of the workload's own.
+// Metric is a figure that the workload itself records, such as a bandwidth.
 type Metric struct {
 	Unit string `json:"unit"`
 	stats.Summary
 }
 
-// Efficiency sets a step's arithmetic against what its GPUs could do.
+// Efficiency compares a step's floating-point work with the peak rate of its GPUs.
 type Efficiency struct {
-	// FLOPs and RecomputedFLOPs are a step's, summed over the ranks.
+	// FLOPs and RecomputedFLOPs are for one step, summed over the ranks.
 	FLOPs           float64 `json:"flops"`
 	RecomputedFLOPs float64 `json:"recomputed_flops"`
 	Precision       string  `json:"precision"`
-	// TFLOPS is the model's rate on each GPU, at the median step.
+	// TFLOPS is the achieved rate per GPU at the median step time, without recomputation.
 	TFLOPS float64 `json:"tflops_per_gpu"`
-	// The rest are absent if the GPU's peak is not known. HFU counts recomputation, and MFU does not.
+	// The rest are absent if the GPU's peak is unknown. Hardware FLOPs utilisation (HFU) counts recomputation, and
+	// model FLOPs utilisation (MFU) does not.
 	PeakTFLOPS float64 `json:"peak_tflops,omitempty"`
 	MFU        float64 `json:"mfu_pct,omitempty"`
 	HFU        float64 `json:"hfu_pct,omitempty"`
 }
 
-// Provenance says what made a result of isolate or hunt.
+// Provenance records where and when an isolation test or a hunt ran.
 type Provenance struct {
 	Schema   int       `json:"schema"`
 	Gorun    string    `json:"gorun_version"`

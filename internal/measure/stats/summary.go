@@ -1,4 +1,9 @@
-// Package stats holds the statistics of step times and of comparisons.
+// Package stats summarises step times and compares variants.
+//
+// A [Summary] describes the steps of one run. A comparison is an [Estimate] of the mean log ratio between a variant
+// and its baseline, with one ratio from each round. Pairing by round cancels drift, since both variants ran on the
+// machine in the same state. It also suits the t interval: the difference of two similar distributions is symmetric,
+// however skewed each of them is. [Holm] corrects for making many comparisons at once.
 package stats
 
 import (
@@ -16,27 +21,31 @@ type Summary struct {
 	StdDev float64 `json:"stddev"`
 }
 
-// Summarise describes a sample that is not empty.
+// Summarise describes a non-empty sample.
 func Summarise(sample []float64) Summary {
-	sorted := slices.Sorted(slices.Values(sample))
+	sorted := sortedCopy(sample)
 	return Summary{
-		Median: quantile(sorted, 0.5), Mean: Mean(sorted), Min: sorted[0], Max: sorted[len(sorted)-1],
-		P99: quantile(sorted, 0.99), StdDev: StdDev(sorted),
+		Median: quantileOfSorted(sorted, 0.5),
+		Mean:   Mean(sorted),
+		Min:    sorted[0],
+		Max:    sorted[len(sorted)-1],
+		P99:    quantileOfSorted(sorted, 0.99),
+		StdDev: StdDev(sorted),
 	}
 }
 
-// Median returns the middle of a sample that is not empty.
-func Median(sample []float64) float64 { return quantile(slices.Sorted(slices.Values(sample)), 0.5) }
-
-// quantile interpolates linearly, as NumPy does by default.
-func quantile(sorted []float64, q float64) float64 {
-	position := q * float64(len(sorted)-1)
-	below := int(position)
-	above := min(below+1, len(sorted)-1)
-	return sorted[below] + (position-float64(below))*(sorted[above]-sorted[below])
+// Median returns the median of a non-empty sample.
+func Median(sample []float64) float64 {
+	return Quantile(sample, 0.5)
 }
 
-// Mean returns the mean of a sample that is not empty.
+// Quantile returns the value below which a fraction q of a non-empty sample lies.
+func Quantile(sample []float64, q float64) float64 {
+	return quantileOfSorted(sortedCopy(sample), q)
+}
+
+// Mean returns the mean of a non-empty sample. It does not use gonum's, whose last digit depends on the slice's
+// alignment in memory: the same saved sweep must always give the same report.
 func Mean(sample []float64) float64 {
 	sum := 0.0
 	for _, value := range sample {
@@ -45,32 +54,35 @@ func Mean(sample []float64) float64 {
 	return sum / float64(len(sample))
 }
 
+// MidMean returns the interquartile mean of a non-empty sample: the mean of its middle half.
+func MidMean(sample []float64) float64 {
+	quarter := (len(sample) + 1) / 4
+	return Mean(sortedCopy(sample)[quarter : len(sample)-quarter])
+}
+
 // StdDev returns the sample standard deviation, or 0 for fewer than two values.
 func StdDev(sample []float64) float64 {
 	if len(sample) < 2 {
 		return 0
 	}
-	mean, squares := Mean(sample), 0.0
+
+	mean := Mean(sample)
+	sumOfSquares := 0.0
 	for _, value := range sample {
-		squares += (value - mean) * (value - mean)
+		sumOfSquares += (value - mean) * (value - mean)
 	}
-	return math.Sqrt(squares / float64(len(sample)-1))
+	return math.Sqrt(sumOfSquares / float64(len(sample)-1))
 }
 
-// Stragglers returns the indices of the times that are more than 10% above the median of the others,
-// and by more than least.
-func Stragglers(times []float64, least float64) []int {
-	const margin = 1.10
-	stragglers := []int{}
-	if len(times) < 2 {
-		return stragglers
-	}
-	// Any time above the middle leaves the same median when it is taken out.
-	others := quantile(slices.Sorted(slices.Values(times))[:len(times)-1], 0.5)
-	for i, time := range times {
-		if time > margin*others && time-others > least {
-			stragglers = append(stragglers, i)
-		}
-	}
-	return stragglers
+// quantileOfSorted interpolates linearly, as NumPy does by default. gonum's stat.Quantile has no such method.
+func quantileOfSorted(sorted []float64, q float64) float64 {
+	position := q * float64(len(sorted)-1)
+	below := int(position)
+	above := min(below+1, len(sorted)-1)
+	fraction := position - float64(below)
+	return sorted[below] + fraction*(sorted[above]-sorted[below])
+}
+
+func sortedCopy(sample []float64) []float64 {
+	return slices.Sorted(slices.Values(sample))
 }

@@ -2,33 +2,47 @@ package stats
 
 import (
 	"math"
-	"slices"
 	"testing"
 )
 
-func TestSummarise(t *testing.T) {
-	got := Summarise([]float64{4, 1, 3, 2, 10})
-	if got.Median != 3 || got.Mean != 4 || got.Min != 1 || got.Max != 10 || math.Abs(got.P99-9.76) > 1e-9 || got.StdDev != math.Sqrt(12.5) {
-		t.Errorf("%+v", got)
-	}
-	if got := Summarise([]float64{2}); got != (Summary{2, 2, 2, 2, 2, 0}) {
-		t.Errorf("%+v", got)
+func checkClose(t *testing.T, what string, got, want float64) {
+	t.Helper()
+	if !(math.Abs(got-want) < 1e-6) {
+		t.Errorf("%s is %v, want %v", what, got, want)
 	}
 }
 
-func TestStragglers(t *testing.T) {
-	for _, c := range []struct {
-		times []float64
-		want  []int
-	}{
-		{[]float64{100}, nil},
-		{[]float64{100, 109}, nil},
-		{[]float64{111, 100}, []int{0}},
-		{[]float64{50, 100, 101, 102}, nil},
-		{[]float64{100, 120, 101, 99, 300}, []int{1, 4}},
-	} {
-		if got := Stragglers(c.times, 0); !slices.Equal(got, c.want) {
-			t.Errorf("%v: %v", c.times, got)
-		}
+func TestSummarise(t *testing.T) {
+	got := Summarise([]float64{4, 1, 3, 2, 10})
+	checkClose(t, "the median", got.Median, 3)
+	checkClose(t, "the mean", got.Mean, 4)
+	checkClose(t, "the minimum", got.Min, 1)
+	checkClose(t, "the maximum", got.Max, 10)
+	checkClose(t, "the 99th percentile", got.P99, 9.76)
+	checkClose(t, "the standard deviation", got.StdDev, math.Sqrt(12.5))
+}
+
+func TestSummariseOneValue(t *testing.T) {
+	want := Summary{Median: 2, Mean: 2, Min: 2, Max: 2, P99: 2}
+	if got := Summarise([]float64{2}); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
+func TestMidMeanIgnoresOutliers(t *testing.T) {
+	checkClose(t, "the interquartile mean", MidMean([]float64{1000, 2, 4, -1000}), 3)
+}
+
+func TestIntervalMatchesTheTTable(t *testing.T) {
+	// The standard error is the square root of 1/2, and t is 2.776445 at 4 degrees of freedom.
+	interval := EstimateMean([]float64{1, 2, 3, 4, 5}).Interval()
+	checkClose(t, "the lower end", interval[0], 3-2.776445*math.Sqrt(0.5))
+	checkClose(t, "the upper end", interval[1], 3+2.776445*math.Sqrt(0.5))
+}
+
+func TestHolm(t *testing.T) {
+	got := Holm([]float64{0.04, 0.01, 0.03, 0.6})
+	for i, want := range []float64{0.09, 0.04, 0.09, 0.6} {
+		checkClose(t, "an adjusted p-value", got[i], want)
 	}
 }
