@@ -1,13 +1,8 @@
 package e2e
 
 import (
-	"bytes"
-	"crypto/rand"
+	"errors"
 	"os"
-	"os/exec"
-	"path/filepath"
-	"strconv"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -15,120 +10,87 @@ import (
 	"github.com/gorun/gorun/tests/kit"
 )
 
-// background is a gorun whose descendants can be told by a mark in their environment.
-type background struct {
-	*exec.Cmd
-	mark, tmp string
-	stderr    bytes.Buffer
+// endlessJob runs until something ends it.
+type endlessJob struct {
+	args []string
+	// The job is running when so many processes have the text in their command line.
+	text  string
+	count int
 }
 
-func startGorun(t *testing.T, args ...string) *background {
-	t.Helper()
-	b := &background{Cmd: exec.Command(kit.Gorun(), args...), mark: "TEST_MARK=" + rand.Text(), tmp: t.TempDir()}
-	b.Env = append(os.Environ(), b.mark, "GORUN_TMPDIR="+b.tmp, "CUDA_VISIBLE_DEVICES=")
-	b.Stderr, b.WaitDelay, b.SysProcAttr = &b.stderr, 5*time.Second, &syscall.SysProcAttr{Setpgid: true}
-	if err := b.Start(); err != nil {
-		t.Fatal(err)
+var endlessJobs = map[string]endlessJob{
+	"workload": {
+		args:  []string{"-n", "3", "combined", "--interposer", "optimized", "--duration", "10m"},
+		text:  "__workload",
+		count: 3,
+	},
+	// Each rank has a child in a session of its own, an orphan and a plain child.
+	"program": {
+		args:  []string{"-n", "2", "sh", "-c", "setsid sleep 987 & (sleep 987 &); sleep 987"},
+		text:  "sleep\x00987",
+		count: 6,
+	},
+}
+
+// jobEnding is a way to end a job, and the exit status that gorun then has.
+type jobEnding struct {
+	end    func(*background) error
+	status int
+}
+
+var jobEndings = map[string]jobEnding{
+	"Ctrl-C":                     {signalGroup(syscall.SIGINT), 130},
+	"SIGTERM":                    {signalGorun(syscall.SIGTERM), 143},
+	"SIGKILL":                    {signalGorun(syscall.SIGKILL), kit.NoStatus},
+	"SIGKILL to the group":       {signalGroup(syscall.SIGKILL), kit.NoStatus},
+	"SIGKILL to the supervisors": {killSupervisors, 1},
+}
+
+func signalGorun(signal syscall.Signal) func(*background) error {
+	return func(b *background) error { return b.Process.Signal(signal) }
+}
+
+func signalGroup(signal syscall.Signal) func(*background) error {
+	return func(b *background) error { return syscall.Kill(-b.Process.Pid, signal) }
+}
+
+func killSupervisors(b *background) error {
+	supervisors := b.processes("rank-supervisor")
+	if len(supervisors) == 0 {
+		return errors.New("the job has no supervisor")
 	}
-	t.Cleanup(func() { _ = b.Process.Kill() })
-	return b
-}
 
-// processes lists the marked processes whose command line holds the text.
-func (b *background) processes(text string) (pids []int) {
-	dirs, _ := filepath.Glob("/proc/[0-9]*")
-	for _, dir := range dirs {
-		env, _ := os.ReadFile(dir + "/environ")
-		arguments, _ := os.ReadFile(dir + "/cmdline")
-		if bytes.Contains(env, []byte(b.mark)) && bytes.Contains(arguments, []byte(text)) {
-			pid, _ := strconv.Atoi(filepath.Base(dir))
-			pids = append(pids, pid)
+	for _, pid := range supervisors {
+		// gorun may already have ended one, on the death of another.
+		if err := syscall.Kill(pid, syscall.SIGKILL); err != nil && !errors.Is(err, syscall.ESRCH) {
+			return err
 		}
 	}
-	return pids
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(20 * time.Second); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("never true: " + what)
-		}
-	}
+	return nil
 }
 
 func TestNothingIsLeftBehind(t *testing.T) {
-	jobs := map[string]struct {
-		args  []string
-		ranks string // in the command line of the processes to wait for
-		count int
-	}{
-		"workload": {[]string{"-n", "3", "combined", "--interposer", "optimized", "--duration", "10m"}, "__workload", 3},
-		"program":  {[]string{"-n", "2", "sh", "-c", "setsid sleep 987 & (sleep 987 &); sleep 987"}, "sleep\x00987", 6},
-	}
-	endings := map[string]struct {
-		end    func(*background) error
-		status int
-	}{
-		"Ctrl-C":               {func(b *background) error { return syscall.Kill(-b.Process.Pid, syscall.SIGINT) }, 130},
-		"SIGTERM":              {func(b *background) error { return b.Process.Signal(syscall.SIGTERM) }, 143},
-		"SIGKILL":              {func(b *background) error { return b.Process.Kill() }, -1},
-		"SIGKILL to the group": {func(b *background) error { return syscall.Kill(-b.Process.Pid, syscall.SIGKILL) }, -1},
-		"SIGKILL to the supervisors": {func(b *background) (err error) {
-			for _, pid := range b.processes("rank-supervisor") {
-				err = syscall.Kill(pid, syscall.SIGKILL)
-			}
-			return err
-		}, 1},
-	}
-	for jobName, job := range jobs {
-		for endingName, ending := range endings {
-			t.Run(jobName+"/"+endingName, func(t *testing.T) {
-				b := startGorun(t, job.args...)
-				eventually(t, "the ranks run", func() bool { return len(b.processes(job.ranks)) == job.count })
-				time.Sleep(200 * time.Millisecond)
-				if err := ending.end(b); err != nil {
-					t.Fatal(err)
-				}
-				if _ = b.Wait(); b.ProcessState.ExitCode() != ending.status {
-					t.Errorf("exit status %d, want %d: %s", b.ProcessState.ExitCode(), ending.status, &b.stderr)
-				}
-				eventually(t, "no process lives", func() bool { return len(b.processes("")) == 0 })
-				if left, _ := os.ReadDir(b.tmp); len(left) > 0 {
-					t.Errorf("left in the temporary directory: %v", left)
-				}
-			})
+	for jobName, job := range endlessJobs {
+		for endingName, ending := range jobEndings {
+			t.Run(jobName+"/"+endingName, func(t *testing.T) { checkNothingIsLeft(t, job, ending) })
 		}
 	}
 }
 
-func TestASingleNodeJobListensOnLoopbackOnly(t *testing.T) {
-	b := startGorun(t, "-n", "2", "allreduce", "--duration", "10m")
-	eventually(t, "the ranks run", func() bool { return len(b.processes("__workload")) == 2 })
-	sockets := map[string]bool{}
-	for _, pid := range b.processes("") {
-		fds, _ := filepath.Glob("/proc/" + strconv.Itoa(pid) + "/fd/*")
-		for _, fd := range fds {
-			target, _ := os.Readlink(fd)
-			sockets[target] = true
-		}
+func checkNothingIsLeft(t *testing.T, job endlessJob, ending jobEnding) {
+	b := startGorun(t, job.args...)
+	eventually(t, "the ranks run", func() bool { return len(b.processes(job.text)) == job.count })
+	time.Sleep(200 * time.Millisecond) // so that the end usually comes during a step, and not during set-up
+
+	if err := ending.end(b); err != nil {
+		t.Fatal(err)
 	}
-	listeners := 0
-	for _, table := range []string{"/proc/net/tcp", "/proc/net/tcp6"} {
-		text, _ := os.ReadFile(table)
-		for line := range strings.Lines(string(text)) {
-			const listening = "0A"
-			if f := strings.Fields(line); f[3] == listening && sockets["socket:["+f[9]+"]"] {
-				if listeners++; !strings.HasPrefix(f[1], "0100007F:") {
-					t.Errorf("listens on %s", f[1])
-				}
-			}
-		}
+	if status := b.exitStatus(); status != ending.status {
+		t.Errorf("exit status %d, want %d: %s", status, ending.status, &b.stderr)
 	}
-	dirs, _ := filepath.Glob(b.tmp + "/*")
-	if info, err := os.Stat(dirs[0]); listeners != 1 || err != nil || info.Mode().Perm() != 0o700 {
-		t.Errorf("%d listeners; private directory %v, %v", listeners, info, err)
+
+	eventually(t, "no process lives", func() bool { return len(b.processes("")) == 0 })
+	if left, err := os.ReadDir(b.tmp); err != nil || len(left) > 0 {
+		t.Errorf("left in the temporary directory: %v, %v", left, err)
 	}
-	_ = b.Process.Signal(syscall.SIGTERM)
-	_ = b.Wait()
 }
