@@ -89,8 +89,19 @@ func TestEveryCommandOfTheREADME(t *testing.T) {
 func TestEveryCommandOfThePluginGuide(t *testing.T) {
 	t.Parallel()
 	needInstalled(t)
-	follow(t, "docs/plugins.md", t.TempDir(), ownHome+`
+
+	dir := t.TempDir()
+	follow(t, "docs/guides/write-a-plugin.md", dir, ownHome+`
 		python -m venv --without-pip --system-site-packages "$HOME/venv"; PATH=$HOME/venv/bin:$PATH`)
+
+	// The CPU driver does not run the PTX, so check that the guide's kernel reached it.
+	succeed(t, dir, `grep -F '.entry scale(' average/kernels/kernels.ptx`)
+}
+
+func TestEveryCommandOfThePluginReference(t *testing.T) {
+	t.Parallel()
+	needInstalled(t)
+	follow(t, "docs/plugins.md", t.TempDir(), ownHome)
 }
 
 func TestEveryCommandOfTheInstallingPage(t *testing.T) {

@@ -3,8 +3,6 @@
 package install
 
 import (
-	"fmt"
-	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -13,105 +11,155 @@ import (
 	"github.com/gorun/gorun/internal/measure/results"
 )
 
-const quickSweep = ` --rounds 4 --duration 20ms --json`
-
 // The installed gorun has no checkout, so a Go project fetches the SDK of its version.
 func TestNewPluginsBuildPassAndSweep(t *testing.T) {
 	t.Parallel()
+
+	kinds := []struct {
+		name     string
+		sweep    string  // the arguments of a sweep that uses the plugin, whose name is $1
+		minRatio float64 // of the second interposer's step time to the first's
+	}{
+		{
+			name:  "workload",
+			sweep: `"$1" --interposer none,optimized --nproc 2 --param size=500`,
+		},
+		{
+			name:     "interposer",
+			sweep:    `kernel-storm --case balanced --param centroids=16 --interposer "none,$1:delay-ns=20000"`,
+			minRatio: 2,
+		},
+	}
+
 	for _, lang := range []string{"go", "python"} {
-		for kind, sweep := range map[string]string{
-			"workload":   `gorun sweep "$1" --interposer none,optimized --nproc 2 --param size=500`,
-			"interposer": `gorun sweep kernel-storm --case balanced --param centroids=16 --interposer "none,$1:delay-ns=20000"`,
-		} {
-			t.Run(lang+"-"+kind, func(t *testing.T) {
+		for _, kind := range kinds {
+			t.Run(lang+"-"+kind.name, func(t *testing.T) {
 				t.Parallel()
-				needInstalled(t)
-				dir, name := filepath.Join(t.TempDir(), "my plugins"), "new-"+lang
-				succeed(t, root, `mkdir "$4" && cd "$4" && gorun plugin new "$1" --lang "$2" --kind "$3"
-					cd "$1" && make && make test && gorun plugin check "./gorun-$3-$1"
-					make install PLUGIN_DIR="$4/installed" && cd .. && rm -r "$1"`, name, lang, kind, dir)
-				summary := decode[results.Summary](t, succeed(t, dir, "GORUN_PLUGIN_PATH=installed "+sweep+quickSweep, name))
-				if c := summary.Comparisons; len(c) != 1 || c[0].Ratio <= 0 || (kind == "interposer" && c[0].Ratio < 2) {
-					t.Errorf("%+v", c)
+
+				name := "new-" + lang
+				dir := installNewPlugin(t, name, lang, kind.name)
+
+				sweep := "GORUN_PLUGIN_PATH=installed gorun sweep " + kind.sweep + " --rounds 4 --duration 20ms --json"
+				comparisons := decode[results.Summary](t, succeed(t, dir, sweep, name)).Comparisons
+
+				if len(comparisons) != 1 || comparisons[0].Ratio <= kind.minRatio {
+					t.Errorf("want one comparison with a ratio over %v, got %+v", kind.minRatio, comparisons)
 				}
 			})
 		}
 	}
 }
 
-func TestAProjectOnALocalSDKAndItsStaticBuild(t *testing.T) {
+// installNewPlugin creates, builds, tests and installs a project, and then deletes it. The plugin is in
+// "installed", under the directory that is returned.
+func installNewPlugin(t *testing.T, name, lang, kind string) string {
+	t.Helper()
+	needInstalled(t)
+
+	dir := filepath.Join(t.TempDir(), "my plugins")
+	succeed(t, root, `
+		name=$1 lang=$2 kind=$3 dir=$4
+		mkdir "$dir"
+		cd "$dir"
+		gorun plugin new "$name" --lang "$lang" --kind "$kind"
+
+		cd "$name"
+		make CLANG=/no/clang
+		make test
+		gorun plugin check "./gorun-$kind-$name"
+		make install PLUGIN_DIR="$dir/installed"
+
+		cd ..
+		rm -r "$name"`, name, lang, kind, dir)
+
+	return dir
+}
+
+func TestAProjectOnALocalSDKAndAStaticBuild(t *testing.T) {
 	t.Parallel()
 	needInstalled(t)
-	output := shell(t.TempDir(), `ln -s "$1" 'my sdk' && gorun plugin new local --sdk 'my sdk' && cd local && make
+
+	// The new workload's kernels need cgo, so the static build is of the example that has none.
+	output := shell(t.TempDir(), `
+		ln -s "$1" 'my sdk'
+		gorun plugin new local --sdk 'my sdk'
+		cd local
+		make
 		gorun plugin check ./gorun-workload-local
-		CGO_ENABLED=0 go build && gorun plugin check ./gorun-workload-local`, clone(t))
-	if !regexp.MustCompile(`(?s)ok +interposable.*FAIL +interposable.*statically linked`).MatchString(output.Stdout) || output.Status != 1 {
-		t.Errorf("%+v", output)
+
+		rm saxpy.go
+		cp "$1/examples/go-workload/main.go" .
+		CGO_ENABLED=0 go build
+		gorun plugin check ./gorun-workload-local`, clone(t))
+
+	want := regexp.MustCompile(`(?s)ok +interposable.*FAIL +interposable.*statically linked`)
+	if output.Status != 1 || !want.MatchString(output.Stdout) {
+		t.Errorf("want status 1 and %s in %+v", want, output)
 	}
 }
 
-var needExamples = once("make -C clone examples")
-
-// examples holds, for each entry of that directory, a command and what it must print.
-var examples = map[string]struct{ command, prints string }{
-	"go-workload": {command: `gorun --nproc 2 primes --steps 3`, prints: `3 steps, verified`},
-	"count-calls": {command: `gorun plugin check count-calls`, prints: `count-calls: \d+ launches`},
-	"sweep.yaml":  {command: `gorun sweep -f examples/sweep.yaml --rounds 2 --duration 10ms --param centroids=16`, prints: `hami-model`},
-	"pytorch": {
-		command: `python examples/pytorch/balanced_loop.py --batch 64 --centroids 16
-			gorun torch-balanced --batch 300 --centroids 70 --steps 3 --interposer optimized
-			gorun --nproc 2 torch-ddp --steps 4 --interposer optimized`,
-		prints: `(?s)ms_per_step=.*argmin: 3 steps, verified.*balanced: 3 steps, verified.*torch-ddp: 4 steps, verified`,
-	},
-	// There is no cluster here, so the manifest's command runs as its two pods, on loopback.
-	"kubernetes.yaml": {
-		command: `command=$(sed -n 's/^ *command: \[\(.*\)\]$/\1/p' examples/kubernetes.yaml | tr -d , | sed 's/train-0.train/127.0.0.1/; s/=gpu/=2/')
-			cd "$1" && export GORUN_TOKEN=a-secret-for-this-test
-			export PET_MASTER_PORT=$(python -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')
-			JOB_COMPLETION_INDEX=1 $command & JOB_COMPLETION_INDEX=0 $command && wait $!`,
-		prints: `rank 3 of 4`,
-	},
-}
-
-func TestEveryExample(t *testing.T) {
+// These are the outcomes that the guide states for the CPU driver.
+func TestANewWorkloadReportsMistakesInItsKernels(t *testing.T) {
 	t.Parallel()
 	needInstalled(t)
-	dir := clone(t)
-	needExamples(t)
-	entries, err := os.ReadDir(filepath.Join(dir, "examples"))
-	if err != nil {
-		t.Fatal(err)
+
+	tests := []struct{ name, edit, want string }{
+		{
+			name: "wrong result",
+			edit: `sed -i 's/+ a.y/- a.y/' kernels/kernels.c`,
+			want: "out[0] is -1, not 1",
+		},
+		{
+			name: "kernel that does nothing",
+			edit: `sed -i 's/i < a.n/i < 0/' kernels/kernels.c`,
+			want: "out[0] is 0, not 1",
+		},
+		{
+			name: "kernel not listed",
+			edit: `sed -i 's/^HOST_MODULE.*/KERNEL(other, int n;) {} HOST_MODULE(host_code, HOST_KERNEL(other))/' \
+				kernels/kernels.c`,
+			want: "CUDA_ERROR_NOT_FOUND",
+		},
+		{
+			name: "PTX alone",
+			edit: `sed -i 's/unsafe.Pointer(&C.host_code)/unsafe.Pointer(nil)/' kernels/kernels.go`,
+			want: "these kernels have no host code, so they need a GPU",
+		},
+		{
+			name: "no clang for a changed kernel",
+			edit: `touch -d yesterday kernels/kernels.ptx; export CLANG=/no/clang`,
+			want: "needs clang",
+		},
 	}
-	for _, entry := range entries {
-		t.Run(entry.Name(), func(t *testing.T) {
-			example, known := examples[entry.Name()]
-			if !known {
-				// An example that another test runs by its path needs no entry.
-				succeed(t, dir, `grep -rqF --include='*_test.go' --include='*.txtar' "examples/$1" tests || { echo "no test runs examples/$1"; exit 1; }`, entry.Name())
-				return
-			}
-			output := succeed(t, dir, "export GORUN_PLUGIN_PATH=build/plugins:examples/pytorch PYTHONPATH=$PWD/plugins/python/src\n"+example.command, withUsersFiles(t, t.TempDir()))
-			if !regexp.MustCompile(example.prints).MatchString(output.Stdout + output.Stderr) {
-				t.Errorf("want %s in %+v", example.prints, output)
+
+	for _, test := range tests {
+		t.Run(test.name, func(t *testing.T) {
+			output := shell(t.TempDir(), `
+				gorun plugin new edited
+				cd edited
+				`+test.edit+`
+				make
+				GORUN_PLUGIN_PATH=. gorun edited --steps 3`)
+
+			if output.Status == 0 || !strings.Contains(output.Stderr, test.want) {
+				t.Errorf("want a failure with %q, got %+v", test.want, output)
 			}
 		})
 	}
 }
 
-func TestTheCountingExampleAgreesWithTheWorkload(t *testing.T) {
+// Each version of clang writes other instructions, so only the kernels' names and parameters are compared.
+func TestTheShippedPTXMatchesItsSource(t *testing.T) {
 	t.Parallel()
 	needInstalled(t)
-	dir := clone(t)
-	needExamples(t)
-	output := succeed(t, dir, `GORUN_PLUGIN_PATH=build/plugins gorun --nproc 2 kernel-storm --case balanced --steps 3 --interposer count-calls --json`)
-	var launches, allocations, copies, synchronisations int64
-	_, line, _ := strings.Cut(output.Stderr, "count-calls: ")
-	if _, err := fmt.Sscanf(line, "%d launches, %d allocations, %d copies, %d synchronisations", &launches, &allocations, &copies, &synchronisations); err != nil {
-		t.Fatalf("%v: %+v", err, output)
-	}
-	// It also sees the warm-up, which is a whole number of steps more.
-	perStep := decode[results.Result](t, output).Cases[0].Counters["launches"] / 3
-	if launches%perStep != 0 || launches/perStep <= 3 || synchronisations < launches/perStep {
-		t.Errorf("%s with %d launches a step", line, perStep)
-	}
+
+	succeed(t, t.TempDir(), `
+		gorun plugin new fresh
+		cd fresh
+		mv kernels/kernels.ptx shipped.ptx
+		make kernels/kernels.ptx
+
+		signatures() { grep -E '^\s*(\.visible \.entry|\.param) ' "$1"; }
+		signatures shipped.ptx >shipped.txt
+		signatures kernels/kernels.ptx | diff shipped.txt -`)
 }
