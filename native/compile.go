@@ -3,10 +3,12 @@ package native
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -15,8 +17,8 @@ import (
 
 const compileTimeout = 3 * time.Minute
 
-// -Bsymbolic keeps each library's calls and tables on its own functions, although the driver and
-// the interposers export the same names.
+// compileFlags are those of every library. -Bsymbolic keeps each library's calls and tables on its own functions,
+// although the driver and the interposers export the same names.
 var compileFlags = []string{
 	"-std=gnu11", "-O2", "-D_GNU_SOURCE", "-fPIC", "-shared", "-pthread", "-fvisibility=hidden",
 	"-Wl,-Bsymbolic", "-Wl,-z,nodelete",
@@ -28,17 +30,18 @@ func Compiler() ([]string, error) {
 	if chosen := strings.TrimSpace(os.Getenv("CC")); chosen != "" {
 		candidates = []string{chosen}
 	}
+
 	for _, candidate := range candidates {
 		words := strings.Fields(candidate)
-		if path, err := exec.LookPath(words[0]); err == nil {
-			return append([]string{path}, words[1:]...), nil
+		if program, err := exec.LookPath(words[0]); err == nil {
+			return append([]string{program}, words[1:]...), nil
 		}
 	}
 	return nil, fmt.Errorf("no C compiler (tried %s); install gcc or set CC", strings.Join(candidates, ", "))
 }
 
-// build compiles the library into dir. Each file arrives by rename and the stamp comes last, so
-// jobs may race here, and a running job keeps the files that it has open.
+// build compiles the library into dir. Each file arrives by rename and the stamp comes last, so several jobs may build
+// at once, and a running job keeps the files that it has open.
 func (l Library) build(dir string) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
@@ -48,18 +51,20 @@ func (l Library) build(dir string) error {
 		return err
 	}
 	defer os.RemoveAll(staging)
+
 	if err := l.Compile(staging); err != nil {
 		return err
 	}
 	if err := os.WriteFile(filepath.Join(staging, stampFile), []byte(sourceHash()+"\n"), 0o644); err != nil {
 		return err
 	}
-	for _, object := range append(slices.Clone(l.objects), sharedObject{name: stampFile}) {
+
+	for _, object := range l.objects {
 		if err := os.Rename(filepath.Join(staging, object.name), filepath.Join(dir, object.name)); err != nil {
 			return err
 		}
 	}
-	return nil
+	return os.Rename(filepath.Join(staging, stampFile), filepath.Join(dir, stampFile))
 }
 
 // Compile writes the library's shared objects into dir, with extra compiler flags such as a sanitizer's.
@@ -68,34 +73,60 @@ func (l Library) Compile(dir string, extraFlags ...string) error {
 	if err != nil {
 		return fmt.Errorf("cannot build %s: %w", l.objects[0].name, err)
 	}
-	if dir, err = filepath.Abs(dir); err != nil {
-		return err
-	}
-	tree, err := os.MkdirTemp(dir, "sources-")
+	dir, err = filepath.Abs(dir)
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(tree)
-	if err := os.CopyFS(tree, Sources); err != nil {
+
+	sourceTree, err := os.MkdirTemp(dir, "sources-")
+	if err != nil {
 		return err
 	}
+	defer os.RemoveAll(sourceTree)
+	if err := os.CopyFS(sourceTree, Sources); err != nil {
+		return err
+	}
+
 	ctx, cancel := context.WithTimeout(context.Background(), compileTimeout)
 	defer cancel()
+
 	for _, object := range l.objects {
-		args := slices.Concat(compiler[1:], compileFlags, extraFlags,
-			[]string{"-Wl,-soname," + object.name, "-o", filepath.Join(dir, object.name)})
-		for _, sourceDir := range object.sources {
-			files, _ := fs.Glob(Sources, sourceDir+"/*.c") // fails only on a malformed pattern
-			args = append(args, files...)
-		}
-		command := exec.CommandContext(ctx, compiler[0], append(args, "-ldl")...)
-		command.Dir = tree
-		command.Env = append(os.Environ(), "TMPDIR="+tree) // the usual one may be read-only
-		command.WaitDelay = time.Second
-		if output, err := command.CombinedOutput(); err != nil {
-			return fmt.Errorf("compiling %s with %s: %s", object.name, compiler[0],
-				cmp.Or(strings.TrimSpace(string(output)), err.Error()))
+		outputFlags := []string{"-Wl,-soname," + object.name, "-o", filepath.Join(dir, object.name)}
+		argv := slices.Concat(compiler, compileFlags, extraFlags, outputFlags, object.sourceFiles(), []string{"-ldl"})
+		if err := runCompiler(ctx, sourceTree, argv); err != nil {
+			return fmt.Errorf("compiling %s with %s: %w", object.name, compiler[0], err)
 		}
 	}
 	return nil
+}
+
+// runCompiler runs argv in dir. Its error is the compiler's own output, if there is any.
+func runCompiler(ctx context.Context, dir string, argv []string) error {
+	command := exec.CommandContext(ctx, argv[0], argv[1:]...)
+	command.Dir = dir
+	command.Env = append(os.Environ(), "TMPDIR="+dir) // the usual one may be read-only
+	command.WaitDelay = time.Second
+
+	output, err := command.CombinedOutput()
+	if err != nil {
+		return errors.New(cmp.Or(strings.TrimSpace(string(output)), err.Error()))
+	}
+	return nil
+}
+
+// sourceFiles lists the object's .c files in Sources.
+func (o sharedObject) sourceFiles() []string {
+	var files []string
+	for _, pattern := range o.sourceDirs {
+		root, isRecursive := strings.CutSuffix(pattern, "/...")
+
+		// Walking an embedded directory cannot fail.
+		_ = fs.WalkDir(Sources, root, func(name string, _ fs.DirEntry, _ error) error {
+			if path.Ext(name) == ".c" && (isRecursive || path.Dir(name) == root) {
+				files = append(files, name)
+			}
+			return nil
+		})
+	}
+	return files
 }

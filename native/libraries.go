@@ -1,14 +1,14 @@
 // Package native finds or builds gorun's C libraries: the CPU driver, the interposers and a PMI client.
 //
-// Their sources are embedded, so a binary from `go install` works wherever there is a C compiler.
-// An installation that has them prebuilt, in lib/gorun beside its bin, needs none.
+// Their sources are embedded, so a binary from `go install` works wherever there is a C compiler. [Library.Path] looks
+// for a library in lib/gorun beside the executable's bin directory, then in the user's cache, and otherwise compiles it
+// into that cache. A directory is used only if its stamp file holds the hash of the embedded sources.
 package native
 
 import (
 	"crypto/sha256"
 	"embed"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -16,7 +16,6 @@ import (
 	"runtime"
 	"strings"
 	"sync"
-	"syscall"
 )
 
 // Sources holds the C sources and headers.
@@ -26,42 +25,55 @@ var Sources embed.FS
 
 // Library is a directory of shared objects that are used together.
 type Library struct {
-	dir     string
-	objects []sharedObject
+	dir     string         // its name under lib/gorun
+	objects []sharedObject // the first is the one that Path returns
 }
 
 type sharedObject struct {
-	name    string
-	sources []string // directories of Sources
+	name string
+	// sourceDirs are directories of Sources. One that ends in "/..." includes its subdirectories.
+	sourceDirs []string
 }
 
 var (
 	// CPUDriver is a libcuda.so.1 that runs kernels on the CPU, with its libnvidia-ml.so.1.
-	CPUDriver = Library{"cpu", []sharedObject{
-		{"libcuda.so.1", []string{"cpudriver", "handlemap"}},
-		{"libnvidia-ml.so.1", []string{"cpudriver/nvml"}},
+	CPUDriver = Library{dir: "cpu", objects: []sharedObject{
+		{name: "libcuda.so.1", sourceDirs: []string{"cpudriver", "handlemap"}},
+		{name: "libnvidia-ml.so.1", sourceDirs: []string{"cpudriver/nvml"}},
 	}}
-	// Optimized is the interposer that keeps HAMi's limits.
-	Optimized = Library{"optimized", []sharedObject{
-		{"libgorun-optimized.so", []string{"interposer", "hook", "handlemap"}},
+
+	// Optimized is the interposer that enforces HAMi's memory and compute limits.
+	Optimized = Library{dir: "optimized", objects: []sharedObject{
+		{name: "libgorun-optimized.so", sourceDirs: []string{"interposer/...", "hook", "handlemap"}},
 	}}
+
 	// HAMiModel reproduces the per-call costs of an old HAMi.
-	HAMiModel = Library{"hami-model", []sharedObject{
-		{"libgorun-hami-model.so", []string{"hamimodel", "hook"}},
+	HAMiModel = Library{dir: "hami-model", objects: []sharedObject{
+		{name: "libgorun-hami-model.so", sourceDirs: []string{"hamimodel", "hook"}},
 	}}
+
 	// PMIClient lets Open MPI 4 speak PMI-1.
-	PMIClient = Library{"pmi", []sharedObject{{"libgorun-pmi.so", []string{"pmiclient"}}}}
+	PMIClient = Library{dir: "pmi", objects: []sharedObject{
+		{name: "libgorun-pmi.so", sourceDirs: []string{"pmiclient"}},
+	}}
+
 	// Libraries lists them all.
 	Libraries = []Library{CPUDriver, Optimized, HAMiModel, PMIClient}
 )
 
-// stampFile holds the hash of the sources that a directory was built from.
-const stampFile = "sources.sha256"
+const (
+	// stampFile holds the hash of the sources that a directory was built from.
+	stampFile = "sources.sha256"
+	// hashCharsInName is how much of that hash names a directory of the cache.
+	hashCharsInName = 16
+)
 
+// sourceHash identifies everything that goes into a build, except the compiler.
 var sourceHash = sync.OnceValue(func() string {
 	hash := sha256.New()
 	fmt.Fprintln(hash, runtime.GOARCH, compileFlags)
-	// Reading an embedded file cannot fail.
+
+	// Reading an embedded file cannot fail, and a directory reads as empty.
 	_ = fs.WalkDir(Sources, ".", func(path string, _ fs.DirEntry, _ error) error {
 		text, _ := Sources.ReadFile(path)
 		fmt.Fprintln(hash, path, len(text))
@@ -73,33 +85,38 @@ var sourceHash = sync.OnceValue(func() string {
 
 // Path returns the library's main shared object, compiling it first if it is neither installed nor cached.
 func (l Library) Path() (string, error) {
-	dir, err := l.find()
+	dir, err := l.findOrBuild()
 	return filepath.Join(dir, l.objects[0].name), err
 }
 
-func (l Library) find() (string, error) {
+func (l Library) findOrBuild() (string, error) {
 	if executable, err := os.Executable(); err == nil {
-		if dir := filepath.Join(filepath.Dir(executable), "..", "lib", "gorun", l.dir); l.isCurrent(dir) {
-			return dir, nil
+		installed := filepath.Join(filepath.Dir(executable), "..", "lib", "gorun", l.dir)
+		if l.isCurrent(installed) {
+			return installed, nil
 		}
 	}
+
 	cache, err := cacheDir()
 	if err != nil {
 		return "", err
 	}
-	dir := filepath.Join(cache, l.dir+"-"+sourceHash()[:16])
-	if l.isCurrent(dir) {
-		return dir, nil
+
+	cached := filepath.Join(cache, l.dir+"-"+sourceHash()[:hashCharsInName])
+	if l.isCurrent(cached) {
+		return cached, nil
 	}
-	return dir, l.build(dir)
+	return cached, l.build(cached)
 }
 
+// isCurrent reports whether dir holds the whole library, built from the embedded sources.
 func (l Library) isCurrent(dir string) bool {
 	for _, object := range l.objects {
 		if _, err := os.Stat(filepath.Join(dir, object.name)); err != nil {
 			return false
 		}
 	}
+
 	stamp, err := os.ReadFile(filepath.Join(dir, stampFile))
 	return err == nil && strings.TrimSpace(string(stamp)) == sourceHash()
 }
@@ -107,55 +124,13 @@ func (l Library) isCurrent(dir string) bool {
 // Install builds every library that is out of date under root, which belongs at lib/gorun.
 func Install(root string) error {
 	for _, library := range Libraries {
-		if dir := filepath.Join(root, library.dir); !library.isCurrent(dir) {
-			if err := library.build(dir); err != nil {
-				return err
-			}
+		dir := filepath.Join(root, library.dir)
+		if library.isCurrent(dir) {
+			continue
 		}
-	}
-	return nil
-}
-
-// cacheDir returns the user's cache or, for a user without a writable home, a temporary directory.
-func cacheDir() (string, error) {
-	var candidates []string
-	if cache, err := os.UserCacheDir(); err == nil {
-		candidates = append(candidates, filepath.Join(cache, "gorun"))
-	}
-	for _, temporary := range []string{os.Getenv("GORUN_TMPDIR"), os.TempDir()} {
-		if dir, err := filepath.Abs(temporary); temporary != "" && err == nil {
-			candidates = append(candidates, filepath.Join(dir, fmt.Sprintf("gorun-cache-%d", os.Geteuid())))
-		}
-	}
-	var errs []error
-	for _, dir := range candidates {
-		err := claim(dir)
-		if err == nil {
-			return dir, nil
-		}
-		errs = append(errs, err)
-	}
-	return "", fmt.Errorf("no place to keep gorun's C libraries (%s); set XDG_CACHE_HOME to a writable directory",
-		strings.ReplaceAll(errors.Join(errs...).Error(), "\n", "; "))
-}
-
-// claim makes the directory, and checks that it is ours and not open to all. Its group may write: a pod's fsGroup sets that.
-func claim(dir string) error {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
-	for _, stat := range []func(string) (os.FileInfo, error){os.Lstat, os.Stat} { // a link, and what it leads to
-		info, err := stat(dir)
-		if err != nil {
+		if err := library.build(dir); err != nil {
 			return err
 		}
-		if int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid() || (info.IsDir() && info.Mode().Perm()&0o002 != 0) {
-			return fmt.Errorf("%s is open to another user", dir)
-		}
-	}
-	const writable = 2
-	if err := syscall.Access(dir, writable); err != nil {
-		return fmt.Errorf("%s: %w", dir, err)
 	}
 	return nil
 }

@@ -1,0 +1,34 @@
+#include "budget.h"
+
+#include <stdbool.h>
+
+#include "../../core/arithmetic.h"
+
+/* Drops budget saved before the window. A time too far ahead is from before a reboot, or garbage. */
+static int64_t clamp_to_window(int64_t earned_at, int64_t now) {
+  int64_t window_start = now - BUDGET_WINDOW;
+  bool is_impossible = earned_at > now + 2 * BUDGET_MAX_OVERRUN;
+  return is_impossible ? window_start : max_i64(earned_at, window_start);
+}
+
+int64_t budget_cost(int64_t busy_ns, int limit_percent, int processes) {
+  return busy_ns * 100 / limit_percent / processes;
+}
+
+int64_t budget_spend(int64_t earned_at, int64_t cost_ns, int64_t now) {
+  return min_i64(clamp_to_window(earned_at, now) + cost_ns, now + BUDGET_MAX_OVERRUN);
+}
+
+int64_t budget_paused_since(struct budget budget, int64_t now) {
+  int64_t over_budget_ns = clamp_to_window(budget.earned_at, now) - now;
+  if (budget.paused_since == 0) {
+    return over_budget_ns > 0 ? now : 0;
+  }
+  return over_budget_ns > -BUDGET_RESUME_MARGIN ? budget.paused_since : 0;
+}
+
+int64_t budget_remaining(int64_t earned_at, int limit_percent, int64_t now) {
+  /* The job goes on earning while it runs, so its savings drain only at the rate by which it exceeds its share. */
+  int64_t saved_ns = max_i64(now - clamp_to_window(earned_at, now), 0);
+  return saved_ns * limit_percent / (100 - limit_percent);
+}

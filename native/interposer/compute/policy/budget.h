@@ -1,0 +1,38 @@
+/* Policy: when a job has used more than its share of a GPU's time, and must pause its launches.
+ *
+ * The budget is a token bucket, kept as one time stamp so that processes can update it without a lock. Using t of
+ * the GPU at a share s moves `earned_at` forward by t/s, starting no earlier than BUDGET_WINDOW ago. The job is over
+ * budget while `earned_at` is in the future. So a job that stays within its share over every window never pauses. */
+#ifndef GORUN_POLICY_BUDGET_H
+#define GORUN_POLICY_BUDGET_H
+
+#include <stdint.h>
+
+#include "../../core/duration.h"
+
+/* The limit applies to the average over this long. */
+#define BUDGET_WINDOW (100 * MILLISECONDS)
+/* A pause lasts until the job is this far under budget, so that work runs in stretches long enough to measure. */
+#define BUDGET_RESUME_MARGIN (25 * MILLISECONDS)
+/* Time over budget beyond this is dropped, which bounds a pause once the job's work has ended. */
+#define BUDGET_MAX_OVERRUN (10 * SECONDS)
+
+/* A job's budget on one GPU. All zeroes is a full budget. It comes from a shared file, so any values are handled. */
+struct budget {
+  int64_t earned_at;    /* when the job will have earned the GPU time that it has used */
+  int64_t paused_since; /* when its launches were paused; 0 while they run */
+};
+
+/* Returns the wall time in which a job earns busy_ns of a GPU that `processes` processes used at once. */
+int64_t budget_cost(int64_t busy_ns, int limit_percent, int processes);
+
+/* Returns the new `earned_at` after spending a cost. */
+int64_t budget_spend(int64_t earned_at, int64_t cost_ns, int64_t now);
+
+/* Returns the new `paused_since`: 0 if launches may run now. */
+int64_t budget_paused_since(struct budget budget, int64_t now);
+
+/* Returns how long the job could keep the GPU busy, starting now, before it is over budget. */
+int64_t budget_remaining(int64_t earned_at, int limit_percent, int64_t now);
+
+#endif

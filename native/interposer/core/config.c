@@ -1,0 +1,153 @@
+#include "config.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "log.h"
+#include "parse.h"
+
+#define MEMORY_VARIABLE "CUDA_DEVICE_MEMORY_LIMIT"
+#define COMPUTE_VARIABLE "CUDA_DEVICE_SM_LIMIT"
+#define POLICY_VARIABLE "GPU_CORE_UTILIZATION_POLICY"
+#define DEFAULT_CACHE_PATH "/tmp/cudevshr.cache"
+#define MAX_NAME 64
+
+static struct config config;
+static atomic_bool is_loaded;
+
+/* Returns the variable's value, or null if it is unset or blank. */
+static const char *variable(const char *name) {
+  const char *text = getenv(name);
+  bool is_blank = !text || text[strspn(text, " \t\r\n")] == '\0';
+  return is_blank ? NULL : text;
+}
+
+static void reject(const char *name, const char *expected) {
+  log_message(LOG_ERROR, "%s=\"%.100s\" is not %s; CUDA will not start until it is corrected or unset", name,
+              variable(name), expected);
+  config.is_malformed = true;
+}
+
+/* Overwrites *limit_bytes with the variable's value, unless that is 0, which HAMi too takes as unset. */
+static void read_memory_limit(const char *name, uint64_t *limit_bytes) {
+  const char *text = variable(name);
+  if (!text) {
+    return;
+  }
+
+  uint64_t bytes;
+  if (!parse_bytes(text, &bytes)) {
+    reject(name, "a size such as 4096m or 1.5g");
+    return;
+  }
+  if (bytes != 0) {
+    *limit_bytes = bytes;
+  }
+}
+
+/* Overwrites *limit_percent with the variable's value, unless that is 0. A value of 100 removes the limit. */
+static void read_compute_limit(const char *name, int *limit_percent) {
+  const char *text = variable(name);
+  if (!text) {
+    return;
+  }
+
+  int percent;
+  if (!parse_percent(text, &percent)) {
+    reject(name, "a whole percentage such as 25");
+    return;
+  }
+  if (percent != 0) {
+    *limit_percent = percent < 100 ? percent : 0;
+  }
+}
+
+static bool read_compute_is_disabled(void) {
+  const char *text = variable(POLICY_VARIABLE);
+  if (!text || parse_is_word(text, "force") || parse_is_word(text, "default")) {
+    return false;
+  }
+  if (parse_is_word(text, "disable")) {
+    return true;
+  }
+
+  reject(POLICY_VARIABLE, "force, disable or default");
+  return false;
+}
+
+/* Applies the two limit variables that end in suffix to *limits. Returns true if either is set. */
+static bool read_limits(const char *suffix, bool compute_is_disabled, struct limits *limits) {
+  char memory_name[MAX_NAME];
+  snprintf(memory_name, sizeof memory_name, MEMORY_VARIABLE "%s", suffix);
+  read_memory_limit(memory_name, &limits->memory_bytes);
+
+  char compute_name[MAX_NAME];
+  snprintf(compute_name, sizeof compute_name, COMPUTE_VARIABLE "%s", suffix);
+  read_compute_limit(compute_name, &limits->compute_percent);
+  if (compute_is_disabled) {
+    limits->compute_percent = 0;
+  }
+
+  config.has_memory_limit |= limits->memory_bytes != 0;
+  config.has_compute_limit |= limits->compute_percent != 0;
+  return variable(memory_name) || variable(compute_name);
+}
+
+static void read_all_limits(void) {
+  bool compute_is_disabled = read_compute_is_disabled();
+  read_limits("", compute_is_disabled, &config.default_limits);
+
+  for (int index = 0; index < CONFIG_NUMBERED_DEVICES; index++) {
+    char suffix[16];
+    snprintf(suffix, sizeof suffix, "_%d", index);
+    config.device_limits[index] = config.default_limits;
+    config.has_device_limits |= read_limits(suffix, compute_is_disabled, &config.device_limits[index]);
+  }
+}
+
+/* Sets path to the variable's value, or else the fallback, followed by suffix. Leaves it empty if there is neither. */
+static void read_path(char path[PATH_MAX], const char *name, const char *fallback, const char *suffix) {
+  const char *text = variable(name);
+  if (!text) {
+    text = fallback;
+  }
+  if (text && snprintf(path, PATH_MAX, "%s%s", text, suffix) >= PATH_MAX) {
+    reject(name, "short enough for a path");
+  }
+}
+
+static void read_log_level(void) {
+  const char *text = variable("LIBCUDA_LOG_LEVEL");
+  if (text && atoi(text) >= 0) {
+    log_set_level(atoi(text));
+  }
+}
+
+static void load(void) {
+  read_log_level();
+  read_all_limits();
+
+  /* The region's format is not HAMi's, so it is a file beside the one that the variable names. */
+  read_path(config.region_path, CONFIG_CACHE_VARIABLE, DEFAULT_CACHE_PATH, ".gorun");
+  read_path(config.clock_path, CONFIG_CLOCK_VARIABLE, NULL, "/gpu-clock.gorun");
+
+  is_loaded = true;
+}
+
+const struct config *config_get(void) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  if (!is_loaded) {
+    pthread_once(&once, load);
+  }
+  return &config;
+}
+
+struct limits config_limits_of(unsigned nvml_index) {
+  if (nvml_index >= CONFIG_NUMBERED_DEVICES) {
+    return config_get()->default_limits;
+  }
+  return config_get()->device_limits[nvml_index];
+}

@@ -1,0 +1,44 @@
+/* The library's configuration, from HAMi's environment variables and gorun's own. It is read once, when the process
+ * first looks up a CUDA or NVML function. docs/interposers.md lists the variables. */
+#ifndef GORUN_CONFIG_H
+#define GORUN_CONFIG_H
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define CONFIG_CACHE_VARIABLE "CUDA_DEVICE_MEMORY_SHARED_CACHE"
+#define CONFIG_CLOCK_VARIABLE "GORUN_GPU_CLOCK_DIR"
+
+/* Devices 0 to 15 can have variables of their own, such as CUDA_DEVICE_MEMORY_LIMIT_3. */
+#define CONFIG_NUMBERED_DEVICES 16
+
+/* A job's limits on one GPU. 0 means unlimited. */
+struct limits {
+  uint64_t memory_bytes;
+  int compute_percent; /* below 100 */
+};
+
+struct config {
+  struct limits default_limits;
+  struct limits device_limits[CONFIG_NUMBERED_DEVICES]; /* by NVML index */
+  bool has_device_limits;                               /* a numbered variable is set */
+  bool has_memory_limit;                                /* on any device */
+  bool has_compute_limit;                               /* on any device */
+  bool is_malformed;                                    /* a variable was invalid, which has been logged */
+  char region_path[PATH_MAX];                           /* the file that the job's processes share */
+  char clock_path[PATH_MAX];                            /* the file that the node's jobs share; empty if none */
+};
+
+/* Returns the configuration, which never changes. */
+const struct config *config_get(void);
+
+/* Returns the limits of the GPU with this NVML index. */
+struct limits config_limits_of(unsigned nvml_index);
+
+static inline bool config_has_any_limit(void) {
+  const struct config *config = config_get();
+  return config->has_memory_limit || config->has_compute_limit;
+}
+
+#endif

@@ -1,0 +1,146 @@
+#include "gpu.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "fork.h"
+#include "job.h"
+#include "lock.h"
+#include "log.h"
+
+/* An entry is written once, under the lock, and read without it after is_identified is set. */
+static struct lock gpus_lock = LOCK_INITIALIZER(LOCK_GPUS);
+static struct gpu gpus[MAX_GPUS];
+static atomic_bool is_identified[MAX_GPUS];
+
+/* The child identifies each GPU again, and so joins the job with a slot of its own. */
+static void forget_gpus(void) {
+  for (CUdevice device = 0; device < MAX_GPUS; device++) {
+    is_identified[device] = false;
+  }
+  lock_reset(&gpus_lock);
+}
+AFTER_FORK(forget_gpus)
+
+/* Loads and initialises NVML on first use. Threads that race both do so, which NVML allows. */
+static bool nvml_is_available(void) {
+  enum nvml_state {
+    NOT_TRIED,
+    AVAILABLE,
+    UNAVAILABLE,
+  };
+
+  static _Atomic(enum nvml_state) state;
+
+  if (state == NOT_TRIED) {
+    bool started = dlopen("libnvidia-ml.so.1", RTLD_LAZY) && REAL_NVML(nvmlInit_v2) == NVML_SUCCESS;
+    state = started ? AVAILABLE : UNAVAILABLE;
+  }
+  return state == AVAILABLE;
+}
+
+nvmlDevice_t gpu_nvml_handle(const struct gpu *gpu) {
+  nvmlDevice_t handle;
+  if (!nvml_is_available() || REAL_NVML(nvmlDeviceGetHandleByUUID, gpu->uuid, &handle) != NVML_SUCCESS) {
+    return NULL;
+  }
+  return handle;
+}
+
+/* Returns the number that CUDA_VISIBLE_DEVICES lists for the device, or else its ordinal. */
+static unsigned visible_index_of(CUdevice device) {
+  const char *entry = getenv("CUDA_VISIBLE_DEVICES");
+  for (int skipped = 0; entry && skipped < device; skipped++) {
+    const char *comma = strchr(entry, ',');
+    entry = comma ? comma + 1 : NULL;
+  }
+
+  unsigned index;
+  if (entry && sscanf(entry, "%u", &index) == 1) {
+    return index;
+  }
+  return (unsigned)device;
+}
+
+/* Numbered variables follow NVML's index, which CUDA_VISIBLE_DEVICES does not change. */
+static struct limits limits_of(const struct gpu *gpu) {
+  if (!config_get()->has_device_limits) {
+    return config_get()->default_limits;
+  }
+
+  unsigned index;
+  nvmlDevice_t handle = gpu_nvml_handle(gpu);
+  if (!handle || REAL_NVML(nvmlDeviceGetIndex, handle, &index) != NVML_SUCCESS) {
+    index = visible_index_of(gpu->device);
+  }
+  return config_limits_of(index);
+}
+
+/* Writes a UUID as NVML does: GPU-xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx. */
+static void format_uuid(char *text, const CUuuid *uuid) {
+  text += sprintf(text, "GPU");
+  for (size_t i = 0; i < sizeof uuid->bytes; i++) {
+    bool starts_group = i == 0 || i == 4 || i == 6 || i == 8 || i == 10;
+    text += sprintf(text, "%s%02x", starts_group ? "-" : "", (unsigned char)uuid->bytes[i]);
+  }
+}
+
+/* Fills the device's entry, unless there are no limits or the driver does not know the device. */
+static __attribute__((noinline)) CUresult identify(CUdevice device) {
+  CUuuid uuid;
+  if (!config_has_any_limit() || REAL(cuDeviceGetUuid_v2, &uuid, device) != CUDA_SUCCESS) {
+    return CUDA_SUCCESS;
+  }
+
+  struct gpu gpu = {.device = device};
+  format_uuid(gpu.uuid, &uuid);
+  gpu.limits = limits_of(&gpu);
+
+  if (!job_join()) {
+    return CUDA_ERROR_OPERATING_SYSTEM;
+  }
+  gpu.shared = region_gpu(&job_region, gpu.uuid);
+  if (!gpu.shared) {
+    return CUDA_ERROR_OPERATING_SYSTEM;
+  }
+
+  lock_acquire(&gpus_lock);
+  if (!is_identified[device]) {
+    gpus[device] = gpu;
+    is_identified[device] = true;
+  }
+  lock_release(&gpus_lock);
+
+  log_message(LOG_INFO, "device %d is %s: memory limit %llu bytes, compute limit %d%% (0 is none)", device, gpu.uuid,
+              (unsigned long long)gpu.limits.memory_bytes, gpu.limits.compute_percent);
+  return CUDA_SUCCESS;
+}
+
+CUresult gpu_find(CUdevice device, const struct gpu **gpu) {
+  *gpu = NULL;
+  if (device < 0) {
+    return CUDA_SUCCESS;
+  }
+  if (device >= MAX_GPUS) {
+    return CUDA_ERROR_INVALID_DEVICE;
+  }
+
+  if (!is_identified[device]) {
+    CUresult result = identify(device);
+    if (!is_identified[device]) {
+      return result;
+    }
+  }
+
+  const struct gpu *found = &gpus[device];
+  if (gpu_has_memory_limit(found) || gpu_has_compute_limit(found)) {
+    *gpu = found;
+  }
+  return CUDA_SUCCESS;
+}
+
+const struct gpu *gpu_get(CUdevice device) {
+  return &gpus[device];
+}

@@ -1,0 +1,37 @@
+/* This process's view of each GPU: which physical one it is, its limits, and its record in the job's region. */
+#ifndef GORUN_GPU_H
+#define GORUN_GPU_H
+
+#include "config.h"
+#include "driver.h"
+#include "region.h"
+
+#define MAX_GPUS REGION_GPUS
+
+struct gpu {
+  CUdevice device; /* CUDA's ordinal, below MAX_GPUS; per-GPU tables are indexed by it */
+  char uuid[48];   /* as NVML writes it: "GPU-" and 36 characters */
+  struct limits limits;
+  struct shared_gpu *shared;
+};
+
+static inline bool gpu_has_memory_limit(const struct gpu *gpu) {
+  return gpu && gpu->limits.memory_bytes != 0;
+}
+
+static inline bool gpu_has_compute_limit(const struct gpu *gpu) {
+  return gpu && gpu->limits.compute_percent != 0;
+}
+
+/* Finds a device's GPU, joining the job on first use, in a forked child too. *gpu lives as long as the process.
+ * It is null for a device without limits, and for one that the driver does not know, so that the caller can pass
+ * the call on and the driver gives its own error. */
+CUresult gpu_find(CUdevice device, const struct gpu **gpu);
+
+/* Returns the GPU of a device that gpu_find has found before. */
+const struct gpu *gpu_get(CUdevice device);
+
+/* Returns NVML's handle of the GPU, loading NVML if need be, or null. */
+nvmlDevice_t gpu_nvml_handle(const struct gpu *gpu);
+
+#endif

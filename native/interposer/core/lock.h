@@ -1,0 +1,58 @@
+/* The library's mutexes, and the order in which they are taken.
+ *
+ * All of them are private to one process. No lock is shared between processes, because any process may be killed or
+ * stopped while it holds one. */
+#ifndef GORUN_LOCK_H
+#define GORUN_LOCK_H
+
+#include <pthread.h>
+
+/* THE LOCK ORDER. A thread may take a lock only if every lock that it holds is listed above that one. A build with
+ * -DGORUN_CHECK_LOCK_ORDER, which the sanitizer tests use, aborts on any other order. */
+enum lock_rank {
+  LOCK_CONTEXTS,    /* memory/contexts.c: held while a context is created or destroyed */
+  LOCK_REFRESH,     /* memory/cap.c: held while an account is brought up to date */
+  LOCK_POOLS,       /* memory/pools.c: the table of pools; held across an allocation from one */
+  LOCK_GRAPHS,      /* memory/graphs.c: the reservations of graphs */
+  LOCK_ALLOCATIONS, /* memory/allocations.c: the table of allocations */
+  LOCK_VIRTUAL,     /* memory/virtual_hooks.c: the tables of handles and mappings */
+  LOCK_STREAM,      /* compute/streams.h: one stream's queue; held while its launching thread is throttled */
+  LOCK_STREAM_LIST, /* compute/streams.c: the list of streams; held while the sampler queries the driver */
+  LOCK_GPUS,        /* core/gpu.c: the table of GPUs */
+  LOCK_JOB,         /* core/job.c: this process's place in the job's region; never held across a driver call */
+};
+
+struct lock {
+  pthread_mutex_t mutex;
+  enum lock_rank rank;
+};
+
+#define LOCK_INITIALIZER(lock_rank) {.mutex = PTHREAD_MUTEX_INITIALIZER, .rank = (lock_rank)}
+
+#ifdef GORUN_CHECK_LOCK_ORDER
+void lock_order_enter(enum lock_rank rank);
+void lock_order_leave(enum lock_rank rank);
+#else
+static inline void lock_order_enter(enum lock_rank rank) {
+}
+
+static inline void lock_order_leave(enum lock_rank rank) {
+}
+#endif
+
+static inline void lock_acquire(struct lock *lock) {
+  lock_order_enter(lock->rank);
+  pthread_mutex_lock(&lock->mutex);
+}
+
+static inline void lock_release(struct lock *lock) {
+  pthread_mutex_unlock(&lock->mutex);
+  lock_order_leave(lock->rank);
+}
+
+/* Makes the lock free again in a forked child, whoever held it in the parent. */
+static inline void lock_reset(struct lock *lock) {
+  pthread_mutex_init(&lock->mutex, NULL);
+}
+
+#endif

@@ -1,0 +1,86 @@
+#include "cap.h"
+
+#include "../core/background.h"
+#include "../core/clock.h"
+#include "../core/fork.h"
+#include "../core/lock.h"
+#include "../core/log.h"
+#include "graphs.h"
+#include "policy/reconcile.h"
+#include "pools.h"
+
+atomic_bool cap_is_refreshing[MAX_GPUS];
+
+static struct lock refresh_lock = LOCK_INITIALIZER(LOCK_REFRESH);
+
+static void stop_refreshing(void) {
+  for (CUdevice device = 0; device < MAX_GPUS; device++) {
+    cap_is_refreshing[device] = false;
+  }
+  lock_reset(&refresh_lock);
+}
+AFTER_FORK(stop_refreshing)
+
+static void refresh(const struct gpu *gpu, bool trim) {
+  CUstreamCaptureMode mode = driver_relax_capture_mode();
+  lock_acquire(&refresh_lock);
+
+  pools_refresh(gpu, trim);
+  graphs_refresh(gpu, trim);
+  account_reconcile(gpu);
+
+  lock_release(&refresh_lock);
+  driver_restore_capture_mode(mode);
+}
+
+void cap_refresh(const struct gpu *gpu) {
+  refresh(gpu, false);
+}
+
+void cap_make_room(const struct gpu *gpu) {
+  refresh(gpu, true);
+}
+
+static inline bool try_admit(const struct gpu *gpu, enum memory_kind kind, uint64_t bytes) {
+  account_begin_change(gpu);
+  if (account_try_add(gpu, kind, bytes)) {
+    return true;
+  }
+  account_end_change(gpu);
+  return false;
+}
+
+bool cap_admit(const struct gpu *gpu, enum memory_kind kind, uint64_t bytes) {
+  if (try_admit(gpu, kind, bytes)) {
+    return true;
+  }
+
+  cap_make_room(gpu);
+  if (try_admit(gpu, kind, bytes)) {
+    return true;
+  }
+
+  log_message(LOG_INFO, "refused %llu bytes on device %d: the job uses %llu of %llu", (unsigned long long)bytes,
+              gpu->device, (unsigned long long)ledger_total(gpu->shared), (unsigned long long)gpu->limits.memory_bytes);
+  return false;
+}
+
+static int64_t refresh_every_gpu(void) {
+  int64_t began = now_ns();
+  for (CUdevice device = 0; device < MAX_GPUS; device++) {
+    if (cap_is_refreshing[device]) {
+      cap_refresh(gpu_get(device));
+    }
+  }
+  return reconcile_interval(now_ns() - began);
+}
+
+static struct background_thread refresher = {.name = "gorun-memory", .tick = refresh_every_gpu};
+
+void cap_start_refreshing(const struct gpu *gpu) {
+  if (atomic_exchange(&cap_is_refreshing[gpu->device], true)) {
+    return;
+  }
+  account_find_in_nvml(gpu);
+  background_start(&refresher);
+}

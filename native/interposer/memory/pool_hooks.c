@@ -1,0 +1,78 @@
+/* Stream-ordered allocation: cuMemAllocAsync and memory pools. */
+#include "contexts.h"
+#include "pools.h"
+
+/* An allocation is tried once more after the cap has made room. */
+#define MAX_ATTEMPTS 2
+
+CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *properties) {
+  RETURN_IF_ERROR(REAL(cuMemPoolCreate, pool, properties));
+
+  const struct gpu *gpu;
+  CUdevice device = driver_device_at(properties->location);
+  bool is_counted = gpu_find(device, &gpu) == CUDA_SUCCESS && gpu_has_memory_limit(gpu);
+  pools_add(*pool, is_counted ? device : NO_DEVICE);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemPoolDestroy(CUmemoryPool pool) {
+  const struct gpu *freed_on;
+  CUresult result = pools_destroy(pool, &freed_on);
+  if (freed_on) {
+    cap_refresh(freed_on); /* allocations that outlive their pool are now counted through NVML's figure */
+  }
+  return result;
+}
+
+CUresult cuMemAllocFromPoolAsync(CUdeviceptr *pointer, size_t bytes, CUmemoryPool pool, CUstream stream) {
+  /* Under capture this only adds a node to a graph, which is counted when the graph is instantiated. */
+  if (!config_get()->has_memory_limit || driver_is_capturing(stream)) {
+    return REAL(cuMemAllocFromPoolAsync, pointer, bytes, pool, stream);
+  }
+
+  CUstreamCaptureMode mode = driver_relax_capture_mode();
+  CUresult result;
+  for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+    const struct gpu *refused_on;
+    result = pools_try_allocate(pointer, bytes, pool, stream, &refused_on);
+    if (!refused_on) {
+      break;
+    }
+
+    /* A pool can return memory only once its frees have run. After the last attempt, this undoes the pool's growth. */
+    REAL(cuStreamSynchronize, stream);
+    cap_make_room(refused_on);
+  }
+  driver_restore_capture_mode(mode);
+  return result;
+}
+
+/* Finds the pool from which cuMemAllocAsync allocates on this stream. */
+static bool find_pool_of_stream(CUstream stream, CUmemoryPool *pool) {
+  CUcontext context;
+  if (REAL(cuStreamGetCtx, stream, &context) != CUDA_SUCCESS) {
+    return false;
+  }
+  return REAL(cuDeviceGetMemPool, pool, driver_device_of(context)) == CUDA_SUCCESS;
+}
+
+CUresult cuMemAllocAsync(CUdeviceptr *pointer, size_t bytes, CUstream stream) {
+  /* Called only so that the current context is counted, if it is not yet. */
+  const struct gpu *gpu;
+  CUcontext context;
+  RETURN_IF_ERROR(contexts_find_current(&gpu, &context));
+
+  CUmemoryPool pool;
+  if (!config_get()->has_memory_limit || driver_is_capturing(stream) || !find_pool_of_stream(stream, &pool)) {
+    return REAL(cuMemAllocAsync, pointer, bytes, stream);
+  }
+  return cuMemAllocFromPoolAsync(pointer, bytes, pool, stream);
+}
+
+CUresult cuMemAllocFromPoolAsync_ptsz(CUdeviceptr *pointer, size_t bytes, CUmemoryPool pool, CUstream stream) {
+  return cuMemAllocFromPoolAsync(pointer, bytes, pool, driver_per_thread_stream(stream));
+}
+
+CUresult cuMemAllocAsync_ptsz(CUdeviceptr *pointer, size_t bytes, CUstream stream) {
+  return cuMemAllocAsync(pointer, bytes, driver_per_thread_stream(stream));
+}
