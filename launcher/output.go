@@ -84,6 +84,7 @@ func (o *output) open(index, stream int) (int, error) {
 		isStderr: stream == unix.Stderr,
 		route:    route,
 		pipe:     readEnd,
+		filter:   newLineFilter(route),
 		lines:    &lineWriter{console: destination, tag: route.Tag, unbuffered: len(o.plan.Specs) == 1},
 	}
 	o.pumps.Go(p.run)
@@ -140,6 +141,7 @@ type pump struct {
 	route    Route
 	pipe     *os.File
 	lines    *lineWriter
+	filter   *lineFilter // nil if the route has none
 	atEOF    bool
 }
 
@@ -151,6 +153,7 @@ var readBuffers = sync.Pool{New: func() any { return new([readSize]byte) }}
 func (p *pump) run() {
 	defer p.pipe.Close()
 	defer p.lines.flush()
+	defer p.flushFilter()
 
 	raw, err := p.pipe.SyscallConn()
 	if err != nil {
@@ -217,6 +220,22 @@ func (p *pump) deliver(data []byte) {
 		if err := appendToFile(p.route.File, data); err != nil {
 			p.output.reportError(err)
 		}
+	}
+
+	if p.filter != nil {
+		if err := p.filter.write(data); err != nil {
+			p.output.reportError(err)
+		}
+	}
+}
+
+func (p *pump) flushFilter() {
+	if p.filter == nil {
+		return
+	}
+
+	if err := p.filter.flush(); err != nil {
+		p.output.reportError(err)
 	}
 }
 

@@ -27,6 +27,8 @@ type Route struct {
 	Tag    string // a prefix for each line on the console
 	File   string // a log file that gets the whole stream, without the tag
 	Hidden bool   // keeps the stream off the console
+	// Filter, if not nil, copies some of the stream's lines to another file.
+	Filter *Filter
 }
 
 // Plan is the processes of one job on one node, with the settings that they share.
