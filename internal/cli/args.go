@@ -9,7 +9,6 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/gorun/gorun/failure"
-	"github.com/gorun/gorun/internal/cluster"
 )
 
 // endOfFlags says that all that follows is a word, even if it begins with a hyphen.
@@ -53,9 +52,6 @@ func findFlag(flags []cli.Flag, name string) cli.Flag {
 // of them, or of the other names.
 func unknownFlag(arg string, flags []cli.Flag, otherNames ...string) error {
 	name, _ := flagName(arg)
-	if err := cluster.CheckFlag(name); err != nil {
-		return err
-	}
 
 	known := slices.Clone(otherNames)
 	for _, flag := range withHelp(flags) {

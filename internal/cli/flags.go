@@ -166,6 +166,12 @@ func firstSet(c *cli.Context, names ...string) string {
 	return ""
 }
 
+// isTurnedOn reports whether the flag has a value that asks for something. An operator may set PET_TEE=0
+// for every job, which does not.
+func isTurnedOn(c *cli.Context, flag cli.Flag) bool {
+	return !slices.Contains([]string{"", "0", "false"}, c.String(mainName(flag)))
+}
+
 // wordsOf returns a command's arguments that are not flags.
 func wordsOf(c *cli.Context) []string {
 	return slices.DeleteFunc(c.Args().Slice(), func(word string) bool { return word == endOfFlags })

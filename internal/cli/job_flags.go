@@ -35,7 +35,8 @@ func requestFlags() []cli.Flag {
 		text(jobFlags, "gpu-compute", "", "limit the whole job to `PERCENT` of each GPU's time"),
 		toggle(jobFlags, "mps", "run the ranks under a private MPS daemon"),
 		envFlag(),
-		fromPET(text(jobFlags, "shutdown-timeout", "30s", "when the job ends, give ranks `DURATION` before SIGKILL")),
+		fromPET(text(jobFlags, "shutdown-timeout", "30s", "when the job ends, give ranks `DURATION` before SIGKILL"),
+			"TORCH_ELASTIC_SHUTDOWN_TIMEOUT"),
 		text(jobFlags, "stall-timeout", "",
 			"fail if a rank is silent for `DURATION` (default: 5m for a workload, never for a program)"),
 	}

@@ -15,14 +15,15 @@ import (
 
 const nodeFlags = "Several nodes, and restarts"
 
-// fromPET marks a flag as one of torchrun's, which can also be given as a PET_* variable.
-func fromPET(flag cli.Flag) cli.Flag {
+// fromPET marks a flag as one of torchrun's, which can also be given as a PET_* variable, or
+// failing that as one of the fallback variables.
+func fromPET(flag cli.Flag, fallbacks ...string) cli.Flag {
 	name := flag.Names()[0]
 	if name == "nproc" {
 		name = "nproc-per-node"
 	}
 
-	variables := []string{cluster.PETVariable(name)}
+	variables := append([]string{cluster.PETVariable(name)}, fallbacks...)
 
 	switch flag := flag.(type) {
 	case *cli.StringFlag:
@@ -64,13 +65,15 @@ func launchFlags() []cli.Flag {
 			"torchrun's polling `SECONDS`; unused, as gorun sees an exit at once")),
 		fromPET(text(nodeFlags, "start-method", "", "torchrun's `METHOD`; unused, as every rank is a new process")),
 		fromPET(text(nodeFlags, "signals-to-handle", "", "check that gorun forwards these `SIGNALS` to the ranks")),
+		fromPET(text(outputFlags, "logs-specs", "", "torchrun's `NAME` for a layout of logs; only default")),
+		fromPET(text(outputFlags, "event-log-handler", "", "torchrun's `NAME` for a log of events; only null")),
 		text(jobFlags, "timeout", "", "end the job, with status 124, after `DURATION`"),
 	)
 }
 
 // readLaunch reads the flags of launchFlags.
 func (in *invocation) readLaunch(c *cli.Context) (job.Launch, error) {
-	if err := cluster.CheckPETVariables(os.Getenv); err != nil {
+	if err := cluster.CheckLogging(c.String("logs-specs"), c.String("event-log-handler")); err != nil {
 		return job.Launch{}, err
 	}
 

@@ -21,25 +21,14 @@ var workloadOnlyFlags = []string{
 }
 
 func programOnlyFlags() []cli.Flag {
-	return []cli.Flag{
-		fromPET(&cli.BoolFlag{
-			Category:           runProgramFlags,
-			Name:               "module",
-			Aliases:            []string{"m"},
-			Usage:              "the program is a Python module",
-			DisableDefaultText: true,
-		}),
+	return append(rankOutputFlags(),
+		fromPET(toggle(runProgramFlags, "module", "the program is a Python module", "m")),
 		fromPET(toggle(runProgramFlags, "no-python", "run the program itself, even if its name ends in .py")),
 		fromPET(toggle(runProgramFlags, "run-path", "the program is a Python script, whatever its name")),
-		fromPET(text(runProgramFlags, "log-dir", "", "also keep each rank's output in files under `DIR`")),
-		fromPET(text(runProgramFlags, "redirects", "",
-			"`STREAMS` to send only to files: 1 stdout, 2 stderr, 3 both; or by local rank, as 0:1,1:2", "r")),
-		fromPET(text(runProgramFlags, "tee", "",
-			"`STREAMS` to send to files and, tagged as torchrun does, to the console", "t")),
-		fromPET(text(runProgramFlags, "local-ranks-filter", "", "show only these local `RANKS` on the console")),
-		toggle(runProgramFlags, "tag-output", "begin each line with [HOST:RANK]"),
+		fromPET(toggle(runProgramFlags, "virtual-local-rank",
+			"show each rank only its own GPU, and give it LOCAL_RANK=0")),
 		toggle(runProgramFlags, "dry-run", "print each rank's command as shell"),
-	}
+	)
 }
 
 // runProgram launches argv. maybeTypo says that its first word could have been meant as a command or a workload.
@@ -78,7 +67,7 @@ func (in *invocation) runProgram(c *cli.Context, argv []string, maybeTypo bool) 
 		return err
 	}
 
-	program.Output, err = in.readOutput(c)
+	program.Output, err = readOutput(c)
 	if err != nil {
 		return err
 	}
@@ -106,6 +95,8 @@ func readProgram(c *cli.Context, argv []string) (job.ProgramRequest, error) {
 			name, argv[0])
 	}
 
+	program.VirtualLocalRank = c.Bool("virtual-local-rank")
+	program.SignalsToHandle = c.String("signals-to-handle")
 	program.Request, err = readRequest(c)
 
 	return program, err

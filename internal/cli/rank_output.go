@@ -2,68 +2,115 @@ package cli
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/gorun/gorun/failure"
 	"github.com/gorun/gorun/internal/job"
 	"github.com/gorun/gorun/launcher"
 	"github.com/gorun/gorun/units"
 )
 
-func (in *invocation) readOutput(c *cli.Context) (output job.Output, err error) {
-	output.Tag, output.LogDir = c.Bool("tag-output"), c.String("log-dir")
-	if output.Redirect, err = read(c, "redirects", parseStreams); err != nil {
-		return output, err
+// rankOutputFlags say where a program's output goes.
+func rankOutputFlags() []cli.Flag {
+	return []cli.Flag{
+		fromPET(text(runProgramFlags, "log-dir", "", "also keep each rank's output in files under `DIR`")),
+		fromPET(text(runProgramFlags, "redirects", "",
+			"`STREAMS` to send only to files: 1 stdout, 2 stderr, 3 both; or by local rank, as 0:1,1:2", "r")),
+		fromPET(text(runProgramFlags, "tee", "",
+			"`STREAMS` to send to files and, with torchrun's prefix, to the console", "t")),
+		fromPET(text(runProgramFlags, "local-ranks-filter", "", "show only these local `RANKS` on the console")),
+		fromPET(text(runProgramFlags, "duplicate-stdout-filters", "",
+			"copy the teed lines that hold any of these `WORDS` to filtered_stdout.log")),
+		fromPET(text(runProgramFlags, "duplicate-stderr-filters", "",
+			"copy the teed lines that hold any of these `WORDS` to filtered_stderr.log")),
+		toggle(runProgramFlags, "tag-output", "begin each line with [HOST:RANK]"),
 	}
-	if output.Tee, err = read(c, "tee", parseStreams); err != nil {
-		return output, err
-	}
-	for text := range strings.FieldsFuncSeq(c.String("local-ranks-filter"), func(r rune) bool { return r == ',' }) {
-		rank, err := units.IntBetween(0, launcher.MaxProcesses)(text)
-		if err != nil {
-			return output, failure.Usagef("--local-ranks-filter: %w", err)
-		}
-		output.Console = append(output.Console, rank)
-	}
-	if output.LogDir == "" && (output.Redirect != nil || output.Tee != nil) {
-		if output.LogDir, err = os.MkdirTemp("", "gorun-logs-"); err != nil {
-			return output, failure.Usagef("no place for the logs (%w); pass --log-dir", err)
-		}
-		in.say("logs are in %s", output.LogDir)
-	}
-	if output.LogDir != "" {
-		if output.LogDir, err = filepath.Abs(output.LogDir); err == nil {
-			err = os.MkdirAll(output.LogDir, 0o777)
-		}
-		if err != nil {
-			return output, failure.Usagef("--log-dir: %w; name a writable directory", err)
-		}
-	}
-	return output, nil
 }
 
-// parseStreams reads "3", or "0:1,1:2". It returns nil for "0", which is none.
-func parseStreams(text string) (func(int) job.Streams, error) {
+// readOutput reads rankOutputFlags.
+func readOutput(c *cli.Context) (job.Output, error) {
+	output := job.Output{Tag: c.Bool("tag-output"), LogDir: c.String("log-dir"), Filters: map[job.Streams][]string{}}
+
+	if words := c.String("duplicate-stdout-filters"); words != "" {
+		output.Filters[job.Stdout] = splitFilters(words)
+	}
+
+	if words := c.String("duplicate-stderr-filters"); words != "" {
+		output.Filters[job.Stderr] = splitFilters(words)
+	}
+
+	var err error
+
+	readInto(c, "redirects", parseStreams, &output.Redirect, &err)
+	readInto(c, "tee", parseStreams, &output.Tee, &err)
+	readInto(c, "local-ranks-filter", parseLocalRanks, &output.Console, &err)
+
+	return output, err
+}
+
+// splitFilters splits a list at its commas. As in torchrun, two commas stand for one within a word.
+func splitFilters(list string) []string {
+	const escapedComma = "\x00" // no argument can hold it
+
+	words := strings.Split(strings.ReplaceAll(list, ",,", escapedComma), ",")
+	for i, word := range words {
+		words[i] = strings.ReplaceAll(word, escapedComma, ",")
+	}
+
+	return words
+}
+
+func parseLocalRank(text string) (int, error) {
+	return units.IntBetween(0, launcher.MaxProcesses)(text)
+}
+
+func parseLocalRanks(list string) ([]int, error) {
+	var ranks []int
+
+	for item := range strings.SplitSeq(list, ",") {
+		if item == "" {
+			continue
+		}
+
+		rank, err := parseLocalRank(item)
+		if err != nil {
+			return nil, err
+		}
+
+		ranks = append(ranks, rank)
+	}
+
+	return ranks, nil
+}
+
+// parseStreams reads the streams of every rank, such as "3", or of each local rank, such as
+// "0:1,1:2". It returns nil for "0", which is none.
+func parseStreams(text string) (func(localRank int) job.Streams, error) {
 	if text == "0" || text == "" {
 		return nil, nil
 	}
-	const every = -1
+
+	const everyRank = -1
+
 	byRank := map[int]job.Streams{}
+
 	for item := range strings.SplitSeq(text, ",") {
 		rankText, streamsText, hasRank := strings.Cut(item, ":")
-		rank, errRank := units.IntBetween(0, launcher.MaxProcesses)(rankText)
+		rank, errRank := parseLocalRank(rankText)
+
 		if !hasRank {
-			rank, streamsText = every, rankText
+			rank = everyRank
+			streamsText = item
 		}
-		streams, errStreams := units.IntBetween(0, 3)(streamsText)
+
+		streams, errStreams := units.IntBetween(0, int(job.Stdout|job.Stderr))(streamsText)
 		if errRank != nil || errStreams != nil {
 			return nil, fmt.Errorf("%q is neither 0 to 3 nor a list such as 0:1,1:2", text)
 		}
+
 		byRank[rank] = job.Streams(streams)
 	}
-	return func(rank int) job.Streams { return byRank[rank] | byRank[every] }, nil
+
+	return func(localRank int) job.Streams { return byRank[localRank] | byRank[everyRank] }, nil
 }

@@ -47,7 +47,7 @@ func (in *invocation) runWorkload(ctx context.Context, name string, before, afte
 	return in.parse(ctx, flags, func(c *cli.Context) error { return in.measure(c, name) })
 }
 
-// paramsToFlags rewrites the workload's own flags as --param, and keeps gorun's, which win a clash.
+// paramsToFlags rewrites the workload's own flags as --param, and keeps gorun's. See yieldsToParam for a clash.
 func paramsToFlags(plugin *host.Client, args []string) ([]string, error) {
 	known := runFlags()
 
@@ -74,11 +74,12 @@ func takeWorkloadFlag(plugin *host.Client, args []string, known []cli.Flag) (tak
 			plugin.Plugin, args[0])
 	}
 
-	if findFlag(known, name) != nil {
+	param := plugin.FindParam(name)
+
+	if flag := findFlag(known, name); flag != nil && (param == nil || !yieldsToParam(flag)) {
 		return takeFlag(args, known)
 	}
 
-	param := plugin.FindParam(name)
 	if param == nil {
 		return nil, nil, fmt.Errorf("%s: %w", plugin.Plugin, unknownFlag(args[0], known, paramNames(plugin)...))
 	}
@@ -96,6 +97,17 @@ func takeWorkloadFlag(plugin *host.Client, args []string, known []cli.Flag) (tak
 	default:
 		return []string{"--param", name + "=" + args[1]}, args[2:], nil
 	}
+}
+
+// flagsThatYield were added after workloads could have parameters of the same names. Every new flag
+// of runFlags belongs here, so that a command line keeps its meaning.
+var flagsThatYield = []string{
+	"virtual-local-rank", "duplicate-stdout-filters", "duplicate-stderr-filters", "logs-specs", "event-log-handler",
+}
+
+// yieldsToParam reports whether, after a workload's name, its parameter of the same name wins over the flag.
+func yieldsToParam(flag cli.Flag) bool {
+	return slices.Contains(flagsThatYield, mainName(flag))
 }
 
 func paramNames(plugin *host.Client) []string {
@@ -125,8 +137,8 @@ func (in *invocation) measure(c *cli.Context, name string) error {
 	}
 
 	for _, flag := range programOnlyFlags() {
-		if flagName := flag.Names()[0]; c.IsSet(flagName) {
-			return failure.Usagef("--%s applies to programs, not to workloads; leave it out", flagName)
+		if isTurnedOn(c, flag) {
+			return failure.Usagef("--%s applies to programs, not to workloads; leave it out", mainName(flag))
 		}
 	}
 

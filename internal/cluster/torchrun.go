@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
@@ -15,33 +14,16 @@ func PETVariable(flag string) string {
 	return "PET_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
 }
 
-// unsupportedFlags holds the flags of torchrun that gorun does not have, each with what to do instead.
-var unsupportedFlags = map[string]string{
-	"virtual-local-rank":       "set CUDA_VISIBLE_DEVICES from LOCAL_RANK in the program",
-	"logs-specs":               "use --log-dir, --tee and --redirects",
-	"event-log-handler":        "use --log-json",
-	"duplicate-stdout-filters": "search the files under --log-dir",
-	"duplicate-stderr-filters": "search the files under --log-dir",
-}
-
-// CheckFlag returns an error if the name is that of a torchrun flag which gorun does not have.
-func CheckFlag(name string) error {
-	advice, isUnsupported := unsupportedFlags[strings.ReplaceAll(name, "_", "-")]
-	if isUnsupported {
-		return failure.Usagef("gorun cannot honour torchrun's --%s; %s", name, advice)
+// CheckLogging reads --logs-specs and --event-log-handler. They name Python classes, so gorun takes
+// only their defaults.
+func CheckLogging(logsSpecs, eventLogHandler string) error {
+	if logsSpecs != "" && logsSpecs != "default" {
+		return failure.Usagef("gorun cannot honour torchrun's --logs-specs %s; use --log-dir, --tee and --redirects",
+			logsSpecs)
 	}
 
-	return nil
-}
-
-// CheckPETVariables returns an error if a variable asks for a torchrun flag which gorun does not have.
-func CheckPETVariables(getenv func(string) string) error {
-	for _, flag := range slices.Sorted(maps.Keys(unsupportedFlags)) {
-		variable := PETVariable(flag)
-
-		if value := getenv(variable); value != "" && value != "0" {
-			return failure.Usagef("gorun cannot honour %s; unset it, and %s", variable, unsupportedFlags[flag])
-		}
+	if eventLogHandler != "" && eventLogHandler != "null" {
+		return failure.Usagef("gorun cannot honour torchrun's --event-log-handler %s; use --log-json", eventLogHandler)
 	}
 
 	return nil

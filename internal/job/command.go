@@ -24,7 +24,7 @@ type PythonFlags struct {
 }
 
 // ResolveCommand returns the request for a command line, with only its command filled in. A module
-// or a .py file runs under Python, unbuffered, as in torchrun.
+// or a script runs under Python, unbuffered, as in torchrun.
 func ResolveCommand(argv []string, flags PythonFlags) (ProgramRequest, error) {
 	if flags.Module && flags.NoPython {
 		return ProgramRequest{}, failure.Usagef("-m runs Python, and --no-python forbids it; give one")
@@ -34,14 +34,14 @@ func ResolveCommand(argv []string, flags PythonFlags) (ProgramRequest, error) {
 		return underPython(argv, "-u", "-m")
 	}
 
-	isScript := flags.RunPath || (strings.HasSuffix(argv[0], ".py") && !flags.NoPython)
+	isScript := flags.RunPath || (!flags.NoPython && isPythonScript(argv[0]))
 	if !isScript {
 		path, err := FindProgram(argv[0])
 
 		return ProgramRequest{Name: argv[0], Path: path, Args: argv}, err
 	}
 
-	if _, err := os.Stat(argv[0]); err != nil {
+	if _, err := os.Stat(argv[0]); err != nil && !usesLocalRank(argv[0]) {
 		return ProgramRequest{}, failure.Usagef("%w; check the script's path", err)
 	}
 

@@ -23,6 +23,9 @@ var launchExtensions = []extension{
 	withMPS, // before the interposer, which the daemon must not inherit
 	withInterposer,
 	withTorchrunEnv,
+	withTorchrunSettings,
+	withVirtualLocalRank,
+	withFileTimer,
 	withNCCL,
 	withCPUBinding,
 	withOutput,

@@ -3,8 +3,8 @@ package job
 import (
 	"cmp"
 	"net"
+	"strconv"
 
-	"github.com/gorun/gorun/internal/cluster"
 	"github.com/gorun/gorun/launcher"
 	"github.com/gorun/gorun/rendezvous"
 )
@@ -52,7 +52,8 @@ func (l Launch) assumedWorld(ranks int) launcher.World {
 		return launcher.World{}
 	}
 
-	host, _, _ := net.SplitHostPort(l.Place.Endpoint) // it was made by JoinHostPort
+	host, portText, _ := net.SplitHostPort(l.Place.Endpoint) // it was made by JoinHostPort
+	port, _ := strconv.Atoi(portText)
 	node := max(0, l.Place.NodeRank)
 
 	return launcher.World{
@@ -62,7 +63,7 @@ func (l Launch) assumedWorld(ranks int) launcher.World {
 		Node:       node,
 		Nodes:      nodes,
 		MasterAddr: host,
-		MasterPort: cmp.Or(l.MasterPort, cluster.StaticPort),
+		MasterPort: port,
 		RunID:      l.RunID,
 		Role:       l.Role,
 	}

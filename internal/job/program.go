@@ -24,6 +24,9 @@ type ProgramRequest struct {
 	// Python says which interpreter gorun chose and why, if it chose one.
 	Python string
 	Output Output
+
+	VirtualLocalRank bool   // --virtual-local-rank
+	SignalsToHandle  string // --signals-to-handle
 }
 
 // ProgramOutcome describes a program that has ended.
@@ -32,6 +35,8 @@ type ProgramOutcome struct {
 	Interposer *interpose.Setup
 	// Evidence is gathered only for a Comparison.
 	Evidence interpose.Evidence
+
+	ranks []launcher.Spec
 }
 
 // LaunchProgram runs a program to its end, on every node of the launch and with its restarts.
@@ -39,12 +44,27 @@ func (n *Node) LaunchProgram(ctx context.Context, launch Launch, program Program
 	// The arguments are left out, because they often differ by node on purpose.
 	launch = launch.requiring(program.terms(), map[string]string{"the program": filepath.Base(program.Name)})
 
-	return n.Attempt(ctx, launch, program.Request, func(ctx context.Context, placement Placement) error {
+	output, err := program.Output.prepared(n.Say)
+	if err != nil {
+		return err
+	}
+
+	program.Output = output
+
+	var last ProgramOutcome
+
+	jobErr := n.Attempt(ctx, launch, program.Request, func(ctx context.Context, placement Placement) (err error) {
 		program.Placement = placement
-		_, err := n.RunProgram(ctx, program, files)
+		last, err = n.RunProgram(ctx, program, files)
 
 		return err
 	})
+
+	if err := passOnErrorFile(jobErr, last.ranks); err != nil {
+		n.Log.Warn("cannot write "+errorFileVariable, "error", err)
+	}
+
+	return jobErr
 }
 
 // ShowProgram returns each local rank's command, from the launch plan, as a line of shell. It starts no rank.
@@ -105,7 +125,7 @@ func (n *Node) planProgram(ctx context.Context, input planInput) (*launchPlan, e
 
 	for local := range plan.Specs {
 		plan.Specs[local].Path = program.Path
-		plan.Specs[local].Args = program.Args
+		plan.Specs[local].Args = argsOfRank(program.Args, local)
 	}
 
 	// In a sweep --stall-timeout applies to workloads alone, and --trial-timeout to programs.
@@ -143,7 +163,7 @@ func (n *Node) runPlan(
 	watcher := &monitor{node: n, request: program.Request, plan: plan, ranks: ranks}
 	watcher.start(ctx)
 
-	outcome := ProgramOutcome{Interposer: plan.interposer}
+	outcome := ProgramOutcome{Interposer: plan.interposer, ranks: plan.Specs}
 
 	if program.Comparison {
 		outcome.Evidence = plan.interposer.GatherEvidence(ranks)
