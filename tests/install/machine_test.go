@@ -3,8 +3,8 @@
 // Package install tests gorun as a stranger meets it: fetched from a git URL or unpacked from a tarball, in a new
 // home outside the checkout. The URL leads to a local repository, which holds the working tree under a tag.
 //
-// It needs git, clang, bubblewrap, dpkg, mandoc, zsh and fish; PYTHON_EXEC, a Python with pip, setuptools, grpcio, protobuf
-// and PyTorch; and SYSROOT, glibc 2.34 for the packages to be linked against and run on.
+// It needs git, clang, bubblewrap, dpkg, mandoc, zsh and fish; PYTHON_EXEC, a Python with pip, setuptools, grpcio,
+// protobuf and PyTorch; and SYSROOT, glibc 2.34 for the packages to be linked against and run on.
 package install
 
 import (
