@@ -13,24 +13,43 @@ import (
 )
 
 func TestStressAndSwapVerify(t *testing.T) {
-	for _, job := range [][]string{{"stress"}, {"stress", "--streams", "3", "--graph", "--pinned=false", "--size", "10m", "--matrix", "100"}, {"swap", "--set", "300m"}} {
-		for _, c := range measure(t, append(job, "--steps", "5")...).Cases {
-			t.Logf("%s: %.3f ms a step, %.0f %s", c.Name, c.MSPerStep.Median, c.Metrics["throughput"].Median, c.Metrics["throughput"].Unit)
+	for _, job := range []string{
+		"stress",
+		"stress --streams 3 --graph --pinned=false --size 10m --matrix 100",
+		"swap --set 300m",
+	} {
+		for _, c := range measure(t, strings.Fields(job+" --steps 5")...).Cases {
+			throughput := c.Metrics["throughput"]
+			t.Logf("%s: %.3f ms a step, %.0f %s", c.Name, c.MSPerStep.Median, throughput.Median, throughput.Unit)
 		}
 	}
 }
 
 func TestIPCRing(t *testing.T) {
 	for _, ranks := range []int{2, 4} {
-		for _, flags := range []string{"", "--mps", "--mps --transfer put --case cached", "--case cached --realloc-every 2", "--case cached --realloc-every 1 --transfer put"} {
-			t.Run(fmt.Sprint(ranks, " ranks ", flags), func(t *testing.T) {
-				for _, c := range measure(t, strings.Fields(fmt.Sprint("ipc-ring --steps 20 --stall-timeout 20s --nproc ", ranks, " ", flags))...).Cases {
-					t.Logf("%s: %.2f ms a step, %d store calls", c.Name, c.MSPerStep.Median, c.Counters["store_calls"])
-					if steady := c.Name != "barrier" && !strings.Contains(flags, "realloc"); steady != (c.Counters["store_calls"] == 0) {
-						t.Fail()
-					}
-				}
-			})
+		for _, flags := range []string{
+			"",
+			"--mps",
+			"--mps --transfer put --case cached",
+			"--case cached --realloc-every 2",
+			"--case cached --realloc-every 1 --transfer put",
+		} {
+			t.Run(fmt.Sprint(ranks, " ranks ", flags), func(t *testing.T) { checkIPCRing(t, ranks, flags) })
+		}
+	}
+}
+
+// checkIPCRing checks that the ring calls the store only for a barrier, or after a rank has reallocated its buffer.
+func checkIPCRing(t *testing.T, ranks int, flags string) {
+	job := fmt.Sprintf("ipc-ring --steps 20 --stall-timeout 20s --nproc %d %s", ranks, flags)
+
+	for _, c := range measure(t, strings.Fields(job)...).Cases {
+		storeCalls := c.Counters["store_calls"]
+		t.Logf("%s: %.2f ms a step, %d store calls", c.Name, c.MSPerStep.Median, storeCalls)
+
+		needsStore := c.Name == "barrier" || strings.Contains(flags, "realloc")
+		if needsStore != (storeCalls > 0) {
+			t.Errorf("%s: %d store calls; want some: %v", c.Name, storeCalls, needsStore)
 		}
 	}
 }
@@ -40,15 +59,25 @@ func TestAGPUInUseIsRefused(t *testing.T) {
 	if err := tenant.Start(); err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { _, _ = tenant.Process.Kill(), tenant.Wait() })
-	for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline); time.Sleep(200 * time.Millisecond) {
-		if strings.TrimSpace(kit.Run(nil, "nvidia-smi", "--query-compute-apps=pid", "--format=csv,noheader").Stdout) != "" {
-			break
+	t.Cleanup(func() {
+		_ = tenant.Process.Kill()
+		_ = tenant.Wait() // it was killed
+	})
+	awaitProcessOnGPU(t)
+
+	expectFailure(t, 2, "--force", "isolate", "--rounds", "1", "--victim", "stress/alloc", "--neighbour", "stress/alloc")
+	expectFailure(t, 2, "--force", "hunt", "stress", "--trials", "1")
+}
+
+// awaitProcessOnGPU waits until nvidia-smi lists a process. It gives up after 30 seconds.
+func awaitProcessOnGPU(t *testing.T) {
+	deadline := time.Now().Add(30 * time.Second)
+	for time.Now().Before(deadline) {
+		output := kit.Run(nil, "nvidia-smi", "--query-compute-apps=pid", "--format=csv,noheader")
+		if strings.TrimSpace(output.Stdout) != "" {
+			return
 		}
+		time.Sleep(200 * time.Millisecond)
 	}
-	for _, command := range []string{"isolate --rounds 1 --victim stress/alloc --neighbour stress/alloc", "hunt stress --trials 1"} {
-		if output := kit.Run(nil, append([]string{kit.Gorun()}, strings.Fields(command)...)...); output.Status != 2 || !strings.Contains(output.Stderr, "--force") {
-			t.Errorf("%s: %+v", command, output)
-		}
-	}
+	t.Log("nvidia-smi lists no process on the GPU")
 }

@@ -12,10 +12,12 @@ from torch.distributed.elastic.multiprocessing.errors import record
 def main():
     dist.init_process_group("gloo")
     model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1, bias=False))
-    if dist.get_rank() == dist.get_world_size() - 1 and int(os.environ["TORCHELASTIC_RESTART_COUNT"]) < int(
-        sys.argv[1]
-    ):
+
+    is_last_rank = dist.get_rank() == dist.get_world_size() - 1
+    attempt = int(os.environ["TORCHELASTIC_RESTART_COUNT"])
+    if is_last_rank and attempt < int(sys.argv[1]):
         raise ValueError("planted")
+
     model(torch.tensor([[2.0 * dist.get_rank()]])).sum().backward()
     if dist.get_rank() == 0:
         print(f"gradient={model.module.weight.grad.item()}")
