@@ -1,259 +1,385 @@
 package rendezvous
 
 import (
-	"bufio"
 	"cmp"
 	"crypto/rand"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/gorun/gorun/failure"
 )
 
 const (
-	statusFailed, statusUsage, statusTimeLimit = 1, 2, 124
-	// lingerTime is how long the hosting node stays for the others to hear the verdict.
-	lingerTime = 3 * time.Second
-	// waitingEvery is how often nodes are told whom the job is waiting for.
-	waitingEvery = 30 * time.Second
+	// lingerTimeout is how long node 0 keeps its server up for the other nodes to hear the verdict.
+	lingerTimeout      = 3 * time.Second
+	lingerPollInterval = 2 * time.Millisecond
+	// waitingReportInterval is how often the nodes are told whom the job is waiting for.
+	waitingReportInterval = 30 * time.Second
+
+	notInAttempt = -1
 )
 
-// coordinator decides, for all the nodes of a job, when an attempt starts, why it ended, and whether another follows.
+// coordinator decides, for all the nodes of a job, when an attempt starts, why it ended, and whether
+// another follows. It is a state machine:
+//
+//	forming ──> running ──> stopping ──> forming again, or concluded
+//
+// Every event goes through [coordinator.update], and the other methods run under its lock. It has no
+// timer of its own: node 0's heartbeats are events, so deadlines are checked once a second.
 type coordinator struct {
-	mu      sync.Mutex
-	host    *Application // nil until the hosting node has applied
-	early   []*member    // those that applied before it
-	members []*member
-	guests  int // connected nodes other than the host, the refused among them
-	runID   string
+	store *store
 
-	attempt      int
-	policy       RestartPolicy
-	running      bool
-	formingSince time.Time
-	lastArrival  time.Time
-	nextWaiting  time.Time
-	ending       *Ending // of this attempt, once it has one; Status 0 to take in a new node
-	endedBy      *member
-	cause        string
-	verdict      *Ending
+	mu         sync.Mutex
+	host       *member   // node 0; nil until it has applied
+	members    []*member // the nodes in the job
+	applicants []*member // the nodes that are waiting for node 0, or for a place
+	guestLinks int       // connections of nodes other than node 0, including refused ones
+
+	runID   string
+	attempt int
+	policy  RestartPolicy
+	cause   string  // why the last attempt ended
+	verdict *Ending // how the job ended, once it has
+
+	// While an attempt is forming.
+	formingSince      time.Time
+	lastArrival       time.Time
+	nextWaitingReport time.Time
+
+	// While an attempt is running or stopping.
+	running bool
+	ending  *Ending // why it is stopping, if it is
+	endedBy *member // the node that reported the ending, if one did
 }
 
+// member is the coordinator's record of one node.
 type member struct {
 	Application
+	id      string // the same when the node rejoins
+	runID   string // of the job that it was in, if it is rejoining
 	link    *link
-	port    *int    // set while it is ready
-	place   int     // in the running attempt, or -1
-	leaving *Ending // its own verdict, if a signal is taking it out of a job that can go on
+	arrived time.Time
+
+	node         int       // its rank in the current attempt, or notInAttempt
+	port         *int      // the port that it has reserved; set only while it is ready
+	readyDueFrom time.Time // when it arrived, or was last told to stop
+	leaving      *Ending   // its own verdict, if it is leaving a job that goes on
 }
 
-// attend serves one node until its link ends.
-func (c *coordinator) attend(l *link, reader *bufio.Reader, application Application) error {
-	m := &member{Application: application, link: l, place: -1}
-	if !m.Hosting {
-		c.locked(func() { c.guests++ })
-		defer c.locked(func() { c.guests-- })
+// isReady reports whether the node has no rank running, and is waiting for a round.
+func (m *member) isReady() bool { return m.port != nil }
+
+// dismiss tells the node that the job is over for it.
+func (m *member) dismiss(verdict Ending) { m.link.send(controlMessage{Verdict: &verdict}) }
+
+// serveNode serves one node until its link ends.
+func (c *coordinator) serveNode(l *link, join request) {
+	m := &member{
+		Application:  *join.Application,
+		id:           join.NodeID,
+		runID:        join.RunID,
+		link:         l,
+		arrived:      time.Now(),
+		node:         notInAttempt,
+		readyDueFrom: time.Now(),
 	}
-	c.locked(func() { c.admit(m) })
-	err := l.run(reader, func(n notice) {
-		if n.Ready != nil || n.Ending != nil || m.Hosting { // the host's beats are our clock
-			c.locked(func() { c.hear(m, n) })
+
+	if !m.Hosting {
+		c.update(func() { c.guestLinks++ })
+		defer c.update(func() { c.guestLinks-- })
+	}
+
+	c.update(func() { c.apply(m) })
+
+	err := l.run(func(message controlMessage) {
+		isHeartbeat := message.Ready == nil && message.Ending == nil
+		if !isHeartbeat || m.Hosting {
+			c.update(func() { c.handle(m, message) })
 		}
 	})
-	c.locked(func() { c.lose(m, err) })
-	return err
+
+	c.update(func() { c.lose(m, err) })
 }
 
-func (c *coordinator) locked(change func()) {
+// update applies an event, and then takes whatever step has become possible.
+func (c *coordinator) update(event func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if change(); c.host != nil && c.verdict == nil {
-		c.advance()
-	}
-}
 
-func (c *coordinator) admit(m *member) {
-	if c.host == nil && !m.Hosting {
-		c.early = append(c.early, m)
-		return
-	}
+	event()
+
 	if c.host == nil {
-		c.host, c.runID, c.formingSince = &m.Application, rand.Text(), time.Now()
-		c.policy.MaxRestarts = m.MaxRestarts
-		c.nextWaiting = c.formingSince.Add(beatInterval)
-		for _, applicant := range append([]*member{m}, c.early...) {
-			c.admit(applicant)
-		}
-		c.early = nil
 		return
 	}
-	if reason := c.objection(m); reason != "" {
-		refusal := Ending{Status: statusUsage, Final: true, Message: fmt.Sprintf("the node on %s was refused: %s", m.Host, reason)}
-		m.link.send(notice{Verdict: &refusal})
-		// A job that cannot start without this very node need not wait for it.
-		if c.attempt == 0 && !c.running && c.verdict == nil && c.host.MinNodes == c.host.MaxNodes && m.Job["--rdzv-id"] == c.host.Job["--rdzv-id"] {
-			c.conclude(refusal)
-		}
-		return
+
+	c.removeStuckNodes()
+
+	if c.verdict == nil && c.running && c.allReady() {
+		c.finishAttempt()
 	}
-	c.members, c.lastArrival = append(c.members, m), time.Now()
-	if c.running {
-		c.end(nil, Ending{Message: fmt.Sprintf("a node on %s has joined", m.Host)})
+
+	c.reviewApplicants()
+
+	if c.verdict == nil && !c.running {
+		c.formAttempt()
 	}
 }
 
-func (c *coordinator) objection(m *member) string {
-	describe := func(a Application) map[string]string {
-		terms := maps.Collect(maps.All(a.Job))
-		terms["--nnodes"], terms["--max-restarts"] = fmt.Sprintf("%d:%d", a.MinNodes, a.MaxNodes), fmt.Sprint(a.MaxRestarts)
-		terms["whether --node-rank is given"] = fmt.Sprint(a.NodeRank >= 0)
-		return terms
-	}
-	ours, theirs := describe(*c.host), describe(m.Application)
-	for _, name := range slices.Concat(slices.Sorted(maps.Keys(ours)), slices.Sorted(maps.Keys(theirs))) {
-		if ours[name] != theirs[name] {
-			return fmt.Sprintf("%s is %q there and %q on %s; give every node the same", name, theirs[name], ours[name], c.host.Host)
-		}
-	}
-	at := slices.IndexFunc(c.members, func(other *member) bool { return m.NodeRank >= 0 && other.NodeRank == m.NodeRank })
-	switch {
-	case c.verdict != nil:
-		return "the job has ended"
-	case at >= 0:
-		return fmt.Sprintf("%s is node %d already; give each node its own --node-rank", c.members[at].Host, m.NodeRank)
-	case len(c.members) >= c.host.MaxNodes:
-		return fmt.Sprintf("the job has all of its %d nodes", c.host.MaxNodes)
-	}
-	return ""
+// beginJob takes the job's settings from node 0.
+func (c *coordinator) beginJob(host *member) {
+	c.host = host
+	c.runID = rand.Text()
+	c.policy.MaxRestarts = host.MaxRestarts
+	c.formingSince = time.Now()
+	c.nextWaitingReport = c.formingSince.Add(heartbeatInterval)
+
+	c.admit(host)
 }
 
-func (c *coordinator) hear(m *member, n notice) {
-	if n.Ready != nil {
-		m.port = n.Ready
+func (c *coordinator) handle(m *member, message controlMessage) {
+	if message.Ready != nil {
+		m.port = message.Ready
 	}
+
+	if message.Ending != nil {
+		c.handleEnding(m, *message.Ending)
+	}
+
+	if m.leaving != nil && m.isReady() {
+		m.dismiss(*m.leaving)
+		c.remove(m)
+	}
+}
+
+func (c *coordinator) handleEnding(m *member, ending Ending) {
+	// An applicant is not in the job yet, so all that it can end is its own wait.
 	if !slices.Contains(c.members, m) {
+		if ending.Final {
+			m.leaving = &ending
+		}
+
 		return
 	}
+
 	// A scheduler takes a node from an elastic job by signalling it, which must not end the others.
-	if n.Ending != nil && n.Ending.Signal != 0 && !m.Hosting && c.host.MinNodes < c.host.MaxNodes {
-		m.leaving = n.Ending
-		n.Ending = &Ending{Status: m.leaving.Status, Message: fmt.Sprintf("the node on %s was %s", m.Host, m.leaving.Message)}
+	isOwnTrouble := ending.Signal != 0 || (ending.Final && ending.NodeOnly)
+	if isOwnTrouble && m != c.host && c.host.isElastic() {
+		m.leaving = new(ending)
+		ending = departure(m.Host, ending)
 	}
-	if n.Ending != nil && (m.place >= 0 || n.Ending.Final) {
-		c.end(m, *n.Ending)
-	}
-	if m.leaving != nil && m.port != nil {
-		m.link.send(notice{Verdict: m.leaving})
-		c.members = slices.DeleteFunc(c.members, func(other *member) bool { return other == m })
+
+	// A node that has rejoined may still report the failure of an earlier attempt.
+	if m.node != notInAttempt || ending.Final {
+		c.endAttempt(m, ending)
 	}
 }
 
-// end keeps an attempt's first ending. The node that gave it may tell it again, in full.
-func (c *coordinator) end(by *member, ending Ending) {
-	isNews := c.ending == nil || (ending.Final && !c.ending.Final)
-	switch {
-	case !c.running && ending.Final:
-		c.conclude(ending)
-	case !c.running:
-	case c.ending == nil || (c.ending.Status == 0 && ending.Final) || (by != nil && by == c.endedBy):
-		ending.Final = ending.Final || (c.ending != nil && c.ending.Final)
-		c.ending, c.endedBy = &ending, by
-	default:
-		c.ending.Final = c.ending.Final || ending.Final
+// departure returns what a node's own ending means for the nodes that stay.
+func departure(host string, own Ending) Ending {
+	if own.Signal != 0 {
+		return Ending{Status: own.Status, Message: fmt.Sprintf("the node on %s was %s", host, own.Message)}
 	}
-	for _, m := range c.members {
-		if isNews && c.running && m != by && m.place >= 0 {
-			m.link.send(notice{Ending: &ending})
-		}
-	}
+
+	return Ending{Status: own.Status, Message: fmt.Sprintf("the node on %s has left: %s", host, own.Message)}
 }
 
-func (c *coordinator) lose(m *member, err error) {
-	c.early = slices.DeleteFunc(c.early, func(other *member) bool { return other == m })
-	if at := slices.Index(c.members, m); at >= 0 {
-		if c.members = slices.Delete(c.members, at, at+1); m.place >= 0 && c.running {
-			c.end(nil, Ending{Status: statusFailed, Message: fmt.Sprintf("lost node %d on %s: %v", m.place, m.Host, err)})
+// endAttempt stops the running attempt. by is the node that asks for it, or nil.
+func (c *coordinator) endAttempt(by *member, ending Ending) {
+	if !c.running {
+		if ending.Final {
+			c.conclude(ending)
 		}
-	}
-}
 
-func (c *coordinator) advance() {
-	allReady := !slices.ContainsFunc(c.members, func(m *member) bool { return m.port == nil })
-	if c.running && allReady {
-		switch e := c.ending; {
-		case e == nil:
-			c.conclude(Ending{})
-		case !c.policy.Restart(e):
-			c.conclude(*e)
-		default:
-			c.attempt, c.cause, c.formingSince = c.attempt+1, e.Message, time.Now()
-		}
-		c.running, c.ending, c.endedBy = false, nil, nil
-	}
-	if c.running || c.verdict != nil {
 		return
 	}
-	switch count := len(c.members); {
-	case allReady && (count == c.host.MaxNodes || (count >= c.host.MinNodes && time.Since(c.lastArrival) >= c.host.LastCall)):
-		c.start()
-	case count >= c.host.MinNodes:
-	case time.Since(c.formingSince) > c.host.JoinTimeout:
-		c.conclude(Ending{Status: statusTimeLimit, Message: fmt.Sprintf("gave up after %s %s", c.host.JoinTimeout, c.waitingFor())})
-	case time.Now().After(c.nextWaiting):
-		c.nextWaiting = time.Now().Add(waitingEvery)
-		for _, m := range c.members {
-			m.link.send(notice{Waiting: c.waitingFor()})
+
+	isFirst := c.ending == nil
+	wasFinal := !isFirst && c.ending.Final
+
+	if c.replacesEnding(by, ending) {
+		c.ending = new(ending)
+		c.endedBy = by
+	}
+
+	c.ending.Final = wasFinal || ending.Final
+
+	for _, m := range c.members {
+		if m.node == notInAttempt {
+			continue
+		}
+
+		if isFirst {
+			m.readyDueFrom = time.Now()
+		}
+
+		isNews := isFirst || (ending.Final && !wasFinal)
+		if isNews && m != by {
+			m.link.send(controlMessage{Ending: &ending})
 		}
 	}
 }
 
-func (c *coordinator) waitingFor() string {
-	present, hosts := map[int]bool{}, []string{}
-	for _, m := range c.members {
-		present[m.NodeRank], hosts = true, append(hosts, m.Host)
+// replacesEnding reports whether the ending becomes the attempt's. The first usually stands, because later
+// failures are its consequences.
+func (c *coordinator) replacesEnding(by *member, ending Ending) bool {
+	if c.ending == nil {
+		return true
 	}
-	if c.host.NodeRank >= 0 {
-		return fmt.Sprintf("waiting for node %s of %d", Ranges(absent(c.host.MaxNodes, present)), c.host.MaxNodes)
+
+	// A node reports a failure at once, and again in full when its ranks have ended.
+	if by != nil && by == c.endedBy {
+		return true
 	}
-	return fmt.Sprintf("waiting for %d more of %d nodes; here: %.200s", c.host.MinNodes-len(c.members), c.host.MinNodes, strings.Join(hosts, ", "))
+
+	// The job would have survived the first ending, so this is the one that ends it.
+	return ending.Final && c.policy.allowsRestart(c.ending)
 }
 
-// start puts the hosting node first: it applied first, and with --node-rank it is node 0.
-func (c *coordinator) start() {
-	slices.SortStableFunc(c.members, func(a, b *member) int { return cmp.Compare(a.NodeRank, b.NodeRank) })
-	round := Round{
-		Attempt: c.attempt, Restarts: c.policy.Restarts, RunID: c.runID, Cause: c.cause,
-		MasterAddr: hostOf(c.members[len(c.members)-1].link.conn.LocalAddr()), MasterPort: *c.members[0].port,
+func (c *coordinator) allReady() bool {
+	return !slices.ContainsFunc(c.members, func(m *member) bool { return !m.isReady() })
+}
+
+// finishAttempt decides what follows an attempt whose ranks have all ended.
+func (c *coordinator) finishAttempt() {
+	ending := c.ending
+
+	c.running = false
+	c.ending = nil
+	c.endedBy = nil
+
+	switch {
+	case ending == nil:
+		c.conclude(Ending{})
+	case !c.policy.Restart(ending):
+		c.conclude(*ending)
+	default:
+		c.attempt++
+		c.cause = ending.Message
+		c.formingSince = time.Now()
 	}
+}
+
+// formAttempt starts the next attempt if it has its nodes, and gives up if they do not come.
+func (c *coordinator) formAttempt() {
+	joinTimedOut := time.Since(c.formingSince) > c.host.JoinTimeout
+
+	if len(c.members) >= c.host.MinNodes {
+		isFull := len(c.members) == c.host.MaxNodes
+		lastCallIsOver := time.Since(c.lastArrival) >= c.host.LastCall
+		// Each arrival begins the last call anew. Nodes that keep coming and going must not do that for good.
+		waitedEnough := time.Since(c.formingSince) > c.host.JoinTimeout+c.host.LastCall
+
+		if c.allReady() && (isFull || lastCallIsOver || waitedEnough) {
+			c.startAttempt()
+		}
+
+		return
+	}
+
+	if joinTimedOut {
+		message := fmt.Sprintf("gave up after %s %s", c.host.JoinTimeout, c.describeWait())
+		c.conclude(Ending{Status: failure.StatusTimeout, Message: message})
+
+		return
+	}
+
+	if time.Now().After(c.nextWaitingReport) {
+		c.nextWaitingReport = time.Now().Add(waitingReportInterval)
+		report := controlMessage{Waiting: c.describeWait()}
+
+		for _, m := range c.members {
+			m.link.send(report)
+		}
+	}
+}
+
+// describeWait says which nodes the job lacks.
+func (c *coordinator) describeWait() string {
+	var hosts []string
+
+	present := map[int]bool{}
+
+	for _, m := range c.members {
+		hosts = append(hosts, m.Host)
+		present[m.NodeRank] = true
+	}
+
+	if c.host.NodeRank >= 0 {
+		missing := missingRanks(c.host.MaxNodes, present)
+
+		return fmt.Sprintf("waiting for node %s of %d", Ranges(missing), c.host.MaxNodes)
+	}
+
+	return fmt.Sprintf("waiting for %d more of %d nodes; here: %.200s",
+		c.host.MinNodes-len(c.members), c.host.MinNodes, strings.Join(hosts, ", "))
+}
+
+// startAttempt numbers the nodes, and sends each its round.
+func (c *coordinator) startAttempt() {
+	c.store.forget(func(key string) bool {
+		attempt, found := attemptOfKey(key)
+
+		return found && attempt < c.attempt
+	})
+
+	// The host comes first either way: it was admitted first, and with --node-rank it is node 0.
+	slices.SortStableFunc(c.members, func(a, b *member) int { return cmp.Compare(a.NodeRank, b.NodeRank) })
+
+	// The host may have dialled itself over loopback, so its address is taken from another node's connection.
+	lastMember := c.members[len(c.members)-1]
+
+	round := Round{
+		Attempt:    c.attempt,
+		Restarts:   c.policy.Restarts,
+		MasterAddr: ipOf(lastMember.link.conn.LocalAddr()),
+		MasterPort: *c.members[0].port,
+		RunID:      c.runID,
+		Cause:      c.cause,
+	}
+
 	for _, m := range c.members {
 		round.NodeSizes = append(round.NodeSizes, m.Ranks)
 	}
-	for place, m := range c.members {
-		round.Node, m.place, m.port = place, place, nil
-		m.link.send(notice{Round: new(round)})
+
+	for node, m := range c.members {
+		m.node = node
+		m.port = nil
+
+		round.Node = node
+		m.link.send(controlMessage{Round: new(round)})
 	}
+
 	c.running = true
 }
 
+// conclude ends the job on every node. The first verdict stands.
 func (c *coordinator) conclude(verdict Ending) {
-	if c.verdict == nil {
-		c.verdict = &verdict
-		for _, m := range c.members {
-			m.link.send(notice{Verdict: c.verdict})
-		}
+	if c.verdict != nil {
+		return
+	}
+
+	c.verdict = &verdict
+
+	for _, m := range c.members {
+		m.dismiss(verdict)
 	}
 }
 
-// linger waits briefly for the nodes to leave, once they have a verdict to hear.
+// linger waits briefly for the other nodes to disconnect, if they have a verdict to hear.
 func (c *coordinator) linger() {
-	for deadline := time.Now().Add(lingerTime); time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
-		c.mu.Lock()
-		staying := c.verdict != nil && c.guests > 0
-		c.mu.Unlock()
-		if !staying {
-			return
-		}
+	deadline := time.Now().Add(lingerTimeout)
+
+	for c.hasGuestsToTell() && time.Now().Before(deadline) {
+		time.Sleep(lingerPollInterval)
 	}
+}
+
+func (c *coordinator) hasGuestsToTell() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+
+	return c.verdict != nil && c.guestLinks > 0
 }

@@ -15,103 +15,148 @@ import (
 )
 
 const (
-	maxPMILine = 64 << 10
+	initialPMIBuffer = 64 // small, since there is one for each rank and most never speak
+	maxPMILine       = 64 << 10
 	// pmiBarrierTimeout bounds the wait for other nodes, whose ranks may do much before MPI_Init.
 	pmiBarrierTimeout = time.Hour
 )
 
-// PMI serves version 1 of the process management interface, through which MPICH and its relatives
-// find one another, to the ranks of one node.
-type PMI struct {
-	worldSize, localSize int
-	// Required makes it an error for a rank never to speak, for a program known to use MPI.
-	Required bool
+// ErrNotFinalized is a rank that initialised MPI and ended without finalising it.
+var ErrNotFinalized = errors.New("ended without calling MPI_Finalize")
 
-	nodes *Client // among the nodes; nil if there is only this one
-
-	mu      sync.Mutex
-	values  map[string]string
-	fresh   map[string]string // put here since the last barrier
-	barrier *pmiBarrier
-	gone    error // a rank can come to no more barriers
-}
-
-type pmiBarrier struct {
-	arrived int
-	done    chan struct{}
-	err     error
-}
+var errNeverJoined = errors.New(
+	"never joined the MPI job, so each rank ran alone; this Open MPI needs PMIx: start it with its own mpirun")
 
 // AbortError is a rank's call to MPI_Abort.
 type AbortError struct{ Code int }
 
 func (e *AbortError) Error() string { return fmt.Sprintf("called MPI_Abort with code %d", e.Code) }
 
-// ErrNotFinalized is a rank that began MPI and left without ending it.
-var ErrNotFinalized = errors.New("ended without calling MPI_Finalize")
+// PMI serves PMI-1, the process management interface, to the ranks of one node. MPICH and its relatives
+// find one another through it: each rank puts its address under a key, waits at a barrier, and gets the
+// others'. A request is one line of text, and so is its reply.
+type PMI struct {
+	// Required makes it an error for a rank never to use PMI. Set it for a program that is known to use MPI.
+	Required bool
 
-// NewPMI returns the server for one node of a round.
+	worldSize int
+	localSize int
+	nodes     *Client // has one rank for each node; nil if there is only this node
+
+	mu        sync.Mutex
+	values    map[string]string
+	unshared  map[string]string // put on this node since the last barrier
+	barrier   *pmiBarrier       // the one that ranks are waiting at, if any
+	rankEnded error             // set once a rank has ended, after which no barrier can complete
+}
+
+type pmiBarrier struct {
+	arrived int
+	done    chan struct{}
+	err     error // valid once done is closed
+}
+
+// NewPMI returns the server for one node of a round. nodes is a client whose ranks are the round's
+// nodes, or nil if there is only one.
 func NewPMI(round Round, nodes *Client) *PMI {
-	p := &PMI{localSize: round.NodeSizes[round.Node], nodes: nodes, fresh: map[string]string{}}
-	mapping := "(vector"
-	for first, last := 0, 0; first < len(round.NodeSizes); first = last {
-		for last = first; last < len(round.NodeSizes) && round.NodeSizes[last] == round.NodeSizes[first]; last++ {
-			p.worldSize += round.NodeSizes[last]
-		}
-		mapping += fmt.Sprintf(",(%d,%d,%d)", first, last-first, round.NodeSizes[first])
+	p := &PMI{
+		localSize: round.NodeSizes[round.Node],
+		nodes:     nodes,
+		values:    map[string]string{"PMI_process_mapping": processMapping(round.NodeSizes)},
+		unshared:  map[string]string{},
 	}
-	p.values = map[string]string{"PMI_process_mapping": mapping + ")"}
+
+	for _, size := range round.NodeSizes {
+		p.worldSize += size
+	}
+
 	return p
 }
 
-// parsePMI reads "key=value key=value". The field "value" runs to the end of the line.
-func parsePMI(line string) map[string]string {
-	fields := map[string]string{}
-	line, value, hasValue := strings.Cut(line, " value=")
-	for _, field := range strings.Fields(line) {
-		key, text, _ := strings.Cut(field, "=")
-		fields[key] = text
+// processMapping tells MPICH which ranks share a node. Each run of nodes of one size is written as
+// (first node, nodes, ranks on each), so sizes 4, 4 and 1 become "(vector,(0,2,4),(2,1,1))".
+func processMapping(nodeSizes []int) string {
+	mapping := "(vector"
+
+	for first := 0; first < len(nodeSizes); {
+		end := first + 1
+		for end < len(nodeSizes) && nodeSizes[end] == nodeSizes[first] {
+			end++
+		}
+
+		mapping += fmt.Sprintf(",(%d,%d,%d)", first, end-first, nodeSizes[first])
+		first = end
 	}
-	if hasValue {
-		fields["value"] = value
-	}
-	return fields
+
+	return mapping + ")"
 }
 
-// Serve answers one rank until its connection ends.
+// Serve answers one rank until its connection ends. An error reads as a sentence about the rank, without
+// the subject: "ended without calling MPI_Finalize".
 func (p *PMI) Serve(ctx context.Context, rank int, conn io.ReadWriter) error {
+	defer p.failBarriers(fmt.Errorf("waited in MPI for rank %d, which has ended", rank))
+
 	lines := bufio.NewScanner(conn)
-	lines.Buffer(make([]byte, 64), maxPMILine)
-	begun, spoke := false, false
-	defer p.leave(fmt.Errorf("waited in MPI for rank %d, which has ended", rank))
+	lines.Buffer(make([]byte, initialPMIBuffer), maxPMILine)
+
+	everInitialized := false
+	initialized := false
+
 	for lines.Scan() {
 		fields := parsePMI(lines.Text())
-		if !begun && fields["cmd"] != "init" {
-			continue // not MPI: a script's own use of the descriptor
+		if !initialized && fields["cmd"] != "init" {
+			continue // not MPI, but a script's own use of the descriptor
 		}
-		begun, spoke = fields["cmd"] != "finalize", true
+
+		everInitialized = true
+		initialized = fields["cmd"] != "finalize"
+
 		reply, err := p.answer(ctx, fields)
 		if err != nil {
 			return err
 		}
+
 		if _, err := io.WriteString(conn, "cmd="+reply+"\n"); err != nil {
 			break
 		}
 	}
-	if begun {
+
+	switch {
+	case initialized:
 		return ErrNotFinalized
-	} else if p.Required && !spoke {
-		return errors.New("never joined the MPI job, so each rank ran alone; this Open MPI needs PMIx: start it with its own mpirun")
+	case p.Required && !everInitialized:
+		return errNeverJoined
+	default:
+		return nil
 	}
-	return nil
 }
 
+// parsePMI reads "key=value key=value". The field named "value" runs to the end of the line.
+func parsePMI(line string) map[string]string {
+	fields := map[string]string{}
+	line, value, hasValue := strings.Cut(line, " value=")
+
+	for field := range strings.FieldsSeq(line) {
+		name, text, _ := strings.Cut(field, "=")
+		fields[name] = text
+	}
+
+	if hasValue {
+		fields["value"] = value
+	}
+
+	return fields
+}
+
+// answer returns the reply to a request, without its leading "cmd=".
 func (p *PMI) answer(ctx context.Context, fields map[string]string) (string, error) {
 	switch fields["cmd"] {
 	case "init":
-		if fields["pmi_version"] != "1" {
-			return "", fmt.Errorf("speaks PMI version %.20s, and gorun speaks 1; use an MPI built for PMI-1, such as MPICH's default", fields["pmi_version"])
+		if version := fields["pmi_version"]; version != "1" {
+			return "", fmt.Errorf("speaks PMI version %.20s, and gorun speaks 1; "+
+				"use an MPI built for PMI-1, such as MPICH's default", version)
 		}
+
 		return "response_to_init pmi_version=1 pmi_subversion=1 rc=0", nil
 	case "get_maxes":
 		return "maxes kvsname_max=256 keylen_max=64 vallen_max=1024", nil
@@ -121,94 +166,138 @@ func (p *PMI) answer(ctx context.Context, fields map[string]string) (string, err
 		return "my_kvsname kvsname=gorun", nil
 	case "get_universe_size":
 		return "universe_size size=" + strconv.Itoa(p.worldSize), nil
-	case "put", "get":
-		return p.access(fields), nil
+	case "put":
+		return p.put(fields["key"], fields["value"]), nil
+	case "get":
+		return p.get(fields["key"]), nil
 	case "barrier_in":
-		return "barrier_out", p.meet(ctx)
+		return "barrier_out", p.waitAtBarrier(ctx)
 	case "finalize":
 		return "finalize_ack", nil
 	case "abort":
 		code, _ := strconv.Atoi(fields["exitcode"])
-		return "", &AbortError{code}
+
+		return "", &AbortError{Code: code}
+	default:
+		return "", fmt.Errorf("asked for PMI's %.40q, which gorun does not offer "+
+			"(spawning and name services are among those)", fields["cmd"]+fields["mcmd"])
 	}
-	return "", fmt.Errorf("asked for PMI's %.40q, which gorun does not offer (spawning and name services are among those)", fields["cmd"]+fields["mcmd"])
 }
 
-func (p *PMI) access(fields map[string]string) string {
+func (p *PMI) put(key, value string) string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if key := fields["key"]; fields["cmd"] == "put" {
-		p.values[key], p.fresh[key] = fields["value"], fields["value"]
-		return "put_result rc=0 msg=success"
-	} else if value, found := p.values[key]; found {
-		return "get_result rc=0 msg=success value=" + value
-	}
-	return "get_result rc=-1 msg=key_not_found value=unknown"
+
+	p.values[key] = value
+	p.unshared[key] = value
+
+	return "put_result rc=0 msg=success"
 }
 
-func (p *PMI) leave(reason error) {
+func (p *PMI) get(key string) string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.gone == nil {
-		p.gone = reason
+
+	value, found := p.values[key]
+	if !found {
+		return "get_result rc=-1 msg=key_not_found value=unknown"
 	}
-	if b := p.barrier; b != nil {
-		p.barrier, b.err = nil, p.gone
-		close(b.done)
+
+	return "get_result rc=0 msg=success value=" + value
+}
+
+// failBarriers makes the current barrier, and every later one, fail because a rank has ended.
+func (p *PMI) failBarriers(reason error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+
+	if p.rankEnded == nil {
+		p.rankEnded = reason
+	}
+
+	if p.barrier != nil {
+		p.barrier.err = p.rankEnded
+		close(p.barrier.done)
+		p.barrier = nil
 	}
 }
 
-// meet is the barrier. The last rank here to arrive exchanges what was put with the other nodes.
-func (p *PMI) meet(ctx context.Context) error {
-	p.mu.Lock()
-	if p.gone != nil {
-		defer p.mu.Unlock()
-		return p.gone
+// waitAtBarrier waits for every rank of the job. The last on this node to arrive exchanges what was put
+// here with the other nodes.
+func (p *PMI) waitAtBarrier(ctx context.Context) error {
+	barrier, toShare, err := p.arrive()
+	if err != nil {
+		return err
 	}
-	if p.barrier == nil {
-		p.barrier = &pmiBarrier{done: make(chan struct{})}
+
+	if toShare != nil {
+		barrier.err = p.exchange(ctx, toShare)
+		close(barrier.done)
 	}
-	b, fresh := p.barrier, p.fresh
-	b.arrived++
-	isLast := b.arrived == p.localSize
-	if isLast {
-		p.barrier, p.fresh = nil, map[string]string{}
-	}
-	p.mu.Unlock()
-	if isLast {
-		b.err = p.exchange(ctx, fresh)
-		close(b.done)
-	}
+
 	select {
-	case <-b.done:
-		return b.err
+	case <-barrier.done:
+		return barrier.err
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
 }
 
-func (p *PMI) exchange(ctx context.Context, fresh map[string]string) error {
+// arrive counts a rank at the barrier. toShare is nil for every rank but the last on this node.
+func (p *PMI) arrive() (barrier *pmiBarrier, toShare map[string]string, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+
+	if p.rankEnded != nil {
+		return nil, nil, p.rankEnded
+	}
+
+	if p.barrier == nil {
+		p.barrier = &pmiBarrier{done: make(chan struct{})}
+	}
+
+	barrier = p.barrier
+	barrier.arrived++
+
+	if barrier.arrived == p.localSize {
+		toShare = p.unshared
+		p.unshared = map[string]string{}
+		p.barrier = nil
+	}
+
+	return barrier, toShare, nil
+}
+
+// exchange sends this node's new values to the other nodes, and takes in theirs.
+func (p *PMI) exchange(ctx context.Context, ours map[string]string) error {
 	if p.nodes == nil {
 		return nil
 	}
+
 	ctx, cancel := context.WithTimeout(ctx, pmiBarrierTimeout)
 	defer cancel()
-	own, err := json.Marshal(fresh)
+
+	encoded, err := json.Marshal(ours)
 	if err != nil {
 		return err
 	}
-	all, err := p.nodes.AllGather(ctx, "pmi", own)
+
+	gathered, err := p.nodes.AllGather(ctx, "pmi", encoded)
 	if err != nil {
 		return fmt.Errorf("waited in MPI for other nodes: %w", err)
 	}
+
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, encoded := range all {
+
+	for _, encoded := range gathered {
 		var theirs map[string]string
 		if err := json.Unmarshal(encoded, &theirs); err != nil {
 			return err
 		}
+
 		maps.Copy(p.values, theirs)
 	}
+
 	return nil
 }

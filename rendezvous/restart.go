@@ -12,19 +12,22 @@ type RestartPolicy struct {
 //
 // An attempt that ended with status 0 was stopped only to take in a new node, and uses no restart.
 func (p *RestartPolicy) Restart(ending *Ending) bool {
+	if !p.allowsRestart(ending) {
+		return false
+	}
+
+	if ending.Status != 0 {
+		p.Restarts++
+	}
+
+	return true
+}
+
+// allowsRestart answers as Restart would, without using a restart.
+func (p *RestartPolicy) allowsRestart(ending *Ending) bool {
 	if ending == nil || ending.Final {
 		return false
 	}
 
-	if ending.Status == 0 {
-		return true
-	}
-
-	if p.Restarts >= p.MaxRestarts {
-		return false
-	}
-
-	p.Restarts++
-
-	return true
+	return ending.Status == 0 || p.Restarts < p.MaxRestarts
 }

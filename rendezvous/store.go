@@ -2,177 +2,292 @@ package rendezvous
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"strconv"
 	"strings"
 	"sync"
 	"time"
 )
 
-// store holds the keys and the meetings under way.
+// store holds the keys, and the collectives that are waiting for ranks.
 type store struct {
-	mu       sync.Mutex
-	entries  map[string]*entry
-	meetings map[meetingID]*meeting
-	now      func() time.Time
+	now func() time.Time
+
+	mu          sync.Mutex
+	entries     map[string]*entry
+	collectives map[collectiveID]*collective
 }
 
+// entry is a key that has been set, or that ranks are waiting for.
 type entry struct {
-	value   []byte
-	isSet   chan struct{}
-	waiters map[int]bool // ranks that asked before it was set, and so will not be the ones to set it
+	value []byte
+	isSet bool
+	set   chan struct{} // closed when it is first set
+	// waiters counts each rank's requests for the key while it is not set. A time-out does not name those
+	// ranks as missing. A request still counts after its own time-out, but not if its client died waiting.
+	waiters map[int]int
 }
 
-type meetingID struct {
-	key   string
-	round int
+// collectiveID tells apart the collectives that are repeated under one key.
+type collectiveID struct {
+	key      string
+	sequence int
 }
 
-// meeting is one barrier or gather.
-type meeting struct {
+// collective is one barrier or gather.
+type collective struct {
 	op       string
 	size     int
-	values   map[int][]byte
+	values   map[int][]byte // of the ranks that have arrived
 	complete chan struct{}
 }
 
 func newStore() *store {
-	return &store{entries: map[string]*entry{}, meetings: map[meetingID]*meeting{}, now: time.Now}
+	return &store{now: time.Now, entries: map[string]*entry{}, collectives: map[collectiveID]*collective{}}
 }
 
-// handle carries out a request, waiting until ctx ends if it must.
+// handle carries out a request. If the request must wait, it does so until ctx ends.
 func (s *store) handle(ctx context.Context, r request) response {
-	if r.Size < 1 || r.Size > MaxGroup || r.Rank < 0 || r.Rank >= r.Size {
+	validSize := r.Size >= 1 && r.Size <= MaxGroup
+	validRank := r.Rank >= 0 && r.Rank < r.Size
+
+	if !validSize || !validRank {
 		return response{Error: fmt.Sprintf("there is no rank %d among %d", r.Rank, r.Size)}
 	}
-	if r.Op == opWait {
-		return s.await(ctx, r)
-	}
-	if len(r.Keys) != 1 {
+
+	if r.Op != opWait && len(r.Keys) != 1 {
 		return response{Error: fmt.Sprintf("%s takes one key, not %d", r.Op, len(r.Keys))}
 	}
+
 	switch r.Op {
 	case opSet:
 		s.set(r.Keys[0], r.Value)
+
 		return response{}
 	case opClock:
 		return response{Values: [][]byte{strconv.AppendInt(nil, s.now().UnixNano(), 10)}}
-	case opGet:
-		return s.await(ctx, r)
+	case opGet, opWait:
+		return s.waitForKeys(ctx, r)
 	case opBarrier, opGather, opAllGather:
-		return s.meet(ctx, r)
+		return s.waitForRanks(ctx, r)
+	default:
+		return response{Error: fmt.Sprintf("unknown operation %q", r.Op)}
 	}
-	return response{Error: fmt.Sprintf("unknown operation %q", r.Op)}
 }
 
-// entry needs the lock.
-func (s *store) entry(key string) *entry {
+// forget drops the keys and collectives whose key is stale.
+func (s *store) forget(isStale func(key string) bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+
+	maps.DeleteFunc(s.entries, func(key string, _ *entry) bool { return isStale(key) })
+	maps.DeleteFunc(s.collectives, func(id collectiveID, _ *collective) bool { return isStale(id.key) })
+}
+
+// entryLocked finds or makes the key's entry.
+func (s *store) entryLocked(key string) *entry {
 	if s.entries[key] == nil {
-		s.entries[key] = &entry{isSet: make(chan struct{}), waiters: map[int]bool{}}
+		s.entries[key] = &entry{set: make(chan struct{}), waiters: map[int]int{}}
 	}
+
 	return s.entries[key]
 }
 
 func (s *store) set(key string, value []byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	e := s.entry(key)
+
+	e := s.entryLocked(key)
 	e.value = value
-	if e.waiters != nil {
+
+	if !e.isSet {
+		e.isSet = true
 		e.waiters = nil
-		close(e.isSet)
+		close(e.set)
 	}
 }
 
-func (s *store) await(ctx context.Context, r request) response {
-	s.mu.Lock()
-	entries := make([]*entry, len(r.Keys))
-	for i, key := range r.Keys {
-		if entries[i] = s.entry(key); entries[i].waiters != nil {
-			entries[i].waiters[r.Rank] = true
-		}
-	}
-	s.mu.Unlock()
+// waitForKeys answers a get or a wait.
+func (s *store) waitForKeys(ctx context.Context, r request) response {
+	entries := s.addWaiter(r)
+
 	for _, e := range entries {
 		select {
-		case <-e.isSet:
+		case <-e.set:
 		case <-ctx.Done():
 		}
 	}
 
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	var unset []string
-	var reply response
-	for i, e := range entries {
-		if e.waiters == nil {
-			continue
-		}
-		if unset = append(unset, r.Keys[i]); len(unset) == 1 {
-			reply = response{TimedOut: true, Missing: absent(r.Size, e.waiters)}
-		}
+	if errors.Is(context.Cause(ctx), errClientGone) {
+		s.removeWaiter(r, entries)
+
+		return response{Error: errClientGone.Error()}
 	}
-	if reply.TimedOut {
-		reply.Error = "nobody set " + strings.Join(unset, ", ")
-	} else if r.Op == opGet {
-		reply.Values = [][]byte{entries[0].value}
-	}
-	return reply
+
+	return s.describeKeys(r, entries)
 }
 
-func (s *store) meet(ctx context.Context, r request) response {
-	m, err := s.arrive(r)
+// addWaiter returns the entries of the request's keys, and counts it as waiting for those that are not set.
+func (s *store) addWaiter(r request) []*entry {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+
+	entries := make([]*entry, len(r.Keys))
+
+	for i, key := range r.Keys {
+		entries[i] = s.entryLocked(key)
+		if !entries[i].isSet {
+			entries[i].waiters[r.Rank]++
+		}
+	}
+
+	return entries
+}
+
+// removeWaiter undoes addWaiter, and drops an entry that nobody else has asked for.
+func (s *store) removeWaiter(r request, entries []*entry) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+
+	for i, e := range entries {
+		if e.isSet {
+			continue
+		}
+
+		e.waiters[r.Rank]--
+		if e.waiters[r.Rank] == 0 {
+			delete(e.waiters, r.Rank)
+		}
+
+		if len(e.waiters) == 0 && s.entries[r.Keys[i]] == e {
+			delete(s.entries, r.Keys[i])
+		}
+	}
+}
+
+// describeKeys returns the response to a get or a wait that has stopped waiting.
+func (s *store) describeKeys(r request, entries []*entry) response {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+
+	var (
+		unset   []string
+		missing []int // for the first of those keys
+	)
+
+	for i, e := range entries {
+		if e.isSet {
+			continue
+		}
+
+		if len(unset) == 0 {
+			missing = missingRanks(r.Size, e.waiters)
+		}
+
+		unset = append(unset, r.Keys[i])
+	}
+
+	switch {
+	case len(unset) > 0:
+		return response{TimedOut: true, Missing: missing, Error: "nobody set " + strings.Join(unset, ", ")}
+	case r.Op == opGet:
+		return response{Values: [][]byte{entries[0].value}}
+	default:
+		return response{}
+	}
+}
+
+// waitForRanks answers a barrier or a gather.
+func (s *store) waitForRanks(ctx context.Context, r request) response {
+	c, err := s.arrive(r)
 	if err != nil {
 		return response{Error: err.Error()}
 	}
+
 	select {
-	case <-m.complete:
+	case <-c.complete:
 	case <-ctx.Done():
-		s.mu.Lock()
-		missing := absent(m.size, m.values)
-		s.mu.Unlock()
-		if len(missing) > 0 {
+		if missing := s.stopWaiting(ctx, r, c); len(missing) > 0 {
 			return response{TimedOut: true, Missing: missing, Error: "not every rank came"}
 		}
 	}
-	var reply response
-	if r.Op == opAllGather || (r.Op == opGather && r.Rank == 0) {
-		reply.Values = make([][]byte, m.size)
-		for rank, value := range m.values {
-			reply.Values[rank] = value
-		}
+
+	getsValues := r.Op == opAllGather || (r.Op == opGather && r.Rank == 0)
+	if !getsValues {
+		return response{}
 	}
-	return reply
+
+	// A complete collective no longer changes, so this needs no lock.
+	values := make([][]byte, c.size)
+	for rank, value := range c.values {
+		values[rank] = value
+	}
+
+	return response{Values: values}
 }
 
-func (s *store) arrive(r request) (*meeting, error) {
+// arrive adds the rank to its collective, and completes the collective if the rank is the last.
+func (s *store) arrive(r request) (*collective, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	id := meetingID{r.Keys[0], r.Round}
-	m := s.meetings[id]
-	if m == nil {
-		m = &meeting{op: r.Op, size: r.Size, values: map[int][]byte{}, complete: make(chan struct{})}
-		s.meetings[id] = m
+
+	id := collectiveID{key: r.Keys[0], sequence: r.Sequence}
+
+	c := s.collectives[id]
+	if c == nil {
+		c = &collective{op: r.Op, size: r.Size, values: map[int][]byte{}, complete: make(chan struct{})}
+		s.collectives[id] = c
 	}
-	if m.op != r.Op || m.size != r.Size {
-		return nil, fmt.Errorf("rank %d asks for a %s of %d where others began a %s of %d", r.Rank, r.Op, r.Size, m.op, m.size)
+
+	if c.op != r.Op || c.size != r.Size {
+		return nil, fmt.Errorf("rank %d asks for a %s of %d where others began a %s of %d",
+			r.Rank, r.Op, r.Size, c.op, c.size)
 	}
-	if _, came := m.values[r.Rank]; came {
+
+	if _, hasArrived := c.values[r.Rank]; hasArrived {
 		return nil, fmt.Errorf("two processes claim rank %d", r.Rank)
 	}
-	if m.values[r.Rank] = r.Value; len(m.values) == m.size {
-		delete(s.meetings, id)
-		close(m.complete)
+
+	c.values[r.Rank] = r.Value
+
+	if len(c.values) == c.size {
+		delete(s.collectives, id)
+		close(c.complete)
 	}
-	return m, nil
+
+	return c, nil
 }
 
-func absent[T any](size int, present map[int]T) []int {
-	var ranks []int
+// stopWaiting returns the ranks that the collective lacks. A rank whose client died no longer counts as
+// arrived, so that the others can name it, and another process can take its place.
+func (s *store) stopWaiting(ctx context.Context, r request, c *collective) []int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+
+	isComplete := len(c.values) == c.size
+	if !isComplete && errors.Is(context.Cause(ctx), errClientGone) {
+		delete(c.values, r.Rank)
+	}
+
+	id := collectiveID{key: r.Keys[0], sequence: r.Sequence}
+	if len(c.values) == 0 && s.collectives[id] == c {
+		delete(s.collectives, id)
+	}
+
+	return missingRanks(c.size, c.values)
+}
+
+// missingRanks lists the numbers below size that are not keys of present.
+func missingRanks[T any](size int, present map[int]T) []int {
+	var missing []int
+
 	for rank := range size {
-		if _, ok := present[rank]; !ok {
-			ranks = append(ranks, rank)
+		if _, isPresent := present[rank]; !isPresent {
+			missing = append(missing, rank)
 		}
 	}
-	return ranks
+
+	return missing
 }

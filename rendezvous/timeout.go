@@ -3,16 +3,18 @@ package rendezvous
 import (
 	"context"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 )
 
-// TimeoutError is a missed deadline.
+// TimeoutError is an operation on the store that missed its deadline.
 type TimeoutError struct {
-	Operation string
-	After     time.Duration
-	Reason    string
-	// Missing lists the ranks that had not come; for a key, those that were not waiting for it too.
+	Operation string        // such as "rendezvous barrier start"
+	After     time.Duration // how long it waited
+	Reason    string        // what did not happen
+	// Missing lists the ranks that had not arrived. For a key, it lists those that were not waiting
+	// for it too, since one of them should have set it.
 	Missing []int
 }
 
@@ -21,32 +23,40 @@ func (e *TimeoutError) Error() string {
 	if len(e.Missing) == 0 {
 		return text + "; every rank is waiting for it"
 	}
+
 	return text + "; missing " + NameRanks(e.Missing)
 }
 
 // Unwrap makes the error match [context.DeadlineExceeded].
 func (e *TimeoutError) Unwrap() error { return context.DeadlineExceeded }
 
-// NameRanks writes ascending ranks as "rank 3" or "ranks 0-2, 5".
+// NameRanks formats ascending ranks as "rank 3" or "ranks 0-2, 5".
 func NameRanks(ranks []int) string {
 	if len(ranks) == 1 {
 		return fmt.Sprintf("rank %d", ranks[0])
 	}
+
 	return "ranks " + Ranges(ranks)
 }
 
-// Ranges writes ascending numbers as "0-2, 5".
+// Ranges formats ascending numbers as "0-2, 5".
 func Ranges(numbers []int) string {
 	var parts []string
-	for first, last := 0, 0; first < len(numbers); first = last + 1 {
-		for last = first; last+1 < len(numbers) && numbers[last+1] == numbers[last]+1; {
-			last++
+
+	for len(numbers) > 0 {
+		length := 1
+		for length < len(numbers) && numbers[length] == numbers[0]+length {
+			length++
 		}
-		if first == last {
-			parts = append(parts, fmt.Sprint(numbers[first]))
-		} else {
-			parts = append(parts, fmt.Sprintf("%d-%d", numbers[first], numbers[last]))
+
+		part := strconv.Itoa(numbers[0])
+		if length > 1 {
+			part += "-" + strconv.Itoa(numbers[length-1])
 		}
+
+		parts = append(parts, part)
+		numbers = numbers[length:]
 	}
+
 	return strings.Join(parts, ", ")
 }

@@ -1,10 +1,3 @@
-// Package rendezvous is the store through which a job's ranks meet: a TCP server that the launcher
-// embeds, and its client.
-//
-// Every connection first proves that it knows the job's secret, which never crosses the wire. Every
-// operation has a deadline, and the error for a missed one names the ranks that were missing.
-//
-// On the wire a message is a four-byte big-endian length and then that many bytes of JSON.
 package rendezvous
 
 import (
@@ -15,14 +8,17 @@ import (
 )
 
 const (
-	// MaxValue is the largest value that one operation carries.
+	// MaxValue is the size in bytes of the largest value that one operation carries.
 	MaxValue = 32 << 20
 	// MaxGroup is the most ranks that one barrier or gather has.
 	MaxGroup = 1 << 20
 
-	maxMessage = MaxValue/3*4 + 1<<20 // a value in base64, and room for the rest
+	// maxMessage fits a value in base64, with a mebibyte to spare for the other fields.
+	maxMessage = MaxValue/3*4 + 1<<20
+	headerSize = 4
 )
 
+// The operations that a request can name.
 const (
 	opSet       = "set"
 	opGet       = "get"
@@ -31,21 +27,34 @@ const (
 	opGather    = "gather"
 	opAllGather = "allgather"
 	opClock     = "clock"
+	// opJoin turns the connection into a node's link to the coordinator.
+	opJoin = "join"
 )
 
-type request struct {
-	Op        string   `json:"op"`
-	Keys      []string `json:"keys"`
-	Value     []byte   `json:"value,omitempty"`
-	Rank      int      `json:"rank"`
-	Size      int      `json:"size"`
-	Round     int      `json:"round,omitempty"` // how often this rank has met under the key before
-	TimeoutMS int64    `json:"timeout_ms"`
-	// Application makes the connection a node's link to the coordinator.
-	Application *Application `json:"application,omitempty"`
+// isCollective reports whether the operation waits for every rank.
+func isCollective(op string) bool {
+	return op == opBarrier || op == opGather || op == opAllGather
 }
 
-// A reply is a run of responses, each but the last marked More, so that a gather of any size fits.
+// request is a client's message to the server.
+type request struct {
+	Op    string   `json:"op"`
+	Keys  []string `json:"keys"`
+	Value []byte   `json:"value,omitempty"`
+	Rank  int      `json:"rank"`
+	Size  int      `json:"size"`
+	// Sequence counts the collectives that this rank has already called under the key.
+	Sequence  int   `json:"round,omitempty"`
+	TimeoutMS int64 `json:"timeout_ms"`
+
+	// The rest is for opJoin.
+	Application *Application `json:"application,omitempty"`
+	NodeID      string       `json:"node_id,omitempty"` // random, and the same each time that a node joins
+	RunID       string       `json:"run_id,omitempty"`  // of the job that a rejoining node has run in
+}
+
+// response is the server's answer, or a part of it. A gather of any size fits, because the values are
+// spread over several responses, each but the last marked More.
 type response struct {
 	Values   [][]byte `json:"values,omitempty"`
 	More     bool     `json:"more,omitempty"`
@@ -59,22 +68,32 @@ func writeMessage(w io.Writer, message any) error {
 	if err != nil {
 		return err
 	}
-	_, err = w.Write(append(binary.BigEndian.AppendUint32(make([]byte, 0, 4+len(body)), uint32(len(body))), body...))
+
+	frame := make([]byte, 0, headerSize+len(body))
+	frame = binary.BigEndian.AppendUint32(frame, uint32(len(body)))
+	frame = append(frame, body...)
+
+	_, err = w.Write(frame)
+
 	return err
 }
 
+// readMessage decodes the next message, which may be at most limit bytes long.
 func readMessage(r io.Reader, limit int, message any) error {
-	var header [4]byte
+	var header [headerSize]byte
 	if _, err := io.ReadFull(r, header[:]); err != nil {
 		return err
 	}
+
 	size := binary.BigEndian.Uint32(header[:])
 	if int64(size) > int64(limit) {
 		return fmt.Errorf("a message of %d bytes is over the limit of %d", size, limit)
 	}
+
 	body := make([]byte, size)
 	if _, err := io.ReadFull(r, body); err != nil {
 		return err
 	}
+
 	return json.Unmarshal(body, message)
 }

@@ -25,54 +25,73 @@ var ErrProtocol = errors.New("different rendezvous protocols")
 // NewSecret returns a random secret for one job.
 func NewSecret() string { return rand.Text() }
 
-// The server greets with a nonce, the client answers with its own and a proof, and the server
-// answers with its proof, or with none if the client's was wrong.
+// greeting is a message of the handshake, in which each side proves that it knows the secret:
+//
+//  1. The server sends a nonce.
+//  2. The client sends its own nonce, and its proof.
+//  3. The server sends its proof, or none if the client's was wrong.
 type greeting struct {
 	Version int    `json:"gorun_rendezvous"`
 	Nonce   string `json:"nonce,omitempty"`
 	Proof   []byte `json:"proof,omitempty"`
 }
 
+// proof signs both nonces. It includes the role, so that one side's proof is of no use to the other.
 func proof(secret, role, serverNonce, clientNonce string) []byte {
 	mac := hmac.New(sha256.New, []byte(secret))
 	fmt.Fprintf(mac, "%s %s %s", role, serverNonce, clientNonce)
+
 	return mac.Sum(nil)
 }
 
-func admit(conn io.ReadWriter, secret string) error {
-	nonce := rand.Text()
-	if err := writeMessage(conn, greeting{Version: protocolVersion, Nonce: nonce}); err != nil {
+func serverHandshake(conn io.ReadWriter, secret string) error {
+	challenge := greeting{Version: protocolVersion, Nonce: rand.Text()}
+	if err := writeMessage(conn, challenge); err != nil {
 		return err
 	}
+
 	var answer greeting
 	if err := readMessage(conn, maxGreeting, &answer); err != nil {
 		return err
 	}
-	if !hmac.Equal(answer.Proof, proof(secret, "client", nonce, answer.Nonce)) {
-		return errors.Join(ErrSecret, writeMessage(conn, greeting{Version: protocolVersion}))
+
+	confirmation := greeting{Version: protocolVersion}
+
+	if !hmac.Equal(answer.Proof, proof(secret, "client", challenge.Nonce, answer.Nonce)) {
+		return errors.Join(ErrSecret, writeMessage(conn, confirmation))
 	}
-	return writeMessage(conn, greeting{Version: protocolVersion, Proof: proof(secret, "server", nonce, answer.Nonce)})
+
+	confirmation.Proof = proof(secret, "server", challenge.Nonce, answer.Nonce)
+
+	return writeMessage(conn, confirmation)
 }
 
-func introduce(conn io.ReadWriter, secret string) error {
-	var challenge, verdict greeting
+func clientHandshake(conn io.ReadWriter, secret string) error {
+	var challenge greeting
 	if err := readMessage(conn, maxGreeting, &challenge); err != nil {
 		return fmt.Errorf("it does not answer as a gorun rendezvous: %w", err)
 	}
+
 	if challenge.Version != protocolVersion {
 		return fmt.Errorf("%w: version %d there and %d here; run the same gorun everywhere",
 			ErrProtocol, challenge.Version, protocolVersion)
 	}
-	nonce := rand.Text()
-	answer := greeting{Version: protocolVersion, Nonce: nonce, Proof: proof(secret, "client", challenge.Nonce, nonce)}
+
+	answer := greeting{Version: protocolVersion, Nonce: rand.Text()}
+	answer.Proof = proof(secret, "client", challenge.Nonce, answer.Nonce)
+
 	if err := writeMessage(conn, answer); err != nil {
 		return err
 	}
-	if err := readMessage(conn, maxGreeting, &verdict); err != nil {
+
+	var confirmation greeting
+	if err := readMessage(conn, maxGreeting, &confirmation); err != nil {
 		return err
 	}
-	if !hmac.Equal(verdict.Proof, proof(secret, "server", challenge.Nonce, nonce)) {
+
+	if !hmac.Equal(confirmation.Proof, proof(secret, "server", challenge.Nonce, answer.Nonce)) {
 		return ErrSecret
 	}
+
 	return nil
 }
