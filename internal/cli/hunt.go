@@ -3,90 +3,130 @@ package cli
 import (
 	"cmp"
 	"errors"
-	"math"
 	"time"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/gorun/gorun/failure"
 	"github.com/gorun/gorun/internal/experiment/hunt"
-	"github.com/gorun/gorun/internal/experiment/sweep"
+	"github.com/gorun/gorun/internal/experiment/trial"
 	"github.com/gorun/gorun/internal/report"
 	"github.com/gorun/gorun/units"
 )
 
 func (in *invocation) huntCommand() *cli.Command {
 	return &cli.Command{
-		Name: "hunt", Usage: "search a workload's parameters for where an interposer costs most", UsageText: "gorun hunt WORKLOAD [flags]", Action: in.hunt,
-		Flags: append([]cli.Flag{
-			text(jobFlags, "interposer", "optimized", "interposer, as `NAME[:KEY=VALUE...]`"),
-			text(jobFlags, "gpu-memory", "", "its cap of `SIZE`"),
-			text(jobFlags, "nproc", "1", "`N` ranks", "n"),
-			repeated(jobFlags, "case", "search only these `CASES`"),
-			repeated(jobFlags, "param", "hold a parameter, as `KEY=VALUE`"),
-			repeated(jobFlags, "range", "search a number only within `KEY=LOW:HIGH`"),
-			text(methodFlags, "collapse", "", "look for where the workload's `METRIC`, a rate, falls below its value at the defaults"),
-			text(methodFlags, "threshold", "1.25", "report a slowdown by this `RATIO` or more"),
-			text(methodFlags, "budget", "5m", "search for `D`"),
-			text(methodFlags, "trials", "", "or stop after `N` trials"),
-			text(methodFlags, "duration", "", "a trial measures for `D` (default: 0.1s on a GPU, 0.03s on the CPU)"),
-			text(methodFlags, "trial-timeout", "20s", "give up on a trial after `D`"),
-			text(methodFlags, "seed", "", "`N` that fixes the search's choices (default: random)"),
-		}, strainFlags()...),
+		Name:      "hunt",
+		Usage:     "search a workload's parameters for where an interposer costs most",
+		UsageText: "gorun hunt WORKLOAD [flags]",
+		Flags:     append(huntFlags(), strainFlags()...),
+		Action:    in.hunt,
 	}
 }
 
-func parseSlowdown(text string) (float64, error) {
-	value, err := units.ParseFloat(text)
-	if err != nil || value <= 1 {
-		return 0, errors.New("give a ratio above 1, such as 1.25")
-	}
-	return value, nil
-}
+func huntFlags() []cli.Flag {
+	return []cli.Flag{
+		text(jobFlags, "interposer", "optimized", "the interposer to test, as `NAME[:KEY=VALUE...]`"),
+		text(jobFlags, "gpu-memory", "", "limit the job to `SIZE` of memory on each GPU"),
+		text(jobFlags, "nproc", "1", "start `N` ranks", "n"),
+		repeated(jobFlags, "case", "search only these `CASES`"),
+		repeated(jobFlags, "param", "keep a parameter fixed, as `KEY=VALUE`"),
+		repeated(jobFlags, "range", "search a number only within `KEY=LOW:HIGH`"),
 
-func readHunt(c *cli.Context) (spec hunt.Request, err error) {
-	words := wordsOf(c)
-	if len(words) != 1 {
-		return spec, failure.Usagef("usage: gorun hunt WORKLOAD [flags]; try `gorun hunt stress`")
+		text(methodFlags, "collapse", "",
+			"look for where the workload's `METRIC`, a rate, falls below its value at the defaults"),
+		text(methodFlags, "threshold", "1.25", "report a slowdown by this `RATIO` or more"),
+		text(methodFlags, "budget", "5m", "search for `DURATION`"),
+		text(methodFlags, "trials", "", "also stop after `N` trials"),
+		text(methodFlags, "duration", "",
+			"a trial measures for `DURATION` (default: 0.1s on a GPU, 0.03s on the CPU)"),
+		text(methodFlags, "trial-timeout", "20s", "give up on a trial after `DURATION`"),
+		text(methodFlags, "seed", "", "make the search's random choices with seed `N` (default: random)"),
 	}
-	spec = hunt.Request{Collapse: c.String("collapse"), Force: c.Bool("force")}
-	spec.Job.Workload, spec.Job.Cases = words[0], readList(c.StringSlice("case"))
-	if spec.Job.Request, err = readRequest(c); err == nil {
-		spec.Job.Params, err = readPairs("--param", c.StringSlice("param"))
-	}
-	if err == nil {
-		spec.Ranges, err = readPairs("--range", c.StringSlice("range"))
-	}
-	var seed int
-	readInto(c, "threshold", parseSlowdown, &spec.Threshold, &err)
-	readInto(c, "budget", units.ParseSpan, &spec.Budget, &err)
-	readInto(c, "trials", units.IntBetween(1, sweep.MaxTrials), &spec.Trials, &err)
-	readInto(c, "duration", units.ParseSpan, &spec.Duration, &err)
-	readInto(c, "trial-timeout", units.ParseSpan, &spec.TrialTimeout, &err)
-	readInto(c, "seed", units.IntBetween(1, math.MaxInt32), &seed, &err)
-	spec.Seed = uint64(seed)
-	return spec, cmp.Or(err, checkOut(c))
 }
 
 func (in *invocation) hunt(c *cli.Context) error {
-	spec, err := readHunt(c)
+	request, err := readHunt(c)
 	if err != nil {
 		return err
 	}
+
 	node, err := in.needNode()
 	if err != nil {
 		return err
 	}
-	if err := in.placeRanks(c, &spec.Job.Request); err != nil {
+
+	if err := in.placeRanks(c, &request.Job.Request); err != nil {
 		return err
 	}
-	plan, err := hunt.NewPlan(c.Context, node, spec)
+
+	experiment, err := hunt.New(c.Context, node, request)
 	if err != nil {
 		return err
 	}
-	in.say("searching %s for %s, with seed %d", units.Count(len(plan.Result.Searched), "parameter"), spec.Budget.Round(time.Millisecond), plan.Request.Seed)
-	if err = plan.Run(c.Context, in.console.showProgress); failure.IsUsage(err) {
-		return err
+
+	result := &experiment.Result
+	in.say("searching %s for %s, with seed %d",
+		units.Count(len(result.Searched), "parameter"), request.Budget.Round(time.Millisecond), result.Seed)
+
+	errRun := experiment.Run(c.Context, in.console.showProgress)
+	if failure.IsUsage(errRun) {
+		return errRun
 	}
-	return cmp.Or(err, save(c, &plan.Result, report.Hunt), show(in, c, &plan.Result, plan.Result.Warnings, report.Hunt))
+
+	// What was found before any other error is still saved and shown.
+	errSave := save(c, result, report.Hunt)
+	errShow := show(in, c, result, result.Warnings, report.Hunt)
+
+	return cmp.Or(errRun, errSave, errShow)
+}
+
+func readHunt(c *cli.Context) (hunt.Request, error) {
+	words := wordsOf(c)
+	if len(words) != 1 {
+		return hunt.Request{}, failure.Usagef("usage: gorun hunt WORKLOAD [flags]; try `gorun hunt stress`")
+	}
+
+	request := hunt.Request{Collapse: c.String("collapse"), Force: c.Bool("force")}
+	request.Job.Workload = words[0]
+	request.Job.Cases = readList(c.StringSlice("case"))
+
+	var err error
+
+	request.Job.Request, err = readRequest(c)
+	if err != nil {
+		return hunt.Request{}, err
+	}
+
+	request.Job.Params, err = readPairs("--param", c.StringSlice("param"))
+	if err != nil {
+		return hunt.Request{}, err
+	}
+
+	request.Ranges, err = readPairs("--range", c.StringSlice("range"))
+	if err != nil {
+		return hunt.Request{}, err
+	}
+
+	readInto(c, "threshold", parseSlowdown, &request.Threshold, &err)
+	readInto(c, "budget", units.ParseSpan, &request.Budget, &err)
+	readInto(c, "trials", units.IntBetween(1, hunt.MaxTrials), &request.Trials, &err)
+	readInto(c, "duration", units.ParseSpan, &request.Duration, &err)
+	readInto(c, "trial-timeout", units.ParseSpan, &request.TrialTimeout, &err)
+	readInto(c, "seed", units.IntBetween(1, trial.MaxSeed), &request.Seed, &err)
+
+	if err != nil {
+		return hunt.Request{}, err
+	}
+
+	return request, checkOut(c)
+}
+
+func parseSlowdown(text string) (float64, error) {
+	ratio, err := units.ParseFloat(text)
+	if err != nil || ratio <= 1 {
+		return 0, errors.New("give a ratio above 1, such as 1.25")
+	}
+
+	return ratio, nil
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/gorun/gorun/failure"
 	"github.com/gorun/gorun/internal/analyze/compare"
-	"github.com/gorun/gorun/internal/experiment/sweep"
 	"github.com/gorun/gorun/internal/measure/archive"
 	"github.com/gorun/gorun/internal/measure/results"
 	"github.com/gorun/gorun/internal/report"
@@ -79,7 +78,7 @@ func (in *invocation) reportSweep(c *cli.Context) error {
 		return err
 	}
 
-	budget, err := read(c, "max-overhead", sweep.ParseBudget)
+	gate, err := in.readGate(c)
 	if err != nil {
 		return err
 	}
@@ -96,7 +95,7 @@ func (in *invocation) reportSweep(c *cli.Context) error {
 		return err
 	}
 
-	return in.gate(summary.Comparisons, compare.Missing(summary), budget)
+	return gate.CheckSweep(summary)
 }
 
 func (in *invocation) writeSummary(w io.Writer, format string, saved *archive.Sweep, summary *results.Summary) error {
@@ -112,7 +111,7 @@ func (in *invocation) writeSummary(w io.Writer, format string, saved *archive.Sw
 }
 
 func (in *invocation) compareSweeps(c *cli.Context) error {
-	budget, err := read(c, "max-overhead", sweep.ParseBudget)
+	gate, err := in.readGate(c)
 	if err != nil {
 		return err
 	}
@@ -135,16 +134,7 @@ func (in *invocation) compareSweeps(c *cli.Context) error {
 		return err
 	}
 
-	if len(changes.Comparisons) == 0 {
-		return failure.Errorf(failure.Undecided, "the two sweeps have no comparison in common")
-	}
-
-	var comparisons []results.Comparison
-	for _, change := range changes.Comparisons {
-		comparisons = append(comparisons, change.Comparison)
-	}
-
-	return in.gate(comparisons, changes.Missing, budget)
+	return gate.CheckChanges(changes)
 }
 
 // loadSweeps reads the command's arguments, one for each of the placeholders in its usage text.

@@ -2,80 +2,105 @@ package cli
 
 import (
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/gorun/gorun/failure"
 	"github.com/gorun/gorun/internal/experiment/sweep"
-	"github.com/gorun/gorun/internal/measure/archive"
 )
 
-// sweepFlags returns the options that the command line gives.
-func sweepFlags(c *cli.Context) (sweep.Options, error) {
+// The headings under which the experiments' help groups flags.
+const (
+	axisFlags    = "Axes (each takes a list, as a,b)"
+	methodFlags  = "Method"
+	programFlags = "Timing a program"
+)
+
+func sweepFlags() []cli.Flag {
+	own := []cli.Flag{
+		repeated(axisFlags, "interposer", "`VARIANTS` to compare; the first is the baseline (default: none,optimized)"),
+		repeated(axisFlags, "nproc", "rank `COUNTS` (default: 1)", "n"),
+		repeated(axisFlags, "gpu-memory", "memory `LIMITS`; none for no limit"),
+		repeated(axisFlags, "gpu-compute", "compute `LIMITS`, in percent; none for no limit"),
+		repeated(axisFlags, "env", "a variable's values, as `KEY=A,B`"),
+		repeated(axisFlags, "param", "a workload parameter's values, as `KEY=A,B`"),
+		repeated(axisFlags, "case", "measure only these `CASES`, in the workloads that have any of them"),
+
+		text(methodFlags, "file", "", "read the sweep from a YAML `FILE`; flags override it", "f"),
+		text(methodFlags, "rounds", "10", "run `N` rounds of fresh processes"),
+		text(methodFlags, "duration", "",
+			"a trial measures each case for `DURATION` (default: 2s on a GPU, 0.3s on the CPU)"),
+		text(methodFlags, "steps", "", "a trial measures `N` steps, in place of --duration"),
+		text(methodFlags, "device", "auto", "`KIND` of device: auto, cuda or cpu"),
+		toggle(methodFlags, "mps", "run each trial under a private MPS daemon"),
+		toggle(methodFlags, "sequential", "run one variant at a time, instead of letting them take turns"),
+		text(methodFlags, "seed", "", "shuffle the variants with seed `N` (default: random)"),
+		text(methodFlags, "stall-timeout", "5m", "fail a trial if a rank is silent for `DURATION`"),
+		toggle(methodFlags, "dry-run", "print the plan and a time estimate"),
+		toggle(methodFlags, "resume", "continue the sweep in the --out directory, and retry its failed trials"),
+
+		text(programFlags, "metric", "", "use the number in the last match of `REGEX`, instead of the wall clock"),
+		toggle(programFlags, "higher-is-better", "the metric is a rate, not a time"),
+		text(programFlags, "prepare", "", "run the shell `COMMAND` before each trial, untimed"),
+		text(programFlags, "trial-timeout", "24h", "fail a trial that runs for `DURATION`"),
+
+		text(outputFlags, "out", "", "save the trials in `DIR` (default: under ~/.local/state/gorun)"),
+		toggle(outputFlags, "json", "print the answer as JSON"),
+		budgetFlag(),
+	}
+
+	return append(own, meetingFlags()...)
+}
+
+// readSweep hands the command line to package sweep as text, in the form that a sweep's file also gives.
+func (in *invocation) readSweep(c *cli.Context) (*sweep.Request, error) {
+	flags, err := readSweepFlags(c)
+	if err != nil {
+		return nil, err
+	}
+
+	command := sweep.Command{
+		Flags:       flags,
+		Words:       c.Args().Slice(),
+		Resume:      c.Bool("resume"),
+		Say:         in.sayText,
+	}
+
+	if at := slices.Index(command.Words, endOfFlags); at >= 0 {
+		command.Flags["program"] = sweep.Option{Values: command.Words[at+1:], Origin: "the program after --"}
+		command.Words = command.Words[:at]
+	}
+
+	if c.IsSet("file") {
+		command.File = new(c.String("file"))
+	}
+
+	return command.Request()
+}
+
+// readSweepFlags returns the flags that the user gave. Their defaults are package sweep's.
+func readSweepFlags(c *cli.Context) (sweep.Options, error) {
 	options := sweep.Options{}
-	add := func(name, origin, list string) {
-		options[name] = sweep.Option{Values: append(options[name].Values, sweep.SplitList(name, list)...), Origin: origin}
-	}
-	words := c.Args().Slice()
-	if at := slices.Index(words, "--"); at >= 0 {
-		options["program"], words = sweep.Option{Values: words[at+1:], Origin: "the program after --"}, words[:at]
-	}
-	if c.Bool("resume") && !c.IsSet("out") && len(words) == 1 && archive.HasSweep(words[0]) {
-		options["out"], words = sweep.Option{Values: words}, nil
-	}
-	for _, word := range words {
-		add("workload", "the list of workloads", word)
-	}
+
 	for _, name := range sweep.ListOptions {
 		for _, list := range c.StringSlice(name) {
-			add(name, "--"+name, list)
+			options.AddList(name, "--"+name, list)
 		}
 	}
+
 	for _, name := range sweep.ScalarOptions {
 		if c.IsSet(name) {
 			options[name] = sweep.Option{Values: []string{fmt.Sprint(c.Value(name))}, Origin: "--" + name}
 		}
 	}
-	for flag, prefix := range map[string]string{"env": sweep.EnvPrefix, "param": sweep.ParamPrefix} {
-		for _, item := range c.StringSlice(flag) {
-			key, list, isPair := strings.Cut(item, "=")
-			if !isPair || key == "" {
-				return nil, failure.Usagef("--%s %q is not KEY=VALUE", flag, item)
-			}
-			add(prefix+key, "--"+flag+" "+key, list)
-		}
-	}
-	return options, nil
-}
 
-// readSweep lays the flags over the file's options or, in resuming with neither workloads nor a file, over the saved ones.
-func readSweep(c *cli.Context) (*sweep.Request, error) {
-	flags, err := sweepFlags(c)
-	if err != nil {
-		return nil, err
-	}
-	options := sweep.Options{}
-	if c.IsSet("file") {
-		options, err = sweep.ReadFile(c.String("file"))
-	} else if out := flags["out"].Values; c.Bool("resume") && len(out) > 0 && flags["workload"].Values == nil && flags["program"].Values == nil {
-		var saved *archive.Sweep
-		if saved, err = archive.Load(out[0]); err == nil {
-			options, err = sweep.Restore(saved.Manifest.Options, out[0])
+	for _, name := range sweep.KeyedOptions {
+		for _, item := range c.StringSlice(name) {
+			if err := options.AddKeyed(name, item); err != nil {
+				return nil, err
+			}
 		}
 	}
-	if err != nil {
-		return nil, err
-	}
-	if firstSet(c, "steps", "duration") != "" { // either replaces the other
-		delete(options, "steps")
-		delete(options, "duration")
-	}
-	maps.Copy(options, flags)
-	if _, hasOut := options["out"]; c.Bool("resume") && !hasOut {
-		return nil, failure.Usagef("--resume needs the sweep's directory; add --out DIR")
-	}
-	return options.Parse()
+
+	return options, nil
 }

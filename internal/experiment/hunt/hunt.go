@@ -1,3 +1,10 @@
+// Package hunt searches a workload's parameters for anomalies: settings at which an interposer
+// costs far more than usual, or at which a rate collapses.
+//
+// Each parameter is a dimension of a space (space.go). A point's score is the logarithm of its
+// slowdown, measured in a trial (score.go). Simulated annealing climbs towards higher scores
+// (search.go). A point over the threshold is confirmed by repeating it, and minimised by varying
+// one parameter at a time (minimise.go). Its region is skipped from then on (anomaly.go).
 package hunt
 
 import (
@@ -12,203 +19,267 @@ import (
 	"time"
 
 	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/internal/experiment/trial"
 	"github.com/gorun/gorun/internal/job"
 	"github.com/gorun/gorun/internal/job/interpose"
 	"github.com/gorun/gorun/internal/measure/results"
-	"github.com/gorun/gorun/internal/measure/secret"
 	"github.com/gorun/gorun/internal/node/hardware"
 	"github.com/gorun/gorun/launcher"
 	"github.com/gorun/gorun/plugins/host"
 	"github.com/gorun/gorun/units"
 )
 
-var defaultDuration = map[string]time.Duration{hardware.CUDA: 100 * time.Millisecond, hardware.CPU: 30 * time.Millisecond}
+const (
+	// MaxTrials is the largest budget of trials.
+	MaxTrials = 100_000
 
-// trialsADimension is the fewest with which finding nothing says anything.
-const trialsADimension = 3
+	// minTrialsPerDimension is the fewest with which finding nothing means anything.
+	minTrialsPerDimension = 3
 
-// Request is what to hunt for.
+	searchMoreAdvice = "raise --budget, or narrow a --range"
+)
+
+// defaultDuration is how long a trial measures, by kind of device.
+var defaultDuration = map[string]time.Duration{
+	hardware.CUDA: 100 * time.Millisecond,
+	hardware.CPU:  30 * time.Millisecond,
+}
+
+// Request is what the user asked to hunt for.
 type Request struct {
 	// Job is the workload under the interposer. Its parameters stay fixed, and its cases are searched.
-	Job    job.WorkloadRequest
-	Ranges map[string]string // LOW:HIGH, by parameter
+	Job job.WorkloadRequest
+	// Ranges holds LOW:HIGH, by parameter.
+	Ranges map[string]string
 	// Collapse names a metric to watch in place of the overhead.
-	Collapse  string
-	Threshold float64 // as a ratio
-	Budget    time.Duration
-	// Trials, if not zero, is a second budget, which does not depend on the machine's speed.
-	Trials                 int
-	Duration, TrialTimeout time.Duration
-	Seed                   uint64
-	Force                  bool
+	Collapse string
+	// Threshold is the least slowdown that counts, as a ratio.
+	Threshold float64
+
+	Budget time.Duration
+	// Trials, if not 0, is a second budget, which does not depend on the machine's speed.
+	Trials int
+
+	Duration     time.Duration // of a trial's measurement; 0 for the device's default
+	TrialTimeout time.Duration
+	Seed         int // 0 for a random one
+
+	// Force hunts even if other processes are on the GPU.
+	Force bool
 }
 
-// Plan is a spec that has been checked.
-type Plan struct {
+// Experiment is a hunt that has been checked and is ready to run.
+type Experiment struct {
+	// Request has its defaults filled in.
 	Request Request
-	Result  results.Hunt
+	// Result grows as the hunt runs.
+	Result results.Hunt
 
 	node  *job.Node
-	space []Dimension
+	space []Dimension // the first is the case
 }
 
-// NewPlan finds the parameters to search, and every mistake that can be found before a trial.
-func NewPlan(ctx context.Context, node *job.Node, spec Request) (*Plan, error) {
-	if spec.Job.Interposer.Name == interpose.None && spec.Collapse == "" {
-		return nil, failure.Usagef("none has no overhead; name another --interposer, or a metric to watch with --collapse")
+// New finds the parameters to search, and reports every mistake that can be found before a trial.
+func New(ctx context.Context, node *job.Node, request Request) (*Experiment, error) {
+	asked := request.Job.Request
+	if asked.Interposer.Name == interpose.None && request.Collapse == "" {
+		return nil, failure.Usagef(
+			"none has no overhead; name another --interposer, or a metric to watch with --collapse")
 	}
-	spec.Job.Comparison, spec.Job.Grace, spec.Job.CPUs = true, job.TrialGrace, hardware.ShareCPUs(launcher.AllowedCPUs(), spec.Job.Ranks)
-	usual, err := node.PlanWorkload(ctx, spec.Job)
+
+	request.Job.Request = trial.Under(asked, asked.Interposer, asked.Limits)
+	request.Job.Limits = asked.Limits // so that a limit under "none" is refused, not dropped
+	request.Job.CPUs = hardware.ShareCPUs(launcher.AllowedCPUs(), asked.Ranks)
+	request.Job.Stall = request.TrialTimeout // so that the limit which the user can raise comes first
+
+	atDefaults, err := trial.PlanWorkload(ctx, node, request.Job)
 	if err != nil {
 		return nil, err
 	}
-	header := usual.Header()
-	spec.Duration, spec.Seed = cmp.Or(spec.Duration, defaultDuration[header.Device.Kind]), cmp.Or(spec.Seed, 1+rand.Uint64N(math.MaxInt32))
-	p := &Plan{Request: spec, node: node, Result: results.Hunt{
-		Provenance: job.NewProvenance(), Workload: spec.Job.Workload, Interposer: header.Interposer, Collapse: spec.Collapse,
-		Threshold: spec.Threshold, Seed: spec.Seed, Findings: []results.Finding{}, Failures: []results.FailedTrial{},
-	}}
-	p.Result.Device, p.Result.Warnings = header.Device, header.Warnings
-	if intercepts := header.Interposer.Intercepts; intercepts != nil && !*intercepts {
-		return nil, fmt.Errorf("a hunt would be void: %s", strings.Join(header.Warnings, "; "))
+
+	header := atDefaults.Header
+	if header.Interposer.InterceptsNothing() {
+		return nil, fmt.Errorf("a hunt would be invalid: %s", strings.Join(header.Warnings, "; "))
 	}
-	if err := p.findSpace(ctx, usual); err != nil {
+
+	request.Duration = cmp.Or(request.Duration, defaultDuration[atDefaults.Device.Kind])
+	e := &Experiment{Request: request, Result: newResult(request, header), node: node}
+
+	if err := e.findSpace(ctx, atDefaults); err != nil {
 		return nil, err
 	}
-	return p, node.CheckIdle(usual.Device, spec.Job.Ranks, spec.Force, &p.Result.Warnings)
+
+	return e, node.CheckIdle(atDefaults.Device, asked.Ranks, request.Force, &e.Result.Warnings)
 }
 
-func (p *Plan) findSpace(ctx context.Context, usual *job.Workload) error {
-	plugin, err := p.node.Plugin(ctx, host.Workload, p.Request.Job.Workload)
+func newResult(request Request, header results.Result) results.Hunt {
+	result := results.Hunt{
+		Provenance: job.NewProvenance(),
+		Workload:   request.Job.Workload,
+		Interposer: header.Interposer,
+		Collapse:   request.Collapse,
+		Threshold:  request.Threshold,
+		Seed:       trial.SeedOrRandom(request.Seed),
+		Findings:   []results.Finding{},
+		Failures:   []results.FailedTrial{},
+	}
+	result.Device = header.Device
+	result.Warnings = header.Warnings
+
+	return result
+}
+
+// findSpace makes a dimension of the cases, and one of each parameter that can vary and is not fixed.
+func (e *Experiment) findSpace(ctx context.Context, atDefaults *trial.Variant) error {
+	plugin, err := e.node.Plugin(ctx, host.Workload, e.Request.Job.Workload)
 	if err != nil {
 		return err
 	}
-	cases := slices.DeleteFunc(slices.Clone(plugin.Description.GetCases()), func(name string) bool {
-		return usual.Skipped[name] != "" || (len(p.Request.Job.Cases) > 0 && !slices.Contains(p.Request.Job.Cases, name))
-	})
-	if len(cases) == 0 {
-		return failure.Usagef("%s has nothing to measure: %s", plugin.Plugin, usual.Skipped[usual.Cases[0]])
+
+	cases, err := e.searchedCases(plugin, atDefaults.Workload)
+	if err != nil {
+		return err
 	}
-	p.space = []Dimension{{Name: CaseDimension, Values: cases}}
-	unknown, names := maps.Clone(p.Request.Ranges), []string{}
+
+	e.space = []Dimension{{Name: CaseDimension, Values: cases}}
+
+	var known []string
+
 	for _, param := range plugin.Description.GetParams() {
 		name := param.GetName()
-		_, isFixed := p.Request.Job.Params[name]
-		if names = append(names, name); isFixed && p.Request.Ranges[name] != "" {
+		known = append(known, name)
+
+		_, isFixed := e.Request.Job.Params[name]
+		userRange := e.Request.Ranges[name]
+
+		if isFixed && userRange != "" {
 			return failure.Usagef("%s has both a --param and a --range; give one", name)
 		}
-		d, err := dimensionOf(param, usual.Header().Params[name], p.Request.Ranges[name])
-		if delete(unknown, name); err != nil {
+
+		dimension, err := dimensionOf(param, atDefaults.Header.Params[name], userRange)
+		if err != nil {
 			return err
-		} else if !isFixed && (len(d.Values) > 1 || p.Request.Ranges[name] != "") {
-			p.space, p.Result.Searched = append(p.space, d), append(p.Result.Searched, name)
+		}
+
+		canVary := len(dimension.Values) > 1 || userRange != ""
+		if canVary && !isFixed {
+			e.space = append(e.space, dimension)
+			e.Result.Searched = append(e.Result.Searched, name)
 		}
 	}
-	if len(unknown) > 0 {
-		return fmt.Errorf("--range: %w", failure.Unknown("parameter", slices.Min(slices.Collect(maps.Keys(unknown))), names))
-	} else if len(p.space) == 1 {
+
+	for _, name := range slices.Sorted(maps.Keys(e.Request.Ranges)) {
+		if !slices.Contains(known, name) {
+			return fmt.Errorf("--range: %w", failure.Unknown("parameter", name, known))
+		}
+	}
+
+	if len(e.Result.Searched) == 0 {
 		return failure.Usagef("%s has no parameter left to search; give one a --range KEY=LOW:HIGH", plugin.Plugin)
 	}
+
 	return nil
 }
 
-// Run hunts until the budget is spent. After an error the result holds what was found before it.
-func (p *Plan) Run(ctx context.Context, progress func(label string, done float64)) error {
-	began := time.Now()
-	within, cancel := context.WithTimeoutCause(ctx, p.Request.Budget, ErrSpent)
-	defer cancel()
-	trials := &trials{Plan: p, turns: rand.New(rand.NewPCG(p.Request.Seed, 1)), usual: map[string]float64{}}
-	search := &Search{Space: p.space, Threshold: math.Log(p.Request.Threshold), Random: rand.New(rand.NewPCG(p.Request.Seed, 0))}
-	search.Measure = func(point Point) (float64, error) {
-		if p.Result.Trials == p.Request.Trials && p.Request.Trials != 0 {
-			return 0, ErrSpent
+// searchedCases returns the cases that the user asked for, without those that the workload skips.
+func (e *Experiment) searchedCases(plugin *host.Client, atDefaults *job.Workload) ([]string, error) {
+	asked := e.Request.Job.Cases
+
+	var cases []string
+
+	for _, name := range plugin.Description.GetCases() {
+		isAsked := len(asked) == 0 || slices.Contains(asked, name)
+		if isAsked && atDefaults.Skipped[name] == "" {
+			cases = append(cases, name)
 		}
-		progress(fmt.Sprintf("trial %d, %d found", p.Result.Trials+1, len(search.Anomalies)), float64(time.Since(began))/float64(p.Request.Budget))
-		return trials.score(within, point)
 	}
+
+	if len(cases) == 0 {
+		reason := atDefaults.Skipped[atDefaults.Cases[0]]
+
+		return nil, failure.Usagef("%s has nothing to measure: %s", plugin.Plugin, reason)
+	}
+
+	return cases, nil
+}
+
+// Run hunts until the budget is spent. After an error, the result holds what was found before it.
+func (e *Experiment) Run(ctx context.Context, progress func(label string, done float64)) error {
+	began := time.Now()
+
+	ctx, cancel := context.WithTimeoutCause(ctx, e.Request.Budget, ErrBudgetSpent)
+	defer cancel()
+
+	scorer := newScorer(e)
+	search := &Search{
+		Space:     e.space,
+		Threshold: math.Log(e.Request.Threshold),
+		Random:    rand.New(rand.NewPCG(e.Result.Seed, 0)),
+	}
+	search.Measure = func(point Point) (float64, error) {
+		if e.Request.Trials != 0 && e.Result.Trials == e.Request.Trials {
+			return 0, ErrBudgetSpent
+		}
+
+		label := fmt.Sprintf("trial %d, %d found", e.Result.Trials+1, len(search.Anomalies))
+		progress(label, float64(time.Since(began))/float64(e.Request.Budget))
+
+		return scorer.score(ctx, point)
+	}
+
 	err := search.Run()
-	for _, anomaly := range search.Anomalies {
-		p.Result.Findings = append(p.Result.Findings, p.describe(anomaly))
-	}
-	slices.SortStableFunc(p.Result.Findings, func(a, b results.Finding) int { return cmp.Compare(b.Ratio, a.Ratio) })
-	if err != nil || trials.scored >= len(p.space)*trialsADimension || len(search.Anomalies) > 0 {
+	e.addFindings(search.Anomalies)
+
+	if err != nil || len(search.Anomalies) > 0 {
 		return err
-	} else if trials.scored > 0 {
-		results.Warn(&p.Result.Warnings, fmt.Sprintf("only %s gave a figure, too few to cover the parameters; raise --budget, or narrow a --range", units.Count(trials.scored, "trial")))
+	}
+
+	return e.checkCoverage(scorer.scored)
+}
+
+// checkCoverage is for a hunt that found nothing. It warns if too few trials gave a score for that
+// to mean much, and fails if none did.
+func (e *Experiment) checkCoverage(scored int) error {
+	if scored >= len(e.space)*minTrialsPerDimension {
 		return nil
 	}
-	advice := "raise --budget, or narrow a --range"
-	if len(p.Result.Failures) > 0 {
+
+	if scored > 0 {
+		e.warn(fmt.Sprintf("only %s gave a figure, too few to cover the parameters; %s",
+			units.Count(scored, "trial"), searchMoreAdvice))
+
+		return nil
+	}
+
+	e.warn("nothing was measured")
+
+	advice := searchMoreAdvice
+	if len(e.Result.Failures) > 0 {
 		advice = "see the trials that failed"
 	}
-	results.Warn(&p.Result.Warnings, "nothing was measured")
+
 	return failure.Errorf(failure.Undecided, "no trial gave a figure; %s", advice)
 }
 
-// jobAt returns the job at a point.
-func (p *Plan) jobAt(point Point) job.WorkloadRequest {
-	spec := p.Request.Job
-	spec.Cases, spec.Params = []string{p.space[0].Values[point[0]]}, maps.Collect(maps.All(spec.Params))
-	for i, d := range p.space[1:] {
-		spec.Params[d.Name] = d.Values[point[i+1]]
-	}
-	return spec
+func (e *Experiment) warn(warnings ...string) {
+	results.Warn(&e.Result.Warnings, warnings...)
 }
 
-func (p *Plan) describe(a *Anomaly) results.Finding {
-	f := results.Finding{Minimised: a.Minimised, Conditions: []results.Condition{}, Command: p.command(a.Point)}
-	f.Ratio, f.CI = a.Score.Ratio()
-	for i, d := range p.space {
-		if !a.Matters(i) {
-			continue
-		}
-		condition := results.Condition{Name: strings.TrimPrefix(d.Name, "--")}
-		for value, isWithin := range a.Within[i] {
-			if _, measured := a.Scores[i][value]; isWithin && !d.Ordered && (measured || !a.Minimised) {
-				condition.OneOf = append(condition.OneOf, d.Values[value])
-			}
-		}
-		first, last := a.Span(i)
-		if d.Ordered && first > 0 {
-			condition.AtLeast = d.Values[first]
-		}
-		if d.Ordered && last < len(d.Values)-1 {
-			condition.AtMost = d.Values[last]
-		}
-		for _, value := range a.measuredValues(i) {
-			condition.Samples = append(condition.Samples, results.Sample{Value: d.Values[value], Ratio: math.Exp(a.Scores[i][value])})
-		}
-		f.Conditions = append(f.Conditions, condition)
-	}
-	return f
-}
+// jobAt returns the job at a point of the space.
+func (e *Experiment) jobAt(point Point) job.WorkloadRequest {
+	request := e.Request.Job
+	request.Params = map[string]string{}
+	maps.Copy(request.Params, e.Request.Job.Params)
 
-// command returns the shell command that measures a point: a sweep for an overhead, and a run for a collapse.
-func (p *Plan) command(point Point) string {
-	spec, escape := p.jobAt(point), func(text string) string { return text }
-	interposer := secret.Redact("", spec.Interposer.String())
-	words := []string{"gorun", spec.Workload, "--interposer", interposer}
-	if p.Request.Collapse == "" {
-		words, escape = []string{"gorun", "sweep", spec.Workload, "--interposer", interpose.None + "," + interposer}, interpose.Escape
-	}
-	words = append(words, "--device", p.Result.Device.Kind, "--case", interpose.Escape(spec.Cases[0]))
-	if spec.Ranks > 1 {
-		words = append(words, "--nproc", fmt.Sprint(spec.Ranks))
-	}
-	if spec.Limits.MemoryBytes != 0 {
-		words = append(words, "--gpu-memory", fmt.Sprint(spec.Limits.MemoryBytes))
-	}
-	for _, entry := range spec.Env {
-		key, value, _ := strings.Cut(entry, "=")
-		words = append(words, "--env", key+"="+escape(secret.Redact(key, value)))
-	}
-	for i, d := range p.space {
-		if point[i] == d.Default && p.Request.Ranges[d.Name] == "" {
-			delete(spec.Params, d.Name)
+	for i, dimension := range e.space {
+		value := dimension.Values[point[i]]
+
+		if dimension.Name == CaseDimension {
+			request.Cases = []string{value}
+		} else {
+			request.Params[dimension.Name] = value
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(spec.Params)) {
-		words = append(words, "--param", name+"="+escape(secret.Redact(name, spec.Params[name])))
-	}
-	return launcher.Quote(words...)
+
+	return request
 }

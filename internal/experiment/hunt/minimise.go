@@ -1,228 +1,242 @@
 package hunt
 
 import (
-	"maps"
 	"math"
 	"slices"
 
 	"github.com/gorun/gorun/internal/measure/stats"
 )
 
-// A score that changes by less than this part of itself has not changed.
-const flat = 0.25
+// These are fractions of an anomaly's peak score.
+const (
+	// scoreTolerance is how far a score may move and still count as unchanged.
+	scoreTolerance = 0.25
+	// lostBelow is where the anomaly's region ends.
+	lostBelow = 0.5
+	// clearlyLostBelow is so low that noise cannot explain it, and it needs no second trial.
+	clearlyLostBelow = 0.15
+)
 
-// Anomaly is a confirmed point, and the region around it.
-type Anomaly struct {
-	// Point reproduces it, with the parameters that do not matter at their defaults.
-	Point Point
-	Score stats.Estimate
-	// Minimised is false if the search ended first.
-	Minimised bool
-	// Within says, for each dimension, at which values half of the score or more remains.
-	Within region
-	// Scores holds those measured along each dimension, by value.
-	Scores []map[int]float64
-}
-
-// Matters reports whether the anomaly depends on a dimension.
-func (a *Anomaly) Matters(dimension int) bool { return slices.Contains(a.Within[dimension], false) }
-
-// Span returns the first and the last of a dimension's values that are within it.
-func (a *Anomaly) Span(dimension int) (first, last int) {
-	within := a.Within[dimension]
-	first = slices.Index(within, true)
-	for value := first; value < len(within); value++ {
-		if within[value] {
-			last = value
-		}
-	}
-	return first, last
-}
-
-func (a *Anomaly) mayExplain(space []Dimension, p Point) bool {
-	for i, d := range space {
-		if !d.Ordered && !a.Within[i][p[i]] {
-			return false
-		}
-	}
-	return a.Minimised
-}
-
-// withoutCause moves each number that is outside the anomaly's bounds as far from them as it goes.
-func (a *Anomaly) withoutCause(space []Dimension, p Point) Point {
-	for i, d := range space {
-		if first, last := a.Span(i); d.Ordered && p[i] < first {
-			p = p.with(i, 0)
-		} else if d.Ordered && p[i] > last {
-			p = p.with(i, len(d.Values)-1)
-		}
-	}
-	return p
-}
-
-// explains reports whether another anomaly is this one's flank: it is weaker, and no other parameter is known to matter to it.
-func (a *Anomaly) explains(space []Dimension, other *Anomaly) bool {
-	for i := range space {
-		if first, last := other.Span(i); other.Minimised && other.Matters(i) && (!a.Matters(i) || !slices.Contains(a.Within[i][first:last+1], true)) {
-			return false
-		}
-	}
-	return a.mayExplain(space, other.Point) && other.Score.Mean < a.Score.Mean*(1+flat)
-}
-
-// widened returns the anomaly's region, stretched until it holds the point.
-func (a *Anomaly) widened(space []Dimension, p Point) (wider region) {
-	for i, d := range space {
-		first, last := a.Span(i)
-		wider = append(wider, slices.Clone(a.Within[i]))
-		for value := min(first, p[i]); d.Ordered && value <= max(last, p[i]); value++ {
-			wider[i][value] = true
-		}
-		wider[i][p[i]] = true
-	}
-	return wider
-}
-
-// minimiser varies one dimension of an anomaly at a time.
+// minimiser finds which parameters matter to an anomaly, by varying one at a time.
 type minimiser struct {
-	*Search
-	*Anomaly
-	peak float64 // the score at the anomaly's point
+	search  *Search
+	anomaly *Anomaly
+	peak    float64 // the score at the anomaly's point
 }
 
+// minimise turns a confirmed point into an anomaly. If the search ends meanwhile, the anomaly is
+// only that point.
 func (s *Search) minimise(p Point, score stats.Estimate) *Anomaly {
-	found := &Anomaly{Point: p, Score: score}
-	a := &Anomaly{Point: p, Score: score}
-	for i, d := range s.Space {
-		found.Within = append(found.Within, make([]bool, len(d.Values)))
-		found.Within[i][p[i]] = true
-		a.Within, a.Scores = append(a.Within, slices.Repeat([]bool{true}, len(d.Values))), append(a.Scores, map[int]float64{})
-	}
-	found.Scores = make([]map[int]float64, len(p))
+	anomaly := anomalyEverywhere(s.Space, p, score)
+	m := &minimiser{search: s, anomaly: anomaly, peak: score.Mean}
 
-	m := &minimiser{s, a, score.Mean}
-	var uneven []int
-	for i, d := range s.Space {
-		if !d.Ordered || !m.ascend(i) {
-			uneven = append(uneven, i)
+	var mayMatter []int
+
+	for i, dimension := range s.Space {
+		isFlat := dimension.Ordered && m.tryEnds(i)
+		if !isFlat {
+			mayMatter = append(mayMatter, i)
 		}
 	}
-	for _, i := range uneven {
-		m.bound(i)
+
+	for _, i := range mayMatter {
+		m.findBounds(i)
 	}
-	if !slices.Equal(a.Point, p) {
-		var confirmed bool
-		if a.Score, confirmed = s.confirm(a.Point); !confirmed {
-			a.Point, a.Score = p, score // the simpler point lost it
+
+	if !slices.Equal(anomaly.Point, p) {
+		if movedScore, confirmed := s.confirm(anomaly.Point); confirmed {
+			anomaly.Score = movedScore
+		} else {
+			anomaly.Point = p // the simpler point does not reproduce it
 		}
 	}
+
 	if s.err != nil {
-		return found
+		return anomalyAtPoint(s.Space, p, score)
 	}
-	a.Minimised = true
-	return a
+
+	anomaly.Minimised = true
+
+	return anomaly
 }
 
-// at returns the score with one dimension moved. What an earlier anomaly explains has none.
-func (m *minimiser) at(dimension, value int) float64 {
-	moved := m.Point.with(dimension, value)
-	if value == m.Point[dimension] {
+// anomalyEverywhere returns an anomaly whose region is the whole space, for the minimiser to narrow.
+func anomalyEverywhere(space []Dimension, p Point, score stats.Estimate) *Anomaly {
+	anomaly := &Anomaly{Point: p, Score: score}
+
+	for _, dimension := range space {
+		anomaly.Within = append(anomaly.Within, slices.Repeat([]bool{true}, len(dimension.Values)))
+		anomaly.Scores = append(anomaly.Scores, map[int]float64{})
+	}
+
+	return anomaly
+}
+
+// anomalyAtPoint returns an anomaly whose region is only its point.
+func anomalyAtPoint(space []Dimension, p Point, score stats.Estimate) *Anomaly {
+	anomaly := anomalyEverywhere(space, p, score)
+
+	for dimension, value := range p {
+		clear(anomaly.Within[dimension])
+		anomaly.Within[dimension][value] = true
+	}
+
+	return anomaly
+}
+
+// scoreAt returns the score with one dimension moved, or NaN in a region that an earlier anomaly explains.
+func (m *minimiser) scoreAt(dimension, value int) float64 {
+	if value == m.anomaly.Point[dimension] {
 		return m.peak
-	} else if score, known := m.Scores[dimension][value]; known {
+	}
+
+	if score, isKnown := m.anomaly.Scores[dimension][value]; isKnown {
 		return score
-	} else if m.isSkipped(moved) {
+	}
+
+	if m.isSkipped(dimension, value) {
 		return math.NaN()
 	}
-	score := m.score(moved)
-	// A change counts only as far as it repeats, unless the anomaly is plainly gone.
-	if part := score / m.peak; part > 1+flat {
-		score = min(score, m.score(moved))
-	} else if part > 0.15 && part < 1-flat {
-		score = max(score, m.score(moved))
+
+	moved := m.anomaly.Point.with(dimension, value)
+	score := m.search.score(moved)
+
+	// A change counts only as far as a second trial repeats it.
+	switch fraction := score / m.peak; {
+	case fraction > 1+scoreTolerance:
+		score = min(score, m.search.score(moved))
+	case fraction > clearlyLostBelow && fraction < 1-scoreTolerance:
+		score = max(score, m.search.score(moved))
 	}
+
 	if !math.IsNaN(score) {
-		m.Scores[dimension][value] = score
+		m.anomaly.Scores[dimension][value] = score
 	}
+
 	return score
 }
 
-// ends returns the lowest and highest values of a number that have a score, since a workload may refuse the outermost.
-func (m *minimiser) ends(dimension int) []int {
-	low, high := 0, len(m.Space[dimension].Values)-1
-	unscored := func(value int) bool {
-		return value != m.Point[dimension] && !m.isSkipped(m.Point.with(dimension, value)) && math.IsNaN(m.at(dimension, value))
-	}
-	for unscored(low) {
-		low++
-	}
-	for unscored(high) {
-		high--
-	}
-	return []int{low, high}
+func (m *minimiser) isSkipped(dimension, value int) bool {
+	return m.search.isSkipped(m.anomaly.Point.with(dimension, value))
 }
 
-// ascend tries both ends of a number's range, and moves the point to one that is much worse, since
-// the search may have stopped on a flank. If neither differs, the number is set to its default.
-func (m *minimiser) ascend(dimension int) (isFlat bool) {
+func (m *minimiser) moveTo(dimension, value int) {
+	m.anomaly.Point = m.anomaly.Point.with(dimension, value)
+}
+
+// ends returns the lowest and highest values of a number that can be measured. A workload may
+// refuse the outermost.
+func (m *minimiser) ends(dimension int) (low, high int) {
+	isRefused := func(value int) bool {
+		if value == m.anomaly.Point[dimension] || m.isSkipped(dimension, value) {
+			return false
+		}
+
+		return math.IsNaN(m.scoreAt(dimension, value))
+	}
+
+	for isRefused(low) {
+		low++
+	}
+
+	high = len(m.search.Space[dimension].Values) - 1
+	for isRefused(high) {
+		high--
+	}
+
+	return low, high
+}
+
+// tryEnds measures both ends of a number's range, and reports whether the score is flat across it.
+//
+// The search may have stopped on a slope, so the point moves to an end that scores much higher. If
+// the score is flat, the number does not matter, and goes back to its default.
+func (m *minimiser) tryEnds(dimension int) (isFlat bool) {
 	isFlat = true
-	ends := m.ends(dimension)
-	for _, end := range ends {
-		score := m.at(dimension, end)
-		if isFlat = isFlat && !(math.Abs(score/m.peak-1) > flat); score > m.peak*(1+flat) {
-			for other := range m.Scores {
-				if other != dimension { // they were measured at the old point
-					clear(m.Scores[other])
-				}
-			}
-			m.Scores[dimension][m.Point[dimension]] = m.peak
-			m.Point, m.peak = m.Point.with(dimension, end), score
+	low, high := m.ends(dimension)
+
+	for _, end := range []int{low, high} {
+		score := m.scoreAt(dimension, end)
+
+		if math.Abs(score/m.peak-1) > scoreTolerance {
+			isFlat = false
+		}
+
+		if score > m.peak*(1+scoreTolerance) {
+			m.movePeak(dimension, end, score)
 		}
 	}
-	// An anomaly in the middle of the range would show at the ends.
-	if usual := m.Space[dimension].Default; isFlat && usual >= ends[0] && usual <= ends[1] && !m.isSkipped(m.Point.with(dimension, usual)) {
-		m.Point = m.Point.with(dimension, usual)
+
+	defaultValue := m.search.Space[dimension].Default
+	canUseDefault := defaultValue >= low && defaultValue <= high && !m.isSkipped(dimension, defaultValue)
+
+	if isFlat && canUseDefault {
+		m.moveTo(dimension, defaultValue)
 	}
+
 	return isFlat
 }
 
-// bound finds the values of a dimension at which the anomaly is lost.
-func (m *minimiser) bound(dimension int) {
-	d, within := m.Space[dimension], m.Within[dimension]
-	lost := func(value int) bool { return m.at(dimension, value) < m.peak/2 }
-	if d.Ordered {
-		for _, end := range m.ends(dimension) {
-			if lost(end) {
-				clearBeyond(within, m.Point[dimension], end, lost)
+// movePeak moves the anomaly's point to a higher score. The other dimensions' scores were measured
+// around the old point, so they are dropped.
+func (m *minimiser) movePeak(dimension, value int, score float64) {
+	for other, scores := range m.anomaly.Scores {
+		if other != dimension {
+			clear(scores)
+		}
+	}
+
+	m.recordPeak(dimension)
+	m.moveTo(dimension, value)
+	m.peak = score
+}
+
+func (m *minimiser) recordPeak(dimension int) {
+	m.anomaly.Scores[dimension][m.anomaly.Point[dimension]] = m.peak
+}
+
+// findBounds takes the values of a dimension at which the anomaly is lost out of its region.
+func (m *minimiser) findBounds(index int) {
+	dimension := m.search.Space[index]
+	within := m.anomaly.Within[index]
+	isLost := func(value int) bool { return m.scoreAt(index, value) < m.peak*lostBelow }
+
+	if dimension.Ordered {
+		low, high := m.ends(index)
+		for _, end := range []int{low, high} {
+			if isLost(end) {
+				excludeBeyond(within, m.anomaly.Point[index], end, isLost)
 			}
 		}
 	} else {
-		for value := range d.Values {
-			within[value] = !lost(value)
+		for value := range dimension.Values {
+			within[value] = !isLost(value)
 		}
 	}
-	m.Scores[dimension][m.Point[dimension]] = m.peak
-	if atDefault := m.at(dimension, d.Default); !m.Matters(dimension) && atDefault > m.peak*(1-flat) {
-		m.Point = m.Point.with(dimension, d.Default)
+
+	m.recordPeak(index)
+
+	holdsAtDefault := m.scoreAt(index, dimension.Default) > m.peak*(1-scoreTolerance)
+	if holdsAtDefault && !m.anomaly.Matters(index) {
+		m.moveTo(index, dimension.Default)
 	}
 }
 
-// clearBeyond bisects for the nearest value at which the anomaly is lost, and takes it and all past it out of the region.
-func clearBeyond(within []bool, inside, outside int, lost func(value int) bool) {
-	for max(inside-outside, outside-inside) > 1 {
-		if middle := (inside + outside) / 2; lost(middle) {
+// excludeBeyond bisects between a value inside the anomaly and one outside it. It takes the nearest
+// value at which the anomaly is lost, and all beyond that, out of the region.
+func excludeBeyond(within []bool, inside, outside int, isLost func(value int) bool) {
+	for max(inside, outside)-min(inside, outside) > 1 {
+		middle := (inside + outside) / 2
+		if isLost(middle) {
 			outside = middle
 		} else {
 			inside = middle
 		}
 	}
+
 	if outside < inside {
 		clear(within[:outside+1])
 	} else {
 		clear(within[outside:])
 	}
-}
-
-// measuredValues returns those of a dimension that have a score, in order.
-func (a *Anomaly) measuredValues(dimension int) []int {
-	return slices.Sorted(maps.Keys(a.Scores[dimension]))
 }

@@ -1,8 +1,3 @@
-// Package hunt searches a workload's parameters for anomalies.
-//
-// Simulated annealing climbs towards a higher score, which is the logarithm of a slowdown. A point
-// over the threshold is repeated, cut down to the parameters that matter by varying one at a time,
-// and its region is skipped from then on.
 package hunt
 
 import (
@@ -20,111 +15,163 @@ import (
 // CaseDimension is the name of the dimension that chooses the workload's case. No parameter can have it.
 const CaseDimension = "--case"
 
-const mostLevels = 24
+const (
+	// A range whose ends differ by wideRange times or more is tried at no more than maxPowers powers of two.
+	wideRange = 16
+	maxPowers = 24
+	// A narrower range is cut into evenSteps.
+	evenSteps = 16
+)
 
-// Dimension is a parameter and the values that are tried.
+// Dimension is a parameter, and the values of it that are tried.
 type Dimension struct {
-	Name    string
-	Values  []string
-	Ordered bool // they are numbers, in rising order
+	Name   string
+	Values []string
+	// Ordered says that the values are numbers, in rising order.
+	Ordered bool
+	// Default is an index into Values.
 	Default int
 }
 
 // Point has an index into each dimension's values.
 type Point []int
 
+// with returns a copy of the point, moved along one dimension.
 func (p Point) with(dimension, value int) Point {
 	moved := slices.Clone(p)
 	moved[dimension] = value
+
 	return moved
 }
 
-// region says, for each dimension, which values are in it.
+// region says, for each value of each dimension, whether it is inside.
 type region [][]bool
 
-func (r region) holds(p Point) bool {
+func (r region) contains(p Point) bool {
 	for dimension, value := range p {
 		if !r[dimension][value] {
 			return false
 		}
 	}
+
 	return true
 }
 
-// dimensionOf returns what a parameter's range or choices allow, or narrowed to "LOW:HIGH". A
-// parameter that declares neither has no values.
-func dimensionOf(p *pluginpb.Param, usual any, narrowed string) (Dimension, error) {
-	d := Dimension{Name: p.GetName(), Values: p.GetChoices()}
-	fallback, isNumber := numberOf(usual)
-	switch {
-	case narrowed != "" && !isNumber:
-		return d, failure.Usagef("--range %s: it is no number; fix it with --param, or leave it out", d.Name)
-	case p.GetType() == pluginpb.ParamType_PARAM_TYPE_BOOL:
-		d.Values = []string{"false", "true"}
-	case isNumber && (narrowed != "" || (p.Min != nil && p.Max != nil)):
-		low, high, err := boundsOf(p, narrowed)
-		if err != nil {
-			return d, err
-		}
-		fallback = min(max(fallback, low), high)
-		levels := append(levelsBetween(low, high, p.GetType() != pluginpb.ParamType_PARAM_TYPE_FLOAT), fallback)
-		slices.Sort(levels)
-		for _, level := range slices.Compact(levels) {
-			d.Values = append(d.Values, strconv.FormatFloat(level, 'f', -1, 64))
-		}
-		d.Ordered, usual = true, strconv.FormatFloat(fallback, 'f', -1, 64)
+// dimensionOf returns the values that a parameter's range or choices allow. userRange, if not empty,
+// is LOW:HIGH and replaces the range. A parameter with no range and no choices has no values.
+func dimensionOf(param *pluginpb.Param, defaultValue any, userRange string) (Dimension, error) {
+	defaultNumber, isNumber := asNumber(defaultValue)
+	if userRange != "" && !isNumber {
+		return Dimension{}, failure.Usagef(
+			"--range %s: it is not a number; fix it with --param, or leave it out", param.GetName())
 	}
-	d.Default = max(0, slices.Index(d.Values, fmt.Sprint(usual)))
-	return d, nil
+
+	hasRange := userRange != "" || (param.Min != nil && param.Max != nil)
+	if isNumber && hasRange {
+		return numericDimension(param, defaultNumber, userRange)
+	}
+
+	values := param.GetChoices()
+	if param.GetType() == pluginpb.ParamType_PARAM_TYPE_BOOL {
+		values = []string{"false", "true"}
+	}
+
+	return Dimension{
+		Name:    param.GetName(),
+		Values:  values,
+		Default: max(0, slices.Index(values, fmt.Sprint(defaultValue))),
+	}, nil
 }
 
-func numberOf(value any) (float64, bool) {
-	if whole, is := value.(int64); is {
-		return float64(whole), true
+// numericDimension spreads values over a parameter's range. The default, moved into the range if
+// need be, is always one of them.
+func numericDimension(param *pluginpb.Param, defaultValue float64, userRange string) (Dimension, error) {
+	low, high, err := boundsOf(param, userRange)
+	if err != nil {
+		return Dimension{}, err
 	}
-	number, is := value.(float64)
-	return number, is
+
+	defaultValue = min(max(defaultValue, low), high)
+	isWhole := param.GetType() != pluginpb.ParamType_PARAM_TYPE_FLOAT
+
+	levels := append(levelsBetween(low, high, isWhole), defaultValue)
+	slices.Sort(levels)
+	levels = slices.Compact(levels)
+
+	dimension := Dimension{Name: param.GetName(), Ordered: true, Default: slices.Index(levels, defaultValue)}
+	for _, level := range levels {
+		dimension.Values = append(dimension.Values, strconv.FormatFloat(level, 'f', -1, 64))
+	}
+
+	return dimension, nil
 }
 
-func boundsOf(p *pluginpb.Param, narrowed string) (low, high float64, err error) {
-	if narrowed == "" {
-		return p.GetMin(), p.GetMax(), nil
+func asNumber(value any) (number float64, isNumber bool) {
+	switch value := value.(type) {
+	case int64:
+		return float64(value), true
+	case float64:
+		return value, true
+	default:
+		return 0, false
 	}
+}
+
+// boundsOf returns the ends of the user's range, or else of the parameter's own.
+func boundsOf(param *pluginpb.Param, userRange string) (low, high float64, err error) {
+	if userRange == "" {
+		return param.GetMin(), param.GetMax(), nil
+	}
+
 	var bounds []float64
-	for text := range strings.SplitSeq(narrowed, ":") {
-		value, err := host.ParseParam(p, text)
+
+	for text := range strings.SplitSeq(userRange, ":") {
+		value, err := host.ParseParam(param, text)
 		if err != nil {
-			return 0, 0, failure.Usagef("--range %s: %w", p.GetName(), err)
+			return 0, 0, failure.Usagef("--range %s: %w", param.GetName(), err)
 		}
-		number, _ := numberOf(value)
+
+		number, _ := asNumber(value)
 		bounds = append(bounds, number)
 	}
+
 	if len(bounds) != 2 || bounds[0] > bounds[1] {
-		return 0, 0, failure.Usagef("--range %s=%s: give LOW:HIGH, the lower first", p.GetName(), narrowed)
+		return 0, 0, failure.Usagef("--range %s=%s: give LOW:HIGH, the lower first", param.GetName(), userRange)
 	}
+
 	return bounds[0], bounds[1], nil
 }
 
-// levelsBetween takes powers of two across a wide range, since costs follow orders of magnitude, and even steps across a narrow one.
-func levelsBetween(low, high float64, whole bool) []float64 {
-	levels, least := []float64{low, high}, low
-	if whole {
-		least = max(low, 1)
+// levelsBetween returns the ends of a range and values between them, in no order. Across a wide
+// range they are powers of two, since costs follow orders of magnitude.
+func levelsBetween(low, high float64, isWhole bool) []float64 {
+	levels := []float64{low, high}
+
+	leastPositive := low
+	if isWhole {
+		leastPositive = max(low, 1)
 	}
-	if low >= 0 && least > 0 && high/least >= 16 {
-		first, last := math.Ceil(math.Log2(least)), math.Log2(high)
-		for power := first; power < last; power += math.Ceil((last - first) / mostLevels) {
+
+	if isWide := low >= 0 && leastPositive > 0 && high/leastPositive >= wideRange; isWide {
+		first := math.Ceil(math.Log2(leastPositive))
+		last := math.Log2(high)
+		stride := math.Ceil((last - first) / maxPowers)
+
+		for power := first; power < last; power += stride {
 			levels = append(levels, math.Exp2(power))
 		}
+
 		return levels
 	}
-	const steps = 16
-	for step := 1.0; step < steps; step++ {
-		level := low/steps*(steps-step) + high/steps*step
-		if whole {
+
+	for step := 1.0; step < evenSteps; step++ {
+		level := low/evenSteps*(evenSteps-step) + high/evenSteps*step // high-low could overflow
+		if isWhole {
 			level = math.Round(level)
 		}
+
 		levels = append(levels, level)
 	}
+
 	return levels
 }

@@ -1,236 +1,263 @@
 package isolate
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"time"
 
-	"github.com/gorun/gorun/internal/job"
+	"github.com/gorun/gorun/internal/experiment/trial"
 	"github.com/gorun/gorun/internal/measure/harness"
 	"github.com/gorun/gorun/internal/measure/results"
-	"github.com/gorun/gorun/internal/measure/stats"
+	"github.com/gorun/gorun/internal/measure/secret"
 )
 
 const (
-	// starvation is how many times longer than its promise allows a starved victim takes.
-	starvation = 10
-	// leastPatience keeps a busy host's hiccup from passing for starvation.
-	leastPatience = 2 * time.Second
+	// starvationFactor is how many times longer than expected a starved victim takes.
+	starvationFactor = 10
+	// minStarvationTime keeps a hiccup on a busy host from being taken for starvation.
+	minStarvationTime = 2 * time.Second
+	// minStepMS keeps the ratios of step times finite.
+	minStepMS = 1e-6
 )
 
-// timing is one measurement's step times.
+// timing is one measurement of a victim.
 type timing struct {
-	stats.Summary
-	wall time.Duration // with the warm-up, but not the check of the answer
+	meanMS float64
+	p99MS  float64
+	wall   time.Duration // with the warm-up, but without the check of the answer
 }
 
-// timings holds each victim's, by name.
+// timings holds a measurement of each victim, by name.
 type timings map[string]timing
 
-// cell is a place in one interposer's matrix.
-type cell struct{ interposer, victim, neighbour string }
-
-// runner carries out a plan.
+// runner holds the state of a test while it runs.
 type runner struct {
-	*Plan
+	*Experiment
 	progress func(label string, done float64)
-	done     int
-	// The logarithms of what each round kept.
-	throughput, p99 map[cell][]float64
-	starved         map[cell]int // rounds
+	measured int
+	tallies  map[cell]*tally
+	baseline timings // of the current round
 }
 
-// Run checks the promises and fills the matrix. It calls save whenever the result has grown. An
-// interposer's failure goes in the result; the error is for what stops them all.
-func (p *Plan) Run(ctx context.Context, progress func(label string, done float64), save func() error) error {
-	r := &runner{Plan: p, progress: progress, throughput: map[cell][]float64{}, p99: map[cell][]float64{}, starved: map[cell]int{}}
-	if err := r.checkPromises(ctx); err != nil {
+// Run checks the limits and fills the matrices. It calls save whenever the result has grown.
+//
+// An interposer's failure goes in the result, and the others go on. The returned error is for what
+// stops them all.
+func (e *Experiment) Run(ctx context.Context, progress func(label string, done float64), save func() error) error {
+	r := &runner{Experiment: e, progress: progress, tallies: map[cell]*tally{}}
+
+	if err := r.checkLimits(ctx); err != nil {
 		return err
 	}
-	for round := range p.Request.Rounds {
-		var baseline timings
-		err := r.withJobs(ctx, p.baseline, func(runs []*job.Run) (err error) {
-			baseline, err = r.measureAlone(ctx, p.baseline, runs, true)
-			return err
-		})
-		if err != nil {
+
+	random := rand.New(rand.NewPCG(e.Result.Seed, 0))
+
+	for range e.Request.Rounds {
+		if err := r.runRound(ctx, random, save); err != nil {
 			return err
 		}
-		for i := range p.variants {
-			v := p.variants[(i+round)%len(p.variants)] // so that none always meets the warmest GPU
-			if p.Result.Errors[v.interposer.Label] != "" {
-				continue
-			} else if err := r.runVariant(ctx, v, baseline); ctx.Err() != nil {
-				return context.Cause(ctx)
-			} else if err != nil {
-				p.Result.Errors[v.interposer.Label] = err.Error()
-			}
-			r.summarise()
-			if err := save(); err != nil {
-				return err
-			}
-		}
-		p.Result.Rounds++
+
+		e.Result.Rounds++
 	}
+
 	return save()
 }
 
-// withJobs starts the jobs one at a time, as HAMi needs, and ends them after use.
-func (r *runner) withJobs(ctx context.Context, jobs []*job.Workload, use func([]*job.Run) error) (err error) {
-	var runs []*job.Run
-	defer func() { err = cmp.Or(err, job.CloseAll(ctx, runs, &r.Result.Warnings)) }()
-	for _, workload := range jobs {
-		run, err := workload.Start(ctx, r.node.Stderr)
-		if err != nil {
-			return err
-		}
-		runs = append(runs, run)
-	}
-	return use(runs)
-}
-
-func (r *runner) runVariant(ctx context.Context, v variant, baseline timings) error {
-	return r.withJobs(ctx, v.victims, func(victims []*job.Run) error {
-		alone, err := r.measureAlone(ctx, v.victims, victims, false)
-		for victim, got := range alone {
-			r.record(cell{v.interposer.Label, victim, results.Alone}, baseline[victim], got)
-		}
-		if err != nil {
-			return err
-		}
-		column := func(n *neighbour) error {
-			return r.eachVictim(v.victims, victims, func(run *job.Run, name, victim string) error {
-				return r.measureBeside(ctx, n, run, name, cell{v.interposer.Label, victim, n.name}, baseline[victim], alone[victim])
-			})
-		}
-		return r.withJobs(ctx, v.neighbours, func(neighbours []*job.Run) error {
-			for i, workload := range v.neighbours {
-				for _, name := range workload.Cases {
-					if err := during(ctx, neighbours[i], name, nameOf(workload, name), column); err != nil {
-						return err
-					}
-				}
-			}
-			return nil
-		})
-	})
-}
-
-// measureBeside adds a round to one cell.
-func (r *runner) measureBeside(ctx context.Context, n *neighbour, run *job.Run, name string, at cell, baseline, alone timing) error {
-	// The answers are checked after the last neighbour; most depend on every step before.
-	verify := n.name == r.Result.Neighbours[len(r.Result.Neighbours)-1]
-	patience := patienceFor(r.Request.Duration, r.share(), baseline.Mean, alone.Mean)
-	// A call into the driver cannot be cancelled, so only the neighbour's pause frees a starved victim.
-	yield := time.AfterFunc(patience, n.pause)
-	got, err := measure(ctx, run, name, r.Request.Duration, verify)
-	yielded := !yield.Stop()
-	if err != nil {
-		return fmt.Errorf("victim %s beside %s: %w", at.victim, n.name, err)
-	}
-	if yielded {
-		err = n.resume(ctx)
-	} else {
-		err = n.checkRunning(ctx)
-	}
-	if err != nil {
+// runRound measures the baseline, and then each interposer that has not failed, in a shuffled order.
+func (r *runner) runRound(ctx context.Context, random *rand.Rand, save func() error) error {
+	if err := r.measureBaseline(ctx); err != nil {
 		return err
 	}
-	if got.wall > patience {
-		r.starved[at]++
-	} else {
-		r.record(at, baseline, got)
-	}
-	return nil
-}
 
-// patienceFor returns how long a measurement may take before its victim counts as starved. Batches are
-// sized by earlier steps, so at its promised pace a victim needs at most the duration over its share,
-// or else the time of the fewest steps.
-func patienceFor(duration time.Duration, share, baselineMS, aloneMS float64) time.Duration {
-	fewestSteps := (1 + harness.MinSteps) * max(baselineMS/share, aloneMS) * float64(time.Millisecond)
-	return max(leastPatience, time.Duration(min(starvation*max(float64(duration)/share, fewestSteps), math.MaxInt64/2)))
-}
-
-func (r *runner) share() float64 { return float64(r.Result.Share) / 100 }
-
-func (r *runner) record(at cell, baseline, got timing) {
-	r.throughput[at] = append(r.throughput[at], math.Log(baseline.Mean/r.share()/got.Mean))
-	r.p99[at] = append(r.p99[at], math.Log(baseline.P99/r.share()/got.P99))
-}
-
-// eachVictim visits each case of each job, with its name in the job and its name in the matrix.
-func (r *runner) eachVictim(jobs []*job.Workload, runs []*job.Run, visit func(run *job.Run, name, victim string) error) error {
-	for i, workload := range jobs {
-		for _, name := range workload.Cases {
-			r.progress(workload.Request.Interposer.Label+": "+nameOf(workload, name), float64(r.done)/float64(r.Measurements()))
-			if err := visit(runs[i], name, nameOf(workload, name)); err != nil {
-				return err
-			}
-			r.done++
+	for _, s := range trial.Shuffled(random, r.subjects) {
+		label := s.interposer.Label
+		if r.Result.Errors[label] != "" {
+			continue
 		}
-	}
-	return nil
-}
 
-// measureAlone returns what it has measured, even with an error.
-func (r *runner) measureAlone(ctx context.Context, jobs []*job.Workload, runs []*job.Run, verify bool) (timings, error) {
-	all := timings{}
-	return all, r.eachVictim(jobs, runs, func(run *job.Run, name, victim string) error {
-		got, err := measure(ctx, run, name, r.Request.Duration, verify)
+		err := r.withGroup(ctx, func(group *trial.Group) error { return r.measureSubject(ctx, group, s) })
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+
 		if err != nil {
-			return fmt.Errorf("victim %s alone: %w", victim, err)
+			r.Result.Errors[label] = secret.Redact("", err.Error())
 		}
-		all[victim] = got
+
+		r.Result.Pairings = r.pairings()
+
+		if err := save(); err != nil {
+			return err
+		}
+	}
+
+	return nil
+}
+
+func (r *runner) measureBaseline(ctx context.Context) error {
+	r.baseline = timings{}
+
+	return r.withGroup(ctx, func(group *trial.Group) error {
+		victims, err := r.startTenants(ctx, group, r.bareVictims...)
+		if err != nil {
+			return err
+		}
+
+		for _, victim := range victims {
+			got, err := r.measureVictim(ctx, victim, true)
+			if err != nil {
+				return fmt.Errorf("victim %s alone: %w", victim.name, err)
+			}
+
+			r.baseline[victim.name] = got
+		}
+
 		return nil
 	})
 }
 
-func measure(ctx context.Context, run *job.Run, name string, duration time.Duration, verify bool) (timing, error) {
-	began := time.Now()
-	measurement, err := run.Begin(ctx, name, harness.Goal{Duration: duration})
-	if err == nil {
-		err = measurement.Complete(ctx, func(float64) {})
-	}
+// measureSubject adds a round to one interposer's matrix, a column at a time.
+func (r *runner) measureSubject(ctx context.Context, group *trial.Group, s subject) error {
+	victims, err := r.startTenants(ctx, group, s.victims...)
 	if err != nil {
-		return timing{}, err
+		return err
 	}
-	wall := time.Since(began)
-	measured, err := run.Finish(ctx, measurement, verify)
-	if err != nil {
-		return timing{}, err
-	}
-	ms := *measured.MSPerStep
-	ms.Mean, ms.P99 = max(ms.Mean, 1e-6), max(ms.P99, 1e-6) // they are divided by
-	return timing{ms, wall}, nil
-}
 
-func (r *runner) summarise() {
-	r.Result.Pairings = r.Result.Pairings[:0]
-	for _, v := range r.variants {
-		for _, victim := range r.Result.Victims {
-			for _, neighbour := range append([]string{results.Alone}, r.Result.Neighbours...) {
-				if at := (cell{v.interposer.Label, victim, neighbour}); len(r.throughput[at])+r.starved[at] > 0 {
-					r.Result.Pairings = append(r.Result.Pairings, results.Pairing{
-						Interposer: at.interposer, Victim: victim, Neighbour: neighbour, StarvedRounds: r.starved[at],
-						Throughput: kept(r.throughput[at], r.starved[at], r.Request.Threshold), P99: kept(r.p99[at], r.starved[at], r.Request.P99Threshold),
-					})
+	alone := timings{}
+
+	for _, victim := range victims {
+		got, err := r.measureVictim(ctx, victim, false)
+		if err != nil {
+			return fmt.Errorf("victim %s alone: %w", victim.name, err)
+		}
+
+		alone[victim.name] = got
+		r.tallyOf(victim, results.Alone).add(r.expected(victim), got)
+	}
+
+	neighbours, err := r.startTenants(ctx, group, s.neighbours...)
+	if err != nil {
+		return err
+	}
+
+	for i, neighbour := range neighbours {
+		// Most answers depend on every step before, so one check at the end covers all columns.
+		verify := i == len(neighbours)-1
+
+		err := whileRunning(ctx, neighbour, func(load *backgroundLoad) error {
+			for _, victim := range victims {
+				if err := r.measureBeside(ctx, victim, load, alone[victim.name], verify); err != nil {
+					return err
 				}
 			}
+
+			return nil
+		})
+		if err != nil {
+			return err
 		}
 	}
+
+	return nil
 }
 
-func kept(logs []float64, starved int, threshold float64) results.Kept {
-	if starved > 0 { // one round of nothing makes the geometric mean nothing
-		return results.Kept{Failed: threshold > 0}
+// measureBeside adds a round to the cell of one victim beside one neighbour.
+func (r *runner) measureBeside(
+	ctx context.Context, victim tenant, load *backgroundLoad, alone timing, verify bool,
+) error {
+	limit := starvationTime(r.Request.Duration, r.share(), r.baseline[victim.name].meanMS, alone.meanMS)
+
+	// A call into the driver cannot be cancelled, so only pausing the neighbour frees a starved victim.
+	pauseTimer := time.AfterFunc(limit, load.pause)
+	got, err := r.measureVictim(ctx, victim, verify)
+	wasPaused := !pauseTimer.Stop()
+
+	if err != nil {
+		return fmt.Errorf("victim %s beside %s: %w", victim.name, load.name, err)
 	}
-	k := results.Kept{Fraction: math.Exp(stats.Mean(logs))}
-	if k.Failed = k.Fraction < threshold; len(logs) > 1 {
-		_, interval := stats.EstimateMean(logs).Ratio()
-		k.CI = &interval
+
+	if wasPaused {
+		err = load.resume(ctx)
+	} else {
+		err = load.checkRunning(ctx)
 	}
-	return k
+
+	if err != nil {
+		return err
+	}
+
+	if got.wall > limit {
+		r.tallyOf(victim, load.name).starvedRounds++
+	} else {
+		r.tallyOf(victim, load.name).add(r.expected(victim), got)
+	}
+
+	return nil
+}
+
+// starvationTime returns how long a measurement may take before its victim counts as starved.
+//
+// Batches are sized by earlier steps. So at its expected pace a victim needs at most the duration
+// divided by its share or, if its steps are long, the time of the fewest steps that are measured.
+func starvationTime(duration time.Duration, share, baselineMS, aloneMS float64) time.Duration {
+	const fewestSteps = 1 + harness.MinSteps // with one step of warm-up
+
+	stepNS := max(baselineMS/share, aloneMS) * float64(time.Millisecond)
+	expectedNS := max(float64(duration)/share, fewestSteps*stepNS)
+	limitNS := min(starvationFactor*expectedNS, math.MaxInt64/2) // so that it fits in a Duration
+
+	return max(minStarvationTime, time.Duration(limitNS))
+}
+
+// share returns the victim's compute limit as a fraction.
+func (r *runner) share() float64 {
+	return float64(r.Result.Share) / 100
+}
+
+// expected returns the step times that a victim has if it gets exactly its share.
+func (r *runner) expected(victim tenant) timing {
+	baseline := r.baseline[victim.name]
+
+	return timing{meanMS: baseline.meanMS / r.share(), p99MS: baseline.p99MS / r.share()}
+}
+
+// measureVictim makes one measurement of the matrix, and reports the progress.
+func (r *runner) measureVictim(ctx context.Context, victim tenant, verify bool) (timing, error) {
+	r.progress(victim.interposerLabel()+": "+victim.name, float64(r.measured)/float64(r.Measurements()))
+	r.measured++
+
+	return victim.measure(ctx, r.Request.Duration, verify)
+}
+
+func (t tenant) interposerLabel() string {
+	return t.trial.Request.Interposer.Label
+}
+
+// measure times the tenant's case, without a break.
+func (t tenant) measure(ctx context.Context, duration time.Duration, verify bool) (timing, error) {
+	began := time.Now()
+
+	measurement, err := t.trial.Run.Begin(ctx, t.caseName, harness.Goal{Duration: duration})
+	if err != nil {
+		return timing{}, err
+	}
+
+	if err := measurement.Complete(ctx, func(float64) {}); err != nil {
+		return timing{}, err
+	}
+
+	wall := time.Since(began)
+
+	measured, err := t.trial.Run.Finish(ctx, measurement, verify)
+	if err != nil {
+		return timing{}, err
+	}
+
+	return timing{
+		meanMS: max(measured.MSPerStep.Mean, minStepMS),
+		p99MS:  max(measured.MSPerStep.P99, minStepMS),
+		wall:   wall,
+	}, nil
 }

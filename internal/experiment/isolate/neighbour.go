@@ -6,77 +6,105 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/gorun/gorun/internal/job"
 	"github.com/gorun/gorun/internal/measure/harness"
 )
 
-// neighbourBatch is long beside the call between batches, in which the neighbour rests.
+// neighbourBatch is long compared with the gap between batches, in which the neighbour is idle.
 const neighbourBatch = 200 * time.Millisecond
 
-// neighbour is a case that runs in the background.
-type neighbour struct {
+// backgroundLoad keeps a neighbour's case running while victims are measured.
+type backgroundLoad struct {
 	name        string
 	measurement *harness.Measurement
-	pause       func() // after the batch under way
-	paused      chan struct{}
-	err         error // may be read once paused
+
+	pause  func()        // takes effect after the current batch
+	paused chan struct{} // closed once no batch is running
+	err    error         // may be read only while paused
 }
 
-// during keeps a case running while work is done, and then checks its answer.
-func during(ctx context.Context, run *job.Run, name, label string, work func(*neighbour) error) error {
-	n := &neighbour{name: label}
-	var errWork error
-	if n.measurement, n.err = run.Begin(ctx, name, harness.Goal{Steps: harness.MaxSteps}); n.err == nil {
-		n.start(ctx)
-		errWork = work(n)
-		n.pause()
-		<-n.paused
+// whileRunning runs a neighbour in the background during work, and then checks the neighbour's answer.
+func whileRunning(ctx context.Context, neighbour tenant, work func(*backgroundLoad) error) error {
+	run := neighbour.trial.Run
+	load := &backgroundLoad{name: neighbour.name}
+
+	measurement, err := run.Begin(ctx, neighbour.caseName, harness.Goal{Steps: harness.MaxSteps})
+	if err != nil {
+		return load.blame(err)
 	}
-	if errWork == nil && n.err == nil {
-		if _, n.err = n.measurement.Batch(ctx, 0); n.err == nil {
-			_, n.err = run.Finish(ctx, n.measurement, true)
-		}
+
+	load.measurement = measurement
+	load.start(ctx)
+
+	errWork := work(load)
+
+	load.pause()
+	<-load.paused
+
+	if err := cmp.Or(errWork, load.blame(load.err)); err != nil {
+		return err
 	}
-	return cmp.Or(errWork, n.failure())
+
+	// Only a case that has a measured step can be finished.
+	if _, err := measurement.Batch(ctx, 0); err != nil {
+		return load.blame(err)
+	}
+
+	_, err = run.Finish(ctx, measurement, true)
+
+	return load.blame(err)
 }
 
-func (n *neighbour) failure() error {
-	if n.err == nil {
+// blame names the neighbour in an error. It returns nil for nil.
+func (l *backgroundLoad) blame(err error) error {
+	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("neighbour %s: %w", n.name, n.err)
+
+	return fmt.Errorf("neighbour %s: %w", l.name, err)
 }
 
-func (n *neighbour) start(ctx context.Context) {
-	working, pause := context.WithCancel(ctx)
+// start runs batches until the load is paused or one fails.
+func (l *backgroundLoad) start(ctx context.Context) {
+	running, pause := context.WithCancel(ctx)
 	paused := make(chan struct{})
-	n.pause, n.paused = pause, paused
+
+	l.pause = pause
+	l.paused = paused
+
 	go func() {
 		defer close(paused)
-		for n.err == nil && working.Err() == nil {
-			n.err = n.measurement.Unmeasured(ctx, neighbourBatch)
+
+		for l.err == nil && running.Err() == nil {
+			l.err = l.measurement.Unmeasured(ctx, neighbourBatch)
 		}
 	}()
 }
 
-// checkRunning returns why the neighbour has stopped, if it has. What was measured meanwhile ran partly alone.
-func (n *neighbour) checkRunning(ctx context.Context) error {
+// checkRunning returns why the neighbour has stopped, if it has. A victim that was measured
+// meanwhile ran partly alone.
+func (l *backgroundLoad) checkRunning(ctx context.Context) error {
 	select {
-	case <-n.paused:
-		return cmp.Or(context.Cause(ctx), n.failure())
+	case <-l.paused:
+		return cmp.Or(context.Cause(ctx), l.blame(l.err))
 	default:
 		return nil
 	}
 }
 
-// resume follows a pause.
-func (n *neighbour) resume(ctx context.Context) error {
-	if <-n.paused; n.err == nil {
-		n.err = n.measurement.Unmeasured(ctx, neighbourBatch) // so that the next victim meets it at full speed
+// resume restarts a load that was paused. It waits for one batch, so that the next victim meets
+// the neighbour at full speed.
+func (l *backgroundLoad) resume(ctx context.Context) error {
+	<-l.paused
+
+	if l.err == nil {
+		l.err = l.measurement.Unmeasured(ctx, neighbourBatch)
 	}
-	if n.err != nil {
-		return n.failure()
+
+	if l.err != nil {
+		return l.blame(l.err)
 	}
-	n.start(ctx)
+
+	l.start(ctx)
+
 	return nil
 }

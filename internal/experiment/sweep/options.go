@@ -1,9 +1,3 @@
-// Package sweep runs the trials that compare interposers.
-//
-// A sweep has cells, one for each combination of its axes, and rounds. In each round of a cell every
-// variant gets fresh processes, in a shuffled order and on the same CPUs. A workload's variants are
-// alive together and take short turns, so that whatever else the machine does falls on all alike.
-// The round, not the step, is the statistical unit.
 package sweep
 
 import (
@@ -20,106 +14,223 @@ import (
 // Option is one setting, as text.
 type Option struct {
 	Values []string
-	Origin string // such as "--nproc" or "sweep.yaml:7: nproc", for errors
+	// Origin names it in errors, as "--nproc" or "sweep.yaml: line 7: nproc".
+	Origin string
 }
 
-// Options holds a sweep's settings by flag name, whichever of the command line, a file or a saved
-// sweep they came from. A variable's axis is under "env.KEY", and a parameter's under "param.KEY".
+// Options holds a sweep's settings by flag name, whether they came from the command line, a file or
+// a saved sweep. A variable's axis is under "env.KEY", and a parameter's under "param.KEY".
 type Options map[string]Option
 
-// Prefixes of the axes that have a key.
 const (
-	EnvPrefix   = "env."
-	ParamPrefix = "param."
+	envPrefix   = "env."
+	paramPrefix = "param."
 )
 
-// ListOptions are the options that take a list.
-var ListOptions = []string{"workload", "interposer", "nproc", "gpu-memory", "gpu-compute", "case"}
+// The names of the options, by what they take.
+var (
+	// ListOptions take A,B.
+	ListOptions = []string{"workload", "interposer", "nproc", "gpu-memory", "gpu-compute", "case"}
+	// KeyedOptions take KEY=A,B.
+	KeyedOptions = []string{"env", "param"}
+	// ScalarOptions take one value.
+	ScalarOptions = []string{
+		"rounds", "duration", "steps", "device", "mps", "sequential", "seed", "stall-timeout", "trial-timeout",
+		"metric", "higher-is-better", "prepare", "max-overhead", "out",
+	}
+)
 
-// ScalarOptions are those that take one value.
-var ScalarOptions = []string{
-	"rounds", "duration", "steps", "device", "mps", "sequential", "seed", "stall-timeout", "trial-timeout",
-	"metric", "higher-is-better", "prepare", "max-overhead", "out",
+// AddList adds the values of "A,B" to an option.
+func (o Options) AddList(name, origin, list string) {
+	o[name] = Option{Values: append(o[name].Values, SplitList(name, list)...), Origin: origin}
 }
 
-// SplitList reads "a,b" for the named option. An interposer's spec keeps its escapes, for it is read again.
-func SplitList(name, text string) []string {
-	items := interpose.Split(text, ',')
+// AddKeyed adds the values of a flag's "KEY=A,B" to the key's axis.
+func (o Options) AddKeyed(flag, item string) error {
+	key, list, isPair := strings.Cut(item, "=")
+	if !isPair || key == "" {
+		return failure.Usagef("--%s %q is not KEY=VALUE", flag, item)
+	}
+
+	o.AddList(flag+"."+key, "--"+flag+" "+key, list)
+
+	return nil
+}
+
+// SplitList returns the values in the named option's "A,B".
+func SplitList(name, list string) []string {
+	items := interpose.Split(list, ',')
+
 	for i, item := range items {
-		if name != "interposer" {
+		if name != "interposer" { // an interposer is split again later, so it keeps its escapes
 			item = interpose.Unescape(item)
 		}
-		if items[i] = item; !strings.HasPrefix(name, EnvPrefix) {
-			items[i] = strings.TrimSpace(item)
+
+		if !strings.HasPrefix(name, envPrefix) { // a variable's spaces may matter
+			item = strings.TrimSpace(item)
 		}
+
+		items[i] = item
 	}
+
 	return items
 }
 
-// keysUnder returns, sorted, what follows the prefix in the options that have it.
-func (o Options) keysUnder(prefix string) (keys []string) {
+func (o Options) has(name string) bool {
+	_, isGiven := o[name]
+
+	return isGiven
+}
+
+// keysUnder returns, sorted, what follows the prefix in the names that have it.
+func (o Options) keysUnder(prefix string) []string {
+	var keys []string
+
 	for _, name := range slices.Sorted(maps.Keys(o)) {
-		if key, has := strings.CutPrefix(name, prefix); has {
+		if key, hasPrefix := strings.CutPrefix(name, prefix); hasPrefix {
 			keys = append(keys, key)
 		}
 	}
+
 	return keys
 }
 
-// list parses each value of an option, or the fallback, into *target. It does nothing once *err is set.
-func list[T any](o Options, name string, parse func(string) (T, error), target *[]T, err *error, fallback ...string) {
-	option, given := o[name]
-	if !given {
-		option.Values = fallback
-	} else if len(option.Values) == 0 && *err == nil {
-		*err = failure.Usagef("%s is empty; give it a value, or leave it out", option.Origin)
-	}
-	for _, text := range option.Values {
-		value, errParse := parse(text)
-		if errParse != nil && *err == nil {
-			*err = failure.Usagef("%s: %w", option.Origin, errParse)
+// keyedAxes returns the names of the variables' and the parameters' axes, sorted.
+func (o Options) keyedAxes() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(o)), func(name string) bool {
+		return !strings.HasPrefix(name, envPrefix) && !strings.HasPrefix(name, paramPrefix)
+	})
+}
+
+// combinations returns every choice of one value for each of the keys under a prefix.
+func (o Options) combinations(prefix string, keys []string) []map[string]string {
+	choices := []map[string]string{{}}
+
+	for _, key := range keys {
+		var extended []map[string]string
+
+		for _, choice := range choices {
+			for _, value := range o[prefix+key].Values {
+				withValue := maps.Clone(choice)
+				withValue[key] = value
+				extended = append(extended, withValue)
+			}
 		}
-		*target = append(*target, value)
-	}
-}
 
-// one is list for an option with one value.
-func one[T any](o Options, name string, parse func(string) (T, error), target *T, err *error, fallback ...string) {
-	var values []T
-	if list(o, name, parse, &values, err, fallback...); len(values) > 0 {
-		*target = values[0]
+		choices = extended
 	}
-}
 
-func asText(text string) (string, error) { return text, nil }
+	return choices
+}
 
 // Saved returns the options as a manifest records them: without secrets, and without those that do
 // not change what is measured.
 func (o Options) Saved() map[string][]string {
 	saved := map[string][]string{}
+
 	for name, option := range o {
 		if name == "out" || name == "max-overhead" {
 			continue
 		}
+
 		for i, value := range option.Values {
-			key := name
-			if name == "program" && i > 0 && strings.HasPrefix(option.Values[i-1], "-") && !strings.Contains(option.Values[i-1], "=") {
-				key = option.Values[i-1]
+			// In a program's "--api-key VALUE", the flag says whether the value is a secret.
+			label := name
+			if name == "program" && i > 0 && takesNextArgument(option.Values[i-1]) {
+				label = option.Values[i-1]
 			}
-			saved[name] = append(saved[name], secret.Redact(key, value))
+
+			saved[name] = append(saved[name], secret.Redact(label, value))
 		}
 	}
+
 	return saved
 }
 
-// Restore returns a manifest's options.
-func Restore(saved map[string][]string, origin string) (Options, error) {
+func takesNextArgument(argument string) bool {
+	return strings.HasPrefix(argument, "-") && !strings.Contains(argument, "=")
+}
+
+// restoreOptions is the reverse of [Options.Saved]. It fails if a secret was left out.
+func restoreOptions(saved map[string][]string, origin string) (Options, error) {
 	options := Options{}
+
 	for name, values := range saved {
-		if slices.ContainsFunc(values, func(value string) bool { return strings.Contains(value, secret.Redacted) }) {
-			return nil, failure.Usagef("%s was not saved, since it may be a secret; repeat the whole command with --resume", name)
+		if slices.ContainsFunc(values, isRedacted) {
+			return nil, failure.Usagef(
+				"%s was not saved, since it may be a secret; repeat the whole command with --resume", name)
 		}
-		options[name] = Option{values, fmt.Sprintf("%s: %s", origin, name)}
+
+		options[name] = Option{Values: values, Origin: fmt.Sprintf("%s: %s", origin, name)}
 	}
+
 	return options, nil
+}
+
+func isRedacted(value string) bool {
+	return strings.Contains(value, secret.Redacted)
+}
+
+// optionReader parses options, and remembers the first error so that its caller checks only once.
+type optionReader struct {
+	options Options
+	err     error
+}
+
+func (r *optionReader) failf(format string, args ...any) {
+	if r.err == nil {
+		r.err = failure.Usagef(format, args...)
+	}
+}
+
+// readList parses each value of an option or, if it was not given, each of the defaults.
+func readList[T any](r *optionReader, name string, parse func(string) (T, error), defaults ...string) []T {
+	option, isGiven := r.options[name]
+	if isGiven && len(option.Values) == 0 {
+		r.failf("%s is empty; give it a value, or leave it out", option.Origin)
+	}
+
+	if !isGiven {
+		option.Values = defaults
+	}
+
+	var values []T
+
+	for _, text := range option.Values {
+		value, err := parse(text)
+		if err != nil {
+			r.failf("%s: %w", option.Origin, err)
+		}
+
+		values = append(values, value)
+	}
+
+	return values
+}
+
+// readOne is [readList] for an option with one value. With no value and no default, it returns zero.
+func readOne[T any](r *optionReader, name string, parse func(string) (T, error), defaults ...string) T {
+	var value T
+	if values := readList(r, name, parse, defaults...); len(values) > 0 {
+		value = values[0]
+	}
+
+	return value
+}
+
+func asText(text string) (string, error) {
+	return text, nil
+}
+
+// orNone lets a limit also be "none" or 0, for no limit.
+func orNone[T any](parse func(string) (T, error)) func(string) (T, error) {
+	return func(text string) (T, error) {
+		if strings.EqualFold(text, "none") || text == "0" {
+			var noLimit T
+
+			return noLimit, nil
+		}
+
+		return parse(text)
+	}
 }

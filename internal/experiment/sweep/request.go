@@ -1,16 +1,14 @@
 package sweep
 
 import (
-	"errors"
-	"fmt"
-	"maps"
 	"math"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/internal/analyze/compare"
+	"github.com/gorun/gorun/internal/experiment/trial"
 	"github.com/gorun/gorun/internal/job"
 	"github.com/gorun/gorun/internal/job/interpose"
 	"github.com/gorun/gorun/internal/measure/harness"
@@ -18,160 +16,230 @@ import (
 	"github.com/gorun/gorun/units"
 )
 
-// MaxTrials is the largest plan that is taken.
-const MaxTrials = 100_000
+const (
+	maxTrials = 100_000
+	// minRounds is the fewest that give an interval.
+	minRounds = 2
+)
 
-// Request is a sweep's options, read.
+// Request is the sweep that the user asked for.
 type Request struct {
+	// Options are what the other fields were read from. They also hold the axes of variables and parameters.
 	Options Options
 
+	// What to run: workloads, or a program with its arguments.
 	Workloads   []string
 	Cases       []string
 	Program     []string
+	ProgramPath string
+
+	// The axes.
 	Interposers []interpose.Request // the first is the baseline
-	Ranks       []string
-	Memory      []int64 // 0 is no limit
-	Compute     []int
+	Ranks       []string            // as --nproc takes them
+	Memory      []int64             // 0 is no limit
+	Compute     []int               // 0 is no limit
 
-	Rounds       int
-	Goal         harness.Goal // zero for the device's default
-	Device       string
-	MPS          bool
-	Sequential   bool
-	Seed         int // 0 for a random one
-	Stall        time.Duration
-	TrialTimeout time.Duration
+	// The method.
+	Rounds     int
+	Goal       harness.Goal // zero for the default
+	Device     string
+	MPS        bool
+	Sequential bool
+	Seed       int // 0 for a random one
+	Stall      time.Duration
 
-	Metric  *regexp.Regexp
-	Higher  bool
-	Prepare string
+	// How a program is timed.
+	Metric         *regexp.Regexp
+	HigherIsBetter bool
+	Prepare        string
+	TrialTimeout   time.Duration
 
-	Budget *float64 // the overhead that a gate allows, as a fraction
+	// Budget, if not nil, is the overhead that the gate allows, as a fraction.
+	Budget *float64
 	Out    string
+	Resume bool
 }
 
 // Parse reads and checks the options. It starts nothing.
 func (o Options) Parse() (*Request, error) {
-	s := &Request{Options: o}
-	var err error
-	list(o, "workload", asText, &s.Workloads, &err)
-	list(o, "case", asText, &s.Cases, &err)
-	list(o, "program", asText, &s.Program, &err)
-	list(o, "interposer", interpose.ParseRequest, &s.Interposers, &err, interpose.UsualVariants...)
-	list(o, "nproc", asText, &s.Ranks, &err, "1")
-	list(o, "gpu-memory", orNone(interpose.ParseMemory), &s.Memory, &err, "none")
-	list(o, "gpu-compute", orNone(interpose.ParseCompute), &s.Compute, &err, "none")
-	one(o, "rounds", units.IntBetween(2, math.MaxInt32), &s.Rounds, &err, "10")
-	one(o, "duration", units.ParseSpan, &s.Goal.Duration, &err)
-	one(o, "steps", units.IntBetween(1, harness.MaxSteps), &s.Goal.Steps, &err)
-	one(o, "device", hardware.ParseKind, &s.Device, &err, hardware.Auto)
-	one(o, "mps", units.ParseBool, &s.MPS, &err)
-	one(o, "sequential", units.ParseBool, &s.Sequential, &err)
-	one(o, "seed", units.IntBetween(1, math.MaxInt32), &s.Seed, &err)
-	one(o, "stall-timeout", units.ParseSpan, &s.Stall, &err, job.DefaultStall.String())
-	one(o, "trial-timeout", units.ParseSpan, &s.TrialTimeout, &err, "24h")
-	one(o, "metric", parseMetric, &s.Metric, &err)
-	one(o, "higher-is-better", units.ParseBool, &s.Higher, &err)
-	one(o, "prepare", asText, &s.Prepare, &err)
-	one(o, "max-overhead", ParseBudget, &s.Budget, &err)
-	one(o, "out", asText, &s.Out, &err)
-	for _, prefix := range []string{EnvPrefix, ParamPrefix} {
-		for _, key := range o.keysUnder(prefix) {
-			list(o, prefix+key, asText, new([]string), &err)
-		}
-	}
+	request, err := o.readValues()
 	if err != nil {
 		return nil, err
 	}
-	if s.Goal.Steps != 0 {
-		s.Goal.Steps = max(s.Goal.Steps, harness.MinSteps)
+
+	if request.Goal.Steps != 0 {
+		request.Goal.Steps = max(request.Goal.Steps, harness.MinSteps)
 	}
-	if err := s.checkSize(); err != nil {
+
+	if err := request.checkSize(); err != nil {
 		return nil, err
 	}
-	if err := interpose.LabelVariants(s.Interposers); err != nil {
+
+	if err := interpose.LabelVariants(request.Interposers); err != nil {
 		return nil, err
 	}
-	return s, s.checkCombination()
-}
 
-func orNone[T any](parse func(string) (T, error)) func(string) (T, error) {
-	return func(text string) (none T, err error) {
-		if strings.EqualFold(text, "none") || text == "0" {
-			return none, nil
-		}
-		return parse(text)
+	if err := request.checkConflicts(); err != nil {
+		return nil, err
 	}
+
+	return request, request.checkOptionsApply()
 }
 
-// ParseBudget reads --max-overhead as a fraction.
-func ParseBudget(text string) (*float64, error) {
-	percent, err := units.ParsePercent(text)
-	if err == nil && percent > 0 && percent < 1 && !strings.Contains(text, "%") {
-		err = fmt.Errorf("%s could be a fraction or a percentage; write %[1]s%% or %g%%", text, 100*percent)
-	} else if err == nil && percent < 0 {
-		err = errors.New("a budget cannot be negative")
+func (o Options) readValues() (*Request, error) {
+	r := &optionReader{options: o}
+
+	request := &Request{
+		Options:     o,
+		Workloads:   readList(r, "workload", asText),
+		Cases:       readList(r, "case", asText),
+		Program:     readList(r, "program", asText),
+		Interposers: readList(r, "interposer", interpose.ParseRequest, interpose.UsualVariants...),
+		Ranks:       readList(r, "nproc", asText, "1"),
+		Memory:      readList(r, "gpu-memory", orNone(interpose.ParseMemory), "none"),
+		Compute:     readList(r, "gpu-compute", orNone(interpose.ParseCompute), "none"),
+		Rounds:      readOne(r, "rounds", units.IntBetween(minRounds, math.MaxInt32), "10"),
+		Goal: harness.Goal{
+			Duration: readOne(r, "duration", units.ParseSpan),
+			Steps:    readOne(r, "steps", units.IntBetween(1, harness.MaxSteps)),
+		},
+		Device:         readOne(r, "device", hardware.ParseKind, hardware.Auto),
+		MPS:            readOne(r, "mps", units.ParseBool),
+		Sequential:     readOne(r, "sequential", units.ParseBool),
+		Seed:           readOne(r, "seed", units.IntBetween(1, trial.MaxSeed)),
+		Stall:          readOne(r, "stall-timeout", units.ParseSpan, job.DefaultStall.String()),
+		TrialTimeout:   readOne(r, "trial-timeout", units.ParseSpan, "24h"),
+		Metric:         readOne(r, "metric", trial.ParseMetric),
+		HigherIsBetter: readOne(r, "higher-is-better", units.ParseBool),
+		Prepare:        readOne(r, "prepare", asText),
+		Budget:         readOne(r, "max-overhead", compare.ParseBudget),
+		Out:            readOne(r, "out", asText),
 	}
-	return new(percent / 100), err
+
+	for _, name := range o.keyedAxes() {
+		readList(r, name, asText) // only to refuse an empty one
+	}
+
+	return request, r.err
 }
 
-func (s *Request) checkSize() error {
-	trials := float64(s.Rounds) * float64(max(1, len(s.Workloads)))
-	for _, length := range []int{len(s.Interposers), len(s.Ranks), len(s.Memory), len(s.Compute)} {
+func (r *Request) checkSize() error {
+	lengths := []int{max(1, len(r.Workloads)), len(r.Interposers), len(r.Ranks), len(r.Memory), len(r.Compute)}
+	for _, name := range r.Options.keyedAxes() {
+		lengths = append(lengths, len(r.Options[name].Values))
+	}
+
+	trials := float64(r.Rounds) // an int could overflow
+	for _, length := range lengths {
 		trials *= float64(length)
 	}
-	for name, option := range s.Options {
-		if strings.HasPrefix(name, EnvPrefix) || strings.HasPrefix(name, ParamPrefix) {
-			trials *= float64(len(option.Values))
-		}
+
+	if trials > maxTrials {
+		return failure.Usagef(
+			"the plan has %.7g trials, over the limit of 100,000; shorten an axis or lower --rounds", trials)
 	}
-	if trials > MaxTrials {
-		return failure.Usagef("the plan has %.7g trials, over the limit of 100,000; shorten an axis or lower --rounds", trials)
-	}
+
 	return nil
 }
 
-func (s *Request) checkCombination() error {
-	misplaced, kind := []string{"metric", "higher-is-better", "prepare", "trial-timeout"}, "a program"
-	if len(s.Program) > 0 {
-		misplaced, kind = []string{"duration", "steps", "case", "stall-timeout"}, "workloads"
-		for _, key := range s.Options.keysUnder(ParamPrefix) {
-			misplaced = append(misplaced, ParamPrefix+key)
-		}
-	}
+// checkConflicts refuses options that contradict one another.
+func (r *Request) checkConflicts() error {
+	hasLimit := slices.Max(r.Memory) > 0 || slices.Max(r.Compute) > 0
+	canLimit := slices.ContainsFunc(r.Interposers, func(i interpose.Request) bool { return i.Name != interpose.None })
+
 	switch {
-	case len(s.Program) == 0 && len(s.Workloads) == 0:
+	case !r.isProgram() && len(r.Workloads) == 0:
 		return failure.Usagef("nothing to sweep; name workloads, or a program after --, or a file with -f")
-	case len(s.Program) > 0 && len(s.Workloads) > 0:
-		return failure.Usagef("a sweep is of workloads or of a program, not both (%s and %s)", s.Workloads[0], s.Program[0])
-	case s.Goal.Steps != 0 && s.Goal.Duration != 0:
+	case r.isProgram() && len(r.Workloads) > 0:
+		return failure.Usagef("a sweep is of workloads or of a program, not both (%s and %s)",
+			r.Workloads[0], r.Program[0])
+	case r.Goal.Steps != 0 && r.Goal.Duration != 0:
 		return failure.Usagef("--steps and --duration both say how long to measure; give one")
-	case s.Higher && s.Metric == nil:
+	case r.HigherIsBetter && r.Metric == nil:
 		return failure.Usagef("--higher-is-better describes a --metric, and there is none")
-	case (slices.Max(s.Memory) > 0 || slices.Max(s.Compute) > 0) &&
-		!slices.ContainsFunc(s.Interposers, func(i interpose.Request) bool { return i.Name != interpose.None }):
-		return failure.Usagef("no variant can keep --gpu-memory or --gpu-compute; add optimized to --interposer")
+	case hasLimit && !canLimit:
+		return failure.Usagef("no variant can enforce --gpu-memory or --gpu-compute; add optimized to --interposer")
+	default:
+		return nil
 	}
-	for _, name := range misplaced {
-		if option, given := s.Options[name]; given {
-			return failure.Usagef("%s applies only to %s; leave it out", option.Origin, kind)
+}
+
+// checkOptionsApply refuses a program's options in a sweep of workloads, and the reverse.
+func (r *Request) checkOptionsApply() error {
+	misplaced := []string{"metric", "higher-is-better", "prepare", "trial-timeout"}
+	appliesTo := "a program"
+
+	if r.isProgram() {
+		misplaced = []string{"duration", "steps", "case", "stall-timeout"}
+		appliesTo = "workloads"
+
+		for _, key := range r.Options.keysUnder(paramPrefix) {
+			misplaced = append(misplaced, paramPrefix+key)
 		}
 	}
+
+	for _, name := range misplaced {
+		if r.Options.has(name) {
+			return failure.Usagef("%s applies only to %s; leave it out", r.Options[name].Origin, appliesTo)
+		}
+	}
+
 	return nil
 }
 
-// combinations returns every choice of one value for each of the keys under the prefix.
-func (o Options) combinations(prefix string, keys []string) []map[string]string {
-	choices := []map[string]string{{}}
-	for _, key := range keys {
-		var longer []map[string]string
-		for _, choice := range choices {
-			for _, value := range o[prefix+key].Values {
-				longer = append(longer, maps.Clone(choice))
-				longer[len(longer)-1][key] = value
-			}
-		}
-		choices = longer
+func (r *Request) isProgram() bool {
+	return len(r.Program) > 0
+}
+
+func (r *Request) program() *trial.Program {
+	return &trial.Program{
+		Path:    r.ProgramPath,
+		Args:    r.Program,
+		Prepare: r.Prepare,
+		Metric:  r.Metric,
+		Timeout: r.TrialTimeout,
 	}
-	return choices
+}
+
+// unit returns the unit of the trials' values.
+func (r *Request) unit() string {
+	switch {
+	case r.Metric != nil:
+		return "metric"
+	case r.isProgram():
+		return "ms"
+	default:
+		return "ms/step"
+	}
+}
+
+// environments returns each choice of the variables' values, as KEY=VALUE entries.
+func (r *Request) environments() [][]string {
+	keys := r.Options.keysUnder(envPrefix)
+
+	var environments [][]string
+
+	for _, choice := range r.Options.combinations(envPrefix, keys) {
+		var env []string
+		for _, key := range keys {
+			env = append(env, key+"="+choice[key])
+		}
+
+		environments = append(environments, env)
+	}
+
+	return environments
+}
+
+// limits returns each pair of a memory limit and a compute limit.
+func (r *Request) limits() []interpose.Limits {
+	var limits []interpose.Limits
+
+	for _, memory := range r.Memory {
+		for _, compute := range r.Compute {
+			limits = append(limits, interpose.Limits{MemoryBytes: memory, ComputePercent: compute})
+		}
+	}
+
+	return limits
 }

@@ -2,28 +2,53 @@ package results
 
 import "time"
 
+// This file has what a sweep saves. What is concluded from it is in comparison.go.
+
 // Manifest is sweep.json: what a sweep was asked to do, and on what. It holds no secret.
 type Manifest struct {
 	Schema  int       `json:"schema"`
 	Gorun   string    `json:"gorun_version"`
 	Started time.Time `json:"started"`
 	// Options are the sweep's settings by flag name, from the command line and the file together.
-	Options  map[string][]string `json:"options"`
-	Rounds   int                 `json:"rounds"`
-	Seed     uint64              `json:"seed"`
-	Unit     string              `json:"unit"` // of the trials' values
-	Higher   bool                `json:"higher_is_better,omitempty"`
-	Device   Device              `json:"device"`
-	Host     string              `json:"host"`
-	Nodes    int                 `json:"nodes,omitempty"` // absent for one
-	Variants []Interposer        `json:"variants"`        // the first is the baseline
-	Cells    []Cell              `json:"cells"`
-	Warnings []string            `json:"warnings"`
+	Options map[string][]string `json:"options"`
+	Rounds  int                 `json:"rounds"`
+	Seed    uint64              `json:"seed"`
+	// Unit is that of the trials' values. Higher says that they are rates, not times.
+	Unit   string `json:"unit"`
+	Higher bool   `json:"higher_is_better,omitempty"`
+	// Device and Host are node 0's.
+	Device Device `json:"device"`
+	Host   string `json:"host"`
+	// Nodes is absent for one.
+	Nodes int `json:"nodes,omitempty"`
+	// Sources has one entry for each node. Older sweeps have none.
+	Sources []Source `json:"sources,omitempty"`
+	// Variants begins with the baseline.
+	Variants []Interposer `json:"variants"`
+	Cells    []Cell       `json:"cells"`
+	Warnings []string     `json:"warnings"`
 }
 
-// Cell is one point on every axis but the interposer's. The variants are compared within a cell.
+// Source says what a node ran, so that a resumed sweep can check that it runs the same.
+type Source struct {
+	// Directory is the working directory.
+	Directory string       `json:"directory"`
+	Files     []SourceFile `json:"files"`
+}
+
+// SourceFile is a workload plugin, a program, or a file that a program's arguments name.
+type SourceFile struct {
+	Name   string `json:"name"`
+	Path   string `json:"path"`
+	SHA256 string `json:"sha256"`
+	// IsCode marks an executable or a script. Any other file may be the program's output.
+	IsCode bool `json:"is_code"`
+}
+
+// Cell is one point on every axis but the interposer's. Variants are compared within a cell.
 type Cell struct {
-	Workload       string            `json:"workload"` // or the program's name
+	// Workload is the workload's name, or the program's.
+	Workload       string            `json:"workload"`
 	Ranks          int               `json:"nproc"`
 	Params         map[string]any    `json:"params"`
 	Env            map[string]string `json:"env,omitempty"`
@@ -31,124 +56,31 @@ type Cell struct {
 	ComputePercent int               `json:"gpu_compute_percent,omitempty"`
 }
 
+// NoDevice is the kind of device of a program that was given no CUDA driver, or that loaded none.
+const NoDevice = "none"
+
 // Trial is one variant's fresh processes, in one round of one cell.
 type Trial struct {
-	Schema  int    `json:"schema"`
-	Round   int    `json:"round"`
-	Cell    int    `json:"cell"`    // an index into the manifest's cells
-	Variant int    `json:"variant"` // and into its variants
+	Schema int `json:"schema"`
+	Round  int `json:"round"`
+	// Cell and Variant are indexes into the manifest's lists.
+	Cell    int    `json:"cell"`
+	Variant int    `json:"variant"`
 	Error   string `json:"error,omitempty"`
-	// Values holds, for each case, the mean of each turn. Turn i of every variant in a round came
-	// at about the same time. A program has one case, with one value.
+	// Values holds, for each case, the mean step of each turn. In a round, turn i of every variant
+	// came at about the same time. A program has one case, with one value.
 	Values map[string][]float64 `json:"values,omitempty"`
-	// Result has the provenance, and a workload's cases.
+	// Driver is the kind of CUDA driver that a program was seen to load: "cuda", "cpu" or [NoDevice].
+	// It is absent for a workload, and in older sweeps.
+	Driver string `json:"cuda_driver,omitempty"`
+	// Result says what ran and on what, and has a workload's cases.
 	Result  Result              `json:"result"`
 	Options map[string][]string `json:"options"`
-	Log     string              `json:"log"` // relative to the sweep's directory
+	// Log is a path relative to the sweep's directory.
+	Log string `json:"log"`
 }
 
-// Summary is what a sweep's trials show.
-type Summary struct {
-	Schema       int           `json:"schema"`
-	Gorun        string        `json:"gorun_version"`
-	Device       Device        `json:"device"`
-	Unit         string        `json:"unit"`
-	Nodes        int           `json:"nodes,omitempty"` // absent for one; a cell's nproc is node 0's
-	Rounds       int           `json:"rounds"`
-	Trials       int           `json:"trials"`
-	Planned      int           `json:"planned_trials"`
-	Variants     []Interposer  `json:"variants"`
-	Rows         []Row         `json:"rows"`
-	Comparisons  []Comparison  `json:"comparisons"`
-	Interactions []Interaction `json:"interactions"`
-	Failures     []Failure     `json:"failures"`
-	Warnings     []string      `json:"warnings"`
-}
-
-// Row is one variant in one case of one cell.
-type Row struct {
-	Cell
-	Case       string `json:"case"`
-	Interposer string `json:"interposer"`
-	Skipped    string `json:"skipped,omitempty"`
-	// Value is the geometric mean of the rounds' values; it is absent if there are none.
-	Value       float64   `json:"value,omitempty"`
-	RoundValues []float64 `json:"round_values,omitempty"`
-
-	CellIndex  int         `json:"-"`
-	Variant    int         `json:"-"`
-	Comparison *Comparison `json:"-"` // nil for the baseline, and without two rounds to pair
-}
-
-// Verdicts of a comparison.
-const (
-	Slower       = "slower"
-	Faster       = "faster"
-	NoDifference = "no difference"
-	// Unsettled is an interval that misses 1, but not by enough for so many comparisons.
-	Unsettled = "not settled"
-	Throttled = "throttled"
-	Void      = "void"
-)
-
-// Comparison is a variant against the baseline.
-type Comparison struct {
-	Cell
-	Case       string `json:"case"`
-	Baseline   string `json:"baseline"`
-	Interposer string `json:"interposer"`
-	Model      bool   `json:"model,omitempty"`
-	// Ratio is the variant's time over the baseline's, and CI its 95% interval.
-	Ratio float64    `json:"ratio"`
-	CI    [2]float64 `json:"ci"`
-	// Significant and P account for all of the sweep's comparisons, by Holm's method.
-	Significant bool    `json:"significant"`
-	P           float64 `json:"p"`
-	Verdict     string  `json:"verdict"`
-	// Visible is the smallest overhead, as a fraction, that the sweep would probably have found.
-	Visible     float64   `json:"smallest_visible"`
-	RoundRatios []float64 `json:"round_ratios,omitempty"`
-	// AddedNS is the added time divided by a rank's launches.
-	AddedNS   *float64    `json:"added_ns_per_launch,omitempty"`
-	AddedNSCI *[2]float64 `json:"added_ns_per_launch_ci,omitempty"`
-	// Share is throughput under a compute limit, as a percentage of an unlimited baseline's.
-	Share   *float64    `json:"share_achieved_pct,omitempty"`
-	ShareCI *[2]float64 `json:"share_achieved_pct_ci,omitempty"`
-}
-
-// Interaction says whether an interposer adds more to the combined step than to its two parts apart.
-type Interaction struct {
-	Cell
-	Interposer string     `json:"interposer"`
-	CombinedMS float64    `json:"combined_added_ms"`
-	PartsMS    float64    `json:"parts_added_ms"`
-	ExcessCI   [2]float64 `json:"excess_ms_ci"`
-	Exceeds    bool       `json:"exceeds"`
-}
-
-// Failure is a variant's failed trials in one cell.
-type Failure struct {
-	Cell
-	Interposer string `json:"interposer"`
-	Trials     int    `json:"trials"`
-	Error      string `json:"error"` // the first one's
-	Log        string `json:"log"`
-}
-
-// Changes is how the comparisons of one sweep differ from those of an older one.
-type Changes struct {
-	Schema      int      `json:"schema"`
-	Old         Device   `json:"old_device"`
-	New         Device   `json:"new_device"`
-	Comparisons []Change `json:"comparisons"`
-	// Missing counts the old comparisons, and the new trials, that the new sweep lacks.
-	Missing  int      `json:"missing"`
-	Warnings []string `json:"warnings"`
-}
-
-// Change is a comparison whose Ratio is the new sweep's ratio over the old one's.
-type Change struct {
-	Comparison
-	OldRatio float64 `json:"old_ratio"`
-	NewRatio float64 `json:"new_ratio"`
+// InterceptsNothing reports whether there is a library, and a probe's CUDA calls did not go through it.
+func (i Interposer) InterceptsNothing() bool {
+	return i.Intercepts != nil && !*i.Intercepts
 }
