@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/gorun/gorun/internal/job/interpose"
@@ -345,24 +344,4 @@ func allVerified(cases []results.Case) bool {
 	}
 
 	return true
-}
-
-// CloseAll closes runs of which only the warnings are wanted. It closes them all at once, because
-// a GPU context is slow to end.
-func CloseAll(ctx context.Context, runs []*Run, warnings *[]string) error {
-	closed := make([]*results.Result, len(runs))
-	errs := make([]error, len(runs))
-
-	var closing sync.WaitGroup
-	for i, run := range runs {
-		closing.Go(func() { closed[i], errs[i] = run.Close(ctx) })
-	}
-
-	closing.Wait()
-
-	for _, result := range closed {
-		results.Warn(warnings, result.Warnings...)
-	}
-
-	return cmp.Or(errs...)
 }

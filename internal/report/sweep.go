@@ -37,7 +37,7 @@ func verdictOf(c results.Comparison) string {
 	case c.Verdict == results.NoDifference || c.Verdict == results.Unsettled:
 		return fmt.Sprintf("%s (could see %.1f%%)", c.Verdict, 100*c.Visible)
 	case c.Verdict == results.Void:
-		return "VOID: intercepts nothing"
+		return "INVALID: " + c.InvalidReason
 	case c.Share != nil:
 		return fmt.Sprintf("share %.1f%% (%.1f to %.1f) of %d%% promised", *c.Share, c.ShareCI[0], c.ShareCI[1], c.ComputePercent)
 	case c.Verdict == results.Throttled:
