@@ -15,9 +15,13 @@ import (
 
 var needExamples = once("make -C clone examples")
 
-// examples holds, for entries of that directory, a script and a pattern for what it must print.
-// In a script, $1 is a directory with the user's train.py.
-var examples = map[string]struct{ script, prints string }{
+// example is a script to run in a checkout, and a pattern for what it must print. Its $1 is a directory with train.py.
+type example struct {
+	script, prints string
+}
+
+// examples holds the entries of the examples directory.
+var examples = map[string]example{
 	"go-workload": {
 		script: `gorun --nproc 2 primes --steps 3`,
 		prints: `3 steps, verified`,
@@ -35,18 +39,17 @@ var examples = map[string]struct{ script, prints string }{
 			python examples/pytorch/balanced_loop.py --batch 64 --centroids 16
 			gorun torch-balanced --batch 300 --centroids 70 --steps 3 --interposer optimized
 			gorun --nproc 2 torch-ddp --steps 4 --interposer optimized`,
-		prints: `(?s)ms_per_step=` +
-			`.*argmin: 3 steps, verified.*balanced: 3 steps, verified.*torch-ddp: 4 steps, verified`,
+		prints: `(?s)ms_per_step=.*argmin: 3 steps, verified.*balanced: 3 steps, verified.*torch-ddp: 4 steps, verified`,
 	},
-	// There is no cluster here, so the manifest's command runs twice on loopback, as its two pods.
+	// There is no cluster here, so the manifest's command runs as its two pods, on loopback.
 	"kubernetes.yaml": {
 		script: `
-			command=$(sed -n 's/^ *command: \[\(.*\)\]$/\1/p' examples/kubernetes.yaml | tr -d ,)
-			command=$(sed 's/train-0.train/127.0.0.1/; s/=gpu/=2/' <<<"$command")
-			port=$(python -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')
+			command=$(sed -n 's/^ *command: \[\(.*\)\]$/\1/p' examples/kubernetes.yaml |
+				tr -d , | sed 's/train-0.train/127.0.0.1/; s/=gpu/=2/')
+			free_port='import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])'
+			export GORUN_TOKEN=a-secret-for-this-test PET_MASTER_PORT=$(python -c "$free_port")
 
 			cd "$1"
-			export GORUN_TOKEN=a-secret-for-this-test PET_MASTER_PORT=$port
 			JOB_COMPLETION_INDEX=1 $command &
 			JOB_COMPLETION_INDEX=0 $command
 			wait $!`,
@@ -54,63 +57,62 @@ var examples = map[string]struct{ script, prints string }{
 	},
 }
 
-// cloneWithExamples returns a checkout whose examples are built.
-func cloneWithExamples(t *testing.T) string {
-	t.Helper()
+// checkoutWithExamples returns a checkout whose example plugins are built.
+func checkoutWithExamples(t *testing.T) string {
 	needInstalled(t)
-
-	dir := clone(t)
+	checkout := clone(t)
 	needExamples(t)
-
-	return dir
+	return checkout
 }
 
 func TestEveryExample(t *testing.T) {
 	t.Parallel()
+	checkout := checkoutWithExamples(t)
 
-	dir := cloneWithExamples(t)
-
-	entries, err := os.ReadDir(filepath.Join(dir, "examples"))
+	entries, err := os.ReadDir(filepath.Join(checkout, "examples"))
 	if err != nil {
 		t.Fatal(err)
 	}
 
 	for _, entry := range entries {
-		t.Run(entry.Name(), func(t *testing.T) { checkExample(t, dir, entry.Name()) })
+		t.Run(entry.Name(), func(t *testing.T) {
+			if example, isListed := examples[entry.Name()]; isListed {
+				example.run(t, checkout)
+			} else {
+				checkAnotherTestRuns(t, checkout, "examples/"+entry.Name())
+			}
+		})
 	}
 }
 
-func checkExample(t *testing.T, checkout, name string) {
-	example, hasScript := examples[name]
-	if !hasScript {
-		// An example needs no script here if another test runs it by its path.
-		succeed(t, checkout, `grep -rqF --include='*_test.go' --include='*.txtar' "examples/$1" tests ||
-			{ echo "no test runs examples/$1"; exit 1; }`, name)
+func (e example) run(t *testing.T, checkout string) {
+	const prelude = "export GORUN_PLUGIN_PATH=build/plugins:examples/pytorch PYTHONPATH=$PWD/plugins/python/src\n"
 
-		return
+	usersDir := t.TempDir()
+	addUsersFiles(t, usersDir)
+
+	output := succeed(t, checkout, prelude+e.script, usersDir)
+	if !regexp.MustCompile(e.prints).MatchString(output.Stdout + output.Stderr) {
+		t.Errorf("want %s in %+v", e.prints, output)
 	}
+}
 
-	const searchPaths = "export GORUN_PLUGIN_PATH=build/plugins:examples/pytorch PYTHONPATH=$PWD/plugins/python/src\n"
-
-	output := succeed(t, checkout, searchPaths+example.script, withUsersFiles(t, t.TempDir()))
-	if !regexp.MustCompile(example.prints).MatchString(output.Stdout + output.Stderr) {
-		t.Errorf("want %s in %+v", example.prints, output)
+func checkAnotherTestRuns(t *testing.T, checkout, path string) {
+	if shell(checkout, `grep -rqF --include='*_test.go' --include='*.txtar' "$1" tests`, path).Status != 0 {
+		t.Errorf("no test runs %s", path)
 	}
 }
 
 func TestTheCountingExampleAgreesWithTheWorkload(t *testing.T) {
 	t.Parallel()
+	const steps = 3
 
-	const measuredSteps = 3
-
-	output := succeed(t, cloneWithExamples(t), `GORUN_PLUGIN_PATH=build/plugins \
-		gorun --nproc 2 kernel-storm --case balanced --steps "$1" --interposer count-calls --json`,
-		fmt.Sprint(measuredSteps))
+	output := succeed(t, checkoutWithExamples(t), `
+		export GORUN_PLUGIN_PATH=build/plugins
+		gorun --nproc 2 kernel-storm --case balanced --steps 3 --interposer count-calls --json`)
 
 	var launches, allocations, copies, synchronisations int64
-
 	_, counts, _ := strings.Cut(output.Stderr, "count-calls: ")
-
 	_, err := fmt.Sscanf(counts, "%d launches, %d allocations, %d copies, %d synchronisations",
 		&launches, &allocations, &copies, &synchronisations)
 	if err != nil {
@@ -118,14 +120,9 @@ func TestTheCountingExampleAgreesWithTheWorkload(t *testing.T) {
 	}
 
 	// The interposer also sees the warm-up, which is a whole number of steps more.
-	launchesPerStep := decode[results.Result](t, output).Cases[0].Counters["launches"] / measuredSteps
+	launchesPerStep := decode[results.Result](t, output).Cases[0].Counters["launches"] / steps
 	stepsSeen := launches / launchesPerStep
-
-	if launches%launchesPerStep != 0 || stepsSeen <= measuredSteps {
-		t.Errorf("%d launches are not over %d whole steps of %d", launches, measuredSteps, launchesPerStep)
-	}
-
-	if synchronisations < stepsSeen {
-		t.Errorf("%d synchronisations in %d steps", synchronisations, stepsSeen)
+	if launches%launchesPerStep != 0 || stepsSeen <= steps || synchronisations < stepsSeen {
+		t.Errorf("%s with %d launches a step", counts, launchesPerStep)
 	}
 }
