@@ -60,10 +60,10 @@ func (in *invocation) readSweep(c *cli.Context) (*sweep.Request, error) {
 	}
 
 	command := sweep.Command{
-		Flags:       flags,
-		Words:       c.Args().Slice(),
-		Resume:      c.Bool("resume"),
-		Say:         in.sayText,
+		Flags:  flags,
+		Words:  c.Args().Slice(),
+		Resume: c.Bool("resume"),
+		Say:    in.sayText,
 	}
 
 	if at := slices.Index(command.Words, endOfFlags); at >= 0 {
