@@ -84,7 +84,7 @@ func (b *batch) runStep(ctx context.Context) error {
 		delete(step.phases, Compute)
 	}
 
-	b.stepNS[step.index] = int64(step.Elapsed())
+	b.stepNS[step.index] = max(1, int64(step.Elapsed())) // an empty step may end within one tick of the clock
 	step.index++
 
 	return err

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -46,6 +47,30 @@ func CheckRun(response *pluginpb.RunResponse, steps int) error {
 		if err := checkMetric(metric, steps); err != nil {
 			return err
 		}
+	}
+
+	return nil
+}
+
+// CheckStepTimes returns an error if the step times in a response to Run cannot be true of a call
+// that took callTime: a step took no time, or the steps together took longer than the call.
+// The response must have passed [CheckRun].
+func CheckStepTimes(response *pluginpb.RunResponse, callTime time.Duration) error {
+	var totalNS float64 // a million long steps would overflow an integer
+	for _, ns := range response.GetStepNs() {
+		totalNS += float64(ns)
+	}
+
+	// The plugin's clock may be coarser than ours, or run at a slightly different rate.
+	longestPossible := callTime + callTime/100 + time.Millisecond
+
+	if totalNS > float64(longestPossible) {
+		return fmt.Errorf("its step times add up to %.0f ns, in a call that took %d; time each step, in nanoseconds",
+			totalNS, callTime)
+	}
+
+	if slices.Contains(response.GetStepNs(), 0) {
+		return errors.New("it says that a step took 0 ns; time each step with a monotonic clock, in nanoseconds")
 	}
 
 	return nil

@@ -202,11 +202,15 @@ func (m *Measurement) runOnRank(ctx context.Context, c *controller, b batch) (ti
 		request.Cpu = c.CPU
 	}
 
+	began := time.Now()
 	response, err := c.Workload.Run(ctx, request)
 	if err != nil {
 		return 0, err
 	}
 	if err := host.CheckRun(response, b.steps); err != nil {
+		return 0, err
+	}
+	if err := host.CheckStepTimes(response, time.Since(began)); err != nil {
 		return 0, err
 	}
 

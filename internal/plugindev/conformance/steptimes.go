@@ -12,21 +12,15 @@ import (
 // clockTolerance allows for a plugin whose clock is coarser than ours.
 const clockTolerance = time.Millisecond
 
-// checkRunResponse validates a response to Run as a real job does, and also checks that its times add up:
-// the steps must fit in the call, and the phases in their step.
+// checkRunResponse validates a response to Run as a real job does, and also checks that the phases
+// fit in their step.
 func checkRunResponse(response *pluginpb.RunResponse, steps int, callTime time.Duration) error {
 	if err := host.CheckRun(response, steps); err != nil {
 		return err
 	}
 
-	var total time.Duration
-	for _, ns := range response.GetStepNs() {
-		total += time.Duration(ns)
-	}
-
-	if total == 0 || total > callTime+clockTolerance {
-		return fmt.Errorf("its step times add up to %d ns, in a call that took %d; time each step, in nanoseconds",
-			total, callTime)
+	if err := host.CheckStepTimes(response, callTime); err != nil {
+		return err
 	}
 
 	return checkPhasesFit(response)
