@@ -1,7 +1,14 @@
-/* A model of what HAMi-core cost each CUDA call before its five per-call fixes. It does the same kinds
- * of operation, as often, and nothing else: it keeps no limit.
+/* A model of what HAMi-core cost each CUDA call before its five per-call fixes. It does the same kinds of operation,
+ * as often, and nothing else: it enforces no limit. The five costs are:
  *
- * GORUN_MODEL_COSTS names the costs to pay, and GORUN_MODEL_REGION the file that a job's processes share. */
+ *     getenv        each log statement reads the log level from the environment
+ *     slots         a process scans a shared table to find its own slot
+ *     clock         a launch reads the time and takes a mutex
+ *     limiter       a launch runs the rate limiter, even with no limit set
+ *     devicecount   an allocation asks the driver for the number of devices
+ *
+ * GORUN_MODEL_COSTS names the costs to include; the default is all. GORUN_MODEL_REGION names the file that a job's
+ * processes share. */
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -14,150 +21,201 @@
 #include "../hook/hook.h"
 
 enum {
-  SLOTS = 4352,
-  RUNNING = 1,
-  DEBUG_LEVEL = 4
+  SLOT_COUNT = 4352,
+  SLOT_USAGE_BYTES = 1200,
+  STATUS_RUNNING = 1,
+  LOG_LEVEL_DEBUG = 4,
+  RECENT_KERNEL_MARK = 2,
+  LIMIT_READS_PER_LAUNCH = 2,
 };
 
-/* Volatile throughout, because HAMi ships unoptimised: every access is made. */
-static volatile struct {
-  atomic_int processes;
+struct slot {
+  int pid;
+  int status;
+  char usage[SLOT_USAGE_BYTES]; /* HAMi keeps each device's usage here, so a scan touches a new cache line per slot */
+};
+
+struct region {
+  atomic_int process_count;
   int recent_kernel;
   uint64_t compute_limit;
-  int64_t last_kernel_time;
+  int64_t last_kernel_time; /* seconds */
+  struct slot slots[SLOT_COUNT];
+};
 
-  struct {
-    int pid, status;
-    char accounts[1200]; /* a slot also holds each device's usage, so a scan takes a cache line a slot */
-  } slots[SLOTS];
-} *region;
+/* Volatile, because HAMi ships without optimisation and so makes every access. */
+static volatile struct region *region;
 
 static struct {
-  bool getenv, slots, clock, limiter, devicecount;
-} pays;
+  bool getenv;
+  bool slots;
+  bool clock;
+  bool limiter;
+  bool devicecount;
+} costs;
 
-static void join(void) {
-  const char *costs = getenv("GORUN_MODEL_COSTS"), *path = getenv("GORUN_MODEL_REGION");
-#define SWITCH(cost) pays.cost = !costs || strstr(costs, #cost)
-  SWITCH(getenv), SWITCH(slots), SWITCH(clock), SWITCH(limiter), SWITCH(devicecount);
-  int fd = path ? open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600) : -1;
-  if (path && (fd < 0 || ftruncate(fd, sizeof *region))) {
+static bool is_included(const char *cost) {
+  const char *chosen = getenv("GORUN_MODEL_COSTS");
+  return !chosen || strstr(chosen, cost);
+}
+
+/* Maps the job's file, or anonymous memory if there is none. Returns MAP_FAILED on failure. */
+static void *map_region(const char *path) {
+  if (!path) {
+    return mmap(NULL, sizeof *region, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  }
+
+  int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+  if (fd < 0 || ftruncate(fd, sizeof *region) != 0) {
     perror(path);
+    return MAP_FAILED;
   }
-  region = mmap(NULL, sizeof *region, PROT_READ | PROT_WRITE, path ? MAP_SHARED : MAP_SHARED | MAP_ANONYMOUS, fd, 0);
-  if (region == MAP_FAILED) {
-    abort(); /* going on without the costs would void the measurement */
+
+  void *memory = mmap(NULL, sizeof *region, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+  close(fd);
+  return memory;
+}
+
+/* Reads the settings, and takes a slot in the region. */
+static void initialize(void) {
+  costs.getenv = is_included("getenv");
+  costs.slots = is_included("slots");
+  costs.clock = is_included("clock");
+  costs.limiter = is_included("limiter");
+  costs.devicecount = is_included("devicecount");
+
+  void *memory = map_region(getenv("GORUN_MODEL_REGION"));
+  if (memory == MAP_FAILED) {
+    abort(); /* going on without the costs would make the measurement invalid */
   }
-  if (fd >= 0) {
-    close(fd);
-  }
-  int slot = atomic_fetch_add(&region->processes, 1) % SLOTS;
+  region = memory;
+
+  int slot = atomic_fetch_add(&region->process_count, 1) % SLOT_COUNT;
   region->slots[slot].pid = getpid();
-  region->slots[slot].status = RUNNING;
+  region->slots[slot].status = STATUS_RUNNING;
 }
 
-static void check_initialised(void) {
+static void initialize_once(void) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, join);
+  pthread_once(&once, initialize);
 }
 
-/* 1: each log statement reads the level from the environment again. */
-static void log_statements(int count) {
-  while (pays.getenv && count--) {
+/* The cost "getenv". */
+static void run_log_statements(int count) {
+  for (int i = 0; i < count; i++) {
     const char *volatile level = getenv("LIBCUDA_LOG_LEVEL");
-    if (level && atoi(getenv("LIBCUDA_LOG_LEVEL")) >= DEBUG_LEVEL) {
+    if (level && atoi(getenv("LIBCUDA_LOG_LEVEL")) >= LOG_LEVEL_DEBUG) {
       fputs("[gorun hami-model] a call\n", stderr);
     }
   }
 }
 
-/* 2: the process finds its own slot by scanning, with a system call for each slot. */
-static int scan_slots(void) {
-  for (int slot = 0; pays.slots && slot < region->processes && slot < SLOTS; slot++) {
+/* The cost "slots". It makes a system call for each slot that it passes. */
+static int find_own_status(void) {
+  for (int slot = 0; slot < region->process_count && slot < SLOT_COUNT; slot++) {
     if (region->slots[slot].pid == getpid()) {
       return region->slots[slot].status;
     }
   }
-  return RUNNING;
+  return STATUS_RUNNING;
 }
 
-/* 3: the time and a mutex, to store a timestamp that changes once a second. */
-static void stamp_time(void) {
+/* The cost "clock". It stores a timestamp that changes only once a second. */
+static void store_kernel_time(void) {
   static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-  static time_t stamped;
+  static time_t stored;
+
   time_t now = time(NULL);
   pthread_mutex_lock(&lock);
-  if (now != stamped) {
-    region->last_kernel_time = stamped = now;
+  if (now != stored) {
+    stored = now;
+    region->last_kernel_time = now;
   }
   pthread_mutex_unlock(&lock);
 }
 
-/* 4: with no limit set, the limiter still reads and writes shared memory, and reads its limit twice. */
-static void idle_limiter(void) {
+/* The cost "limiter". With no limit set, it still reads and writes shared memory. */
+static void run_idle_limiter(void) {
   (void)region->recent_kernel;
-  region->recent_kernel = 2;
-  for (int reads = 0; reads < 2; reads++) {
-    check_initialised();
+  region->recent_kernel = RECENT_KERNEL_MARK;
+
+  for (int reads = 0; reads < LIMIT_READS_PER_LAUNCH; reads++) {
+    initialize_once();
     (void)region->compute_limit;
   }
 }
 
+/* Each of these four incurs the costs of one kind of call. `logs` is how many log statements are on the call's path. */
+
 static void before_call(int logs) {
   if (!region) {
-    check_initialised();
+    initialize_once();
   }
-  log_statements(logs);
+  if (costs.getenv) {
+    run_log_statements(logs);
+  }
 }
 
 static void before_memory_call(int logs) {
   before_call(logs);
-  scan_slots();
+  if (costs.slots) {
+    find_own_status();
+  }
 }
 
 static void before_launch(int logs) {
   before_memory_call(logs);
-  if (pays.clock) {
-    stamp_time();
+  if (costs.clock) {
+    store_kernel_time();
   }
-  if (pays.limiter) {
-    idle_limiter();
+  if (costs.limiter) {
+    run_idle_limiter();
   }
 }
 
-/* 5: an allocation asks for the device count, and does not use it. */
 static void before_allocation(int logs) {
   before_memory_call(logs);
-  if (pays.devicecount) {
-    REAL(cuDeviceGetCount, &(int){0});
+  if (costs.devicecount) {
+    int unused_count;
+    REAL(cuDeviceGetCount, &unused_count);
   }
 }
 
-/* Each row: what is paid, the log statements on the call's path, the symbol, its parameters and its arguments. */
-#define WRAPPED(X)                                                                                                   \
-  X(before_launch, 1, cuLaunchKernel, (CUfunction f, CUDA_LAUNCH_SHAPE, CUstream s, void **p, void **e),             \
-    (f, gx, gy, gz, bx, by, bz, shared, s, p, e))                                                                    \
-  X(before_launch, 1, cuLaunchKernelEx, (const CUlaunchConfig *c, CUfunction f, void **p, void **e), (c, f, p, e))   \
-  X(before_allocation, 6, cuMemAlloc_v2, (CUdeviceptr * p, size_t n), (p, n))                                        \
-  X(before_memory_call, 3, cuMemFree_v2, (CUdeviceptr p), (p))                                                       \
-  X(before_memory_call, 2, cuMemcpyHtoD_v2, (CUdeviceptr t, const void *f, size_t n), (t, f, n))                     \
-  X(before_memory_call, 2, cuMemcpyDtoH_v2, (void *t, CUdeviceptr f, size_t n), (t, f, n))                           \
-  X(before_memory_call, 2, cuMemcpyAsync, (CUdeviceptr t, CUdeviceptr f, size_t n, CUstream s), (t, f, n, s))        \
-  X(before_memory_call, 2, cuMemcpyHtoDAsync_v2, (CUdeviceptr t, const void *f, size_t n, CUstream s), (t, f, n, s)) \
-  X(before_memory_call, 2, cuMemcpyDtoHAsync_v2, (void *t, CUdeviceptr f, size_t n, CUstream s), (t, f, n, s))       \
-  X(before_memory_call, 2, cuMemcpyDtoDAsync_v2, (CUdeviceptr t, CUdeviceptr f, size_t n, CUstream s), (t, f, n, s)) \
-  X(before_memory_call, 1, cuMemsetD8Async, (CUdeviceptr t, unsigned char v, size_t n, CUstream s), (t, v, n, s))    \
-  X(before_call, 2, cuStreamSynchronize, (CUstream s), (s))                                                          \
-  X(before_call, 1, cuCtxGetCurrent, (CUcontext * c), (c))                                                           \
-  X(before_call, 1, cuCtxGetDevice, (CUdevice * d), (d))
+/* A row is X(what to do first, log statements, symbol, parameters, arguments). */
+#define MODELLED_CALLS(X)                                                                                           \
+  X(before_launch, 1, cuLaunchKernel,                                                                               \
+    (CUfunction function, CUDA_LAUNCH_SHAPE, CUstream stream, void **params, void **extra),                         \
+    (function, gx, gy, gz, bx, by, bz, shared, stream, params, extra))                                              \
+  X(before_launch, 1, cuLaunchKernelEx,                                                                             \
+    (const CUlaunchConfig *config, CUfunction function, void **params, void **extra),                               \
+    (config, function, params, extra))                                                                              \
+  X(before_allocation, 6, cuMemAlloc_v2, (CUdeviceptr * pointer, size_t bytes), (pointer, bytes))                   \
+  X(before_memory_call, 3, cuMemFree_v2, (CUdeviceptr pointer), (pointer))                                          \
+  X(before_memory_call, 2, cuMemcpyHtoD_v2, (CUdeviceptr to, const void *from, size_t bytes), (to, from, bytes))    \
+  X(before_memory_call, 2, cuMemcpyDtoH_v2, (void *to, CUdeviceptr from, size_t bytes), (to, from, bytes))          \
+  X(before_memory_call, 2, cuMemcpyAsync, (CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream),        \
+    (to, from, bytes, stream))                                                                                      \
+  X(before_memory_call, 2, cuMemcpyHtoDAsync_v2, (CUdeviceptr to, const void *from, size_t bytes, CUstream stream), \
+    (to, from, bytes, stream))                                                                                      \
+  X(before_memory_call, 2, cuMemcpyDtoHAsync_v2, (void *to, CUdeviceptr from, size_t bytes, CUstream stream),       \
+    (to, from, bytes, stream))                                                                                      \
+  X(before_memory_call, 2, cuMemcpyDtoDAsync_v2, (CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream), \
+    (to, from, bytes, stream))                                                                                      \
+  X(before_memory_call, 1, cuMemsetD8Async, (CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream),   \
+    (to, value, bytes, stream))                                                                                     \
+  X(before_call, 2, cuStreamSynchronize, (CUstream stream), (stream))                                               \
+  X(before_call, 1, cuCtxGetCurrent, (CUcontext * context), (context))                                              \
+  X(before_call, 1, cuCtxGetDevice, (CUdevice * device), (device))
 
-#define UNWRAP(...) __VA_ARGS__
-#define WRAPPER(before, logs, symbol, parameters, arguments) \
-  CUresult symbol parameters {                               \
-    before(logs);                                            \
-    return REAL(symbol, UNWRAP arguments);                   \
+#define WITHOUT_PARENTHESES(...) __VA_ARGS__
+#define DEFINE_WRAPPER(before, logs, symbol, parameters, arguments) \
+  CUresult symbol parameters {                                      \
+    before(logs);                                                   \
+    return REAL(symbol, WITHOUT_PARENTHESES arguments);             \
   }
-WRAPPED(WRAPPER)
 
-#define HOOK(before, logs, symbol, parameters, arguments) CUDA_HOOK(symbol, NULL),
-const struct hook hooks[] = {WRAPPED(HOOK) END_OF_HOOKS};
+MODELLED_CALLS(DEFINE_WRAPPER)
+
+#define HOOK_ROW(before, logs, symbol, parameters, arguments) CUDA_HOOK(symbol, NULL),
+
+const struct hook hooks[] = {MODELLED_CALLS(HOOK_ROW) END_OF_HOOKS};

@@ -1,11 +1,16 @@
-// Package kernels holds the built-in workloads' kernels, as PTX and as host code from one source.
-// `make generate` remakes the PTX.
+// Package kernels holds the built-in workloads' kernels.
+//
+// Each C file here is written with the macros of cuda/kernel.h, and is compiled twice. cgo compiles
+// it to host code for the CPU driver. `make generate` compiles it to PTX for a GPU, and the PTX is
+// committed so that building gorun needs no CUDA compiler.
 package kernels
 
 /*
 #cgo CFLAGS: -O3
 #include "../cuda/kernel.h"
-extern const struct host_module gorun_rvq_module, gorun_synthetic_module;
+
+extern const struct host_module gorun_rvq_module;
+extern const struct host_module gorun_synthetic_module;
 */
 import "C"
 
@@ -27,14 +32,17 @@ func RVQ() cuda.Image {
 //go:embed synthetic.ptx
 var syntheticPTX string
 
-// Synthetic returns the kernels on made-up data, which synthetic.c documents.
+// Synthetic returns the kernels on synthetic data, which synthetic.c documents.
 func Synthetic() cuda.Image {
 	return cuda.Image{PTX: syntheticPTX, Host: unsafe.Pointer(&C.gorun_synthetic_module)}
 }
 
-// Pattern is what the kernel of that name puts at an index.
+// Pattern returns the word that the kernel "pattern" writes at an index: a hash of the index and
+// the seed. It must stay the same as pattern_at in synthetic.c.
 func Pattern(index, seed int) uint32 {
-	x := (uint32(index)^uint32(index>>32)*0x632be5ab)*0x9e3779b1 + uint32(seed)*0x7f4a7c15
-	x = (x ^ x>>16) * 0x85ebca6b
-	return x ^ x>>13
+	hash := uint32(index) ^ (uint32(index>>32) * 0x632be5ab)
+	hash = hash*0x9e3779b1 + uint32(seed)*0x7f4a7c15
+	hash = (hash ^ (hash >> 16)) * 0x85ebca6b
+
+	return hash ^ (hash >> 13)
 }

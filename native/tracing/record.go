@@ -1,8 +1,11 @@
 // Package tracing records a rank's steps, and writes them in the format of PyTorch's profiler.
 //
-// There are three sources. CUPTI, or the CPU driver, gives the driver's calls and the device's work.
-// It times a call inside the driver, after any interposer has run; so the binding and the
-// collectives also time each call from outside. Everything here is for the thread that runs the steps.
+// CUPTI, or the CPU driver in its place, reports the driver's calls and the device's work. It times
+// a call inside the driver, after any interposer has run, so it cannot show an interposer's cost.
+// Package cuda and the collectives therefore also time each call from outside, as a span. The
+// difference between a span and its driver call is the interposer's time.
+//
+// Call everything here from the thread that runs the steps.
 package tracing
 
 /*
@@ -15,169 +18,208 @@ import "C"
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"math"
-	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"time"
 	"unsafe"
 
 	"github.com/gorun/gorun/native/cuda"
-	"github.com/gorun/gorun/native/locate"
 )
 
-func toolkitDirs() []string {
-	home := cmp.Or(os.Getenv("CUDA_HOME"), "/usr/local/cuda")
-	return []string{filepath.Join(home, "lib64"), filepath.Join(home, "extras", "CUPTI", "lib64")}
-}
-
-// FindCUPTI loads a CUPTI for a driver of that CUDA version, and returns its path.
-func FindCUPTI(driverVersion string) (string, error) {
-	sonames := []string{"libcupti.so.13", "libcupti.so.12"}
-	if strings.HasPrefix(driverVersion, "12.") { // a CUPTI newer than the driver does not start
-		sonames = sonames[1:]
-	}
-	return locate.Library{
-		Name: "CUPTI", Variable: "GORUN_CUPTI_LIB", Sonames: sonames, Dirs: toolkitDirs(),
-		InPython: []string{"nvidia/cuda_cupti/lib", "nvidia/cu13/lib"}, Package: "nvidia-cuda-cupti-cu12",
-	}.Find(func(path string) error { return failure(C.cupti_load(intern(path))) })
-}
-
-func failure(reason *C.char) error {
-	if reason == nil {
-		return nil
-	}
-	return errors.New(C.GoString(reason))
-}
+// hostKernelStream is the stream on which a trace shows host kernels: the first that a context makes.
+const hostKernelStream = 1
 
 var (
-	interned  = map[string]*C.char{}
-	recording bool
-	// Work that the host does in the device's place counts down, clear of the driver's correlations.
-	hostCorrelation uint32 = math.MaxInt32
+	isRecording bool
+	// nextHostCorrelation counts down, so that it stays clear of the CPU driver's numbers, which count up.
+	nextHostCorrelation uint32 = math.MaxInt32
+	internedStrings            = map[string]*C.char{}
 )
 
 // intern returns a C string that lasts as long as the process.
 func intern(text string) *C.char {
-	if interned[text] == nil {
-		interned[text] = C.CString(text)
+	if internedStrings[text] == nil {
+		internedStrings[text] = C.CString(text)
 	}
-	return interned[text]
+
+	return internedStrings[text]
 }
 
-func add(kind C.uint32_t, name string, start, end int64, correlation, lane uint32) {
+// now returns the wall clock in nanoseconds, as activity.h has it.
+func now() int64 {
+	return time.Now().UnixNano()
+}
+
+// add gives an event to the recorder.
+func add(e event) {
 	C.recorder_add(&C.struct_activity{
-		kind: kind, name: intern(name), start: C.int64_t(start), end: C.int64_t(end), correlation: C.uint32_t(correlation), stream_or_thread: C.uint32_t(lane),
+		kind:             C.uint32_t(e.kind),
+		name:             intern(e.name),
+		start:            C.int64_t(e.start),
+		end:              C.int64_t(e.end),
+		correlation:      C.uint32_t(e.correlation),
+		stream_or_thread: C.uint32_t(e.streamOrThread),
 	})
 }
 
-// Call makes a call into a library such as NCCL, and gives it a span if steps are being recorded.
+// Call makes a call into a library such as NCCL, and records it as a span if steps are being recorded.
 func Call(name string, call func() error) error {
-	if recording {
-		defer func(start int64) { add(C.ACTIVITY_SPAN, name, start, now(), 0, 0) }(now())
+	if !isRecording {
+		return call()
 	}
-	return call()
-}
 
-// HostKernel does work on the host that a GPU would do in a kernel, and records it as that kernel's launch and run.
-func HostKernel(name string, work func() error) error {
-	if !recording {
-		return work()
-	}
-	const firstStream = 1
-	defer cuda.TimeCalls(cuda.TimeCalls(nil))
-	defer C.record_cpu_driver(true)
-	C.record_cpu_driver(false)
 	start := now()
-	err := work()
-	add(C.ACTIVITY_DRIVER_CALL, "cuLaunchKernelEx", start, start, hostCorrelation, 0)
-	add(C.ACTIVITY_KERNEL, name, start, now(), hostCorrelation, firstStream)
-	hostCorrelation--
+	err := call()
+	add(event{kind: span, name: name, start: start, end: now()})
+
 	return err
 }
 
-func now() int64 { return time.Now().UnixNano() }
+// HostKernel does work on the host that a GPU would do in a kernel. A recording shows that kernel's
+// launch and run, and none of the driver calls that the work makes.
+func HostKernel(name string, work func() error) error {
+	if !isRecording {
+		return work()
+	}
 
-// Record calls step once to warm the recorder up, and then records so many more, keeping the earliest events.
+	spanSink := cuda.TimeCalls(nil)
+	C.recorder_follow_cpu_driver(false)
+
+	start := now()
+	err := work()
+	end := now()
+
+	C.recorder_follow_cpu_driver(true)
+	cuda.TimeCalls(spanSink)
+
+	correlation := nextHostCorrelation
+	nextHostCorrelation--
+	add(event{kind: driverCall, name: "cuLaunchKernelEx", start: start, end: start, correlation: correlation})
+	add(event{
+		kind:           kernel,
+		name:           name,
+		start:          start,
+		end:            end,
+		correlation:    correlation,
+		streamOrThread: hostKernelStream,
+	})
+
+	return err
+}
+
+// Record calls step once to warm up, and then records the given number of steps. If they have more
+// than maxEvents events, it keeps the earliest.
 func Record(device cuda.Device, steps, maxEvents int, step func() error) (*Recording, error) {
 	defer C.recorder_close()
-	// The first launches under CUPTI are slow, so they are recorded apart and dropped.
+
+	// The first launches under CUPTI are slow, so one step is recorded separately and discarded.
 	if _, err := recordSteps(device, 1, 1, step); err != nil {
 		return nil, err
 	}
+
 	r, err := recordSteps(device, steps, maxEvents, step)
 	if err != nil {
 		return nil, err
 	}
-	names := map[*C.char]string{}
-	for shelf := range C.int(C.SHELVES) {
-		var kept, offered C.size_t
-		first := C.recorder_shelf(shelf, &kept, &offered)
-		r.Dropped += int(offered - kept)
-		for _, a := range unsafe.Slice(first, kept) {
-			if _, known := names[a.name]; !known {
-				names[a.name] = readable(a.name, kind(a.kind))
-			}
-			r.events = append(r.events, event{
-				kind: kind(a.kind), name: names[a.name], start: int64(a.start), end: int64(a.end),
-				bytes: uint64(a.bytes), correlation: uint32(a.correlation), lane: uint32(a.stream_or_thread),
-			})
-		}
-	}
+
+	r.collectEvents()
 	r.keepEarliest(maxEvents)
+
 	return r, nil
 }
 
-func recordSteps(device cuda.Device, steps, capacity int, step func() error) (r *Recording, err error) {
+// recordSteps returns a recording of the steps' times, and leaves their events in the recorder.
+func recordSteps(device cuda.Device, steps, capacity int, step func() error) (*Recording, error) {
 	if !C.recorder_open(C.size_t(capacity)) {
 		return nil, fmt.Errorf("no memory for %d events; lower --trace-events", capacity)
 	}
-	r = &Recording{device: device}
+	r := &Recording{device: device}
+
 	if device.IsCPU() {
-		C.record_cpu_driver(true)
-		defer C.record_cpu_driver(false)
-	} else {
-		version, _ := cuda.Version() // the driver has answered before
-		path, errFind := FindCUPTI(version)
-		if errFind != nil {
-			return nil, errFind
-		}
-		if err := failure(C.cupti_start()); err != nil {
-			return nil, fmt.Errorf("CUPTI (%s) does not start: %w; run under no other profiler, or set GORUN_CUPTI_LIB to one that suits the driver", path, err)
-		}
-		defer func() {
-			var dropped C.size_t
-			err = cmp.Or(err, failure(C.cupti_stop(&dropped)))
-			r.Dropped = int(dropped)
-		}()
+		C.recorder_follow_cpu_driver(true)
+		defer C.recorder_follow_cpu_driver(false)
+
+		return r, r.runSteps(steps, step)
 	}
-	recording = true
+
+	if err := startCUPTI(); err != nil {
+		return nil, err
+	}
+	errSteps := r.runSteps(steps, step)
+	dropped, errStop := stopCUPTI()
+	r.Dropped = dropped
+
+	return r, cmp.Or(errSteps, errStop)
+}
+
+// runSteps runs and times the steps, with spans being recorded.
+func (r *Recording) runSteps(count int, step func() error) error {
+	isRecording = true
 	cuda.TimeCalls(C.recorder_add)
-	for ; steps > 0 && err == nil; steps-- {
+	defer func() {
+		cuda.TimeCalls(nil)
+		isRecording = false
+	}()
+
+	for range count {
 		start := now()
-		err = step()
-		r.steps = append(r.steps, [2]int64{start, now()})
+		if err := step(); err != nil {
+			return err
+		}
+		r.steps = append(r.steps, interval{start: start, end: now()})
 	}
-	cuda.TimeCalls(nil)
-	recording = false
-	return r, err
+
+	return nil
+}
+
+// collectEvents copies the recorder's events into the recording.
+func (r *Recording) collectEvents() {
+	names := map[*C.char]string{}
+
+	for buffer := range C.int(C.RECORDER_BUFFER_COUNT) {
+		var kept, dropped C.size_t
+		first := C.recorder_events(buffer, &kept, &dropped)
+		r.Dropped += int(dropped)
+
+		for _, activity := range unsafe.Slice(first, kept) {
+			if _, known := names[activity.name]; !known {
+				names[activity.name] = readableName(activity.name, kind(activity.kind))
+			}
+
+			r.events = append(r.events, event{
+				kind:           kind(activity.kind),
+				name:           names[activity.name],
+				start:          int64(activity.start),
+				end:            int64(activity.end),
+				bytes:          uint64(activity.bytes),
+				correlation:    uint32(activity.correlation),
+				streamOrThread: uint32(activity.stream_or_thread),
+			})
+		}
+	}
 }
 
 var abiSuffix = regexp.MustCompile(`(_v\d+|_ptsz)+$`)
 
-func readable(name *C.char, of kind) string {
+// readableName demangles a kernel's name, and takes a suffix such as _v2 off any other.
+func readableName(name *C.char, of kind) string {
 	text := C.GoString(name)
 	if of != kernel {
 		return abiSuffix.ReplaceAllString(text, "")
 	}
-	if strings.HasPrefix(text, "_Z") {
-		if plain := C.demangle(name); plain != nil {
-			defer C.free(unsafe.Pointer(plain))
-			return C.GoString(plain)
-		}
+
+	isMangled := strings.HasPrefix(text, "_Z")
+	if !isMangled {
+		return text
 	}
-	return text
+
+	demangled := C.recorder_demangle(name)
+	if demangled == nil {
+		return text
+	}
+	defer C.free(unsafe.Pointer(demangled))
+
+	return C.GoString(demangled)
 }

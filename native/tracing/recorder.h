@@ -7,33 +7,30 @@
 
 #include "../cuda/activity.h"
 
-/* Each source has a shelf of its own, because CUPTI reports late and would otherwise find no room. */
+/* Each source of events has a buffer of its own, because CUPTI reports late and would find a shared one full. */
 enum {
-  SHELF_SPANS,
-  SHELF_CALLS,
-  SHELF_WORK,
-  SHELVES
+  RECORDER_SPANS,
+  RECORDER_CALLS,
+  RECORDER_DEVICE_WORK,
+  RECORDER_BUFFER_COUNT,
 };
 
-/* recorder.c. Opening drops what was recorded before; nothing may be reporting then. */
+/* Drops what was recorded before, and makes room for `capacity` events in each buffer. Returns false if the host is
+ * out of memory. Nothing may be adding events during this call or recorder_close. */
 bool recorder_open(size_t capacity);
 void recorder_close(void);
+
+/* Copies the activity into its buffer, or only counts it if that is full. Any thread may call it. */
 void recorder_add(const struct activity *activity);
-/* *offered counts those that found no room too. */
-const struct activity *recorder_shelf(int shelf, size_t *kept, size_t *offered);
-/* Does nothing if the driver is not gorun's. */
-void record_cpu_driver(bool on);
-/* The caller frees the result, which is null if the name is not C++'s or there is no C++ library. */
-char *demangle(const char *name);
 
-/* cupti.c. Each returns null, or the reason for its failure. */
-const char *cupti_load(const char *path);
-const char *cupti_start(void);
-const char *cupti_stop(size_t *dropped);
+/* Returns a buffer's events, which are valid until the recorder is closed or opened again. */
+const struct activity *recorder_events(int buffer, size_t *kept, size_t *dropped);
 
-/* nvtx.c */
-bool nvtx_load(const char *path);
-void nvtx_push(const char *name);
-void nvtx_pop(void);
+/* Starts or stops recording the CPU driver's calls and work. Does nothing under any other driver. */
+void recorder_follow_cpu_driver(bool on);
+
+/* Returns a C++ symbol's readable name, which the caller frees. Returns null if the name is not a C++ one, or if the
+ * system has no C++ library. */
+char *recorder_demangle(const char *name);
 
 #endif
