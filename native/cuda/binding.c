@@ -1,26 +1,60 @@
 #include "binding.h"
 
 #include <dlfcn.h>
+#include <stdbool.h>
 #include <stdio.h>
 
 #include "memory_kinds.h"
 
+enum {
+  PER_THREAD_STREAMS_VERSION = 7000, /* no _ptsz form can be looked up at an earlier version */
+  OLDEST_SUPPORTED_VERSION = 12000,
+};
+
 static struct cuda_driver driver;
 activity_sink gorun_span_sink;
 
-#define SPANNED(symbol, arguments)                                                                             \
-  ({                                                                                                           \
-    activity_sink sink = gorun_span_sink;                                                                      \
-    int64_t start = sink ? activity_now() : 0;                                                                 \
-    CUresult returned = driver.symbol arguments;                                                               \
-    if (sink)                                                                                                  \
-      sink(&(struct activity){.kind = ACTIVITY_SPAN, .name = #symbol, .start = start, .end = activity_now()}); \
-    returned;                                                                                                  \
+static void report_span(activity_sink sink, const char *name, int64_t start) {
+  sink(&(struct activity){.kind = ACTIVITY_SPAN, .name = name, .start = start, .end = activity_now()});
+}
+
+/* Calls a driver function and gives its result. Reports the call as a span if there is a sink. */
+#define TIMED_CALL(symbol, arguments)                    \
+  ({                                                     \
+    activity_sink span_sink = gorun_span_sink;           \
+    int64_t span_start = span_sink ? activity_now() : 0; \
+    CUresult call_result = driver.symbol arguments;      \
+    if (span_sink) {                                     \
+      report_span(span_sink, #symbol, span_start);       \
+    }                                                    \
+    call_result;                                         \
   })
 
-/* Loads the driver as the CUDA runtime does, so that an interposer sees us as it sees PyTorch. */
+typedef __typeof__(driver.cuGetProcAddress_v2) lookup_function;
+
+/* Returns null if the driver lacks the function. */
+static void *look_up(lookup_function lookup, const char *name, int version, bool per_thread) {
+  cuuint64_t flags = 0;
+  if (per_thread) {
+    flags = CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM;
+    version = version < PER_THREAD_STREAMS_VERSION ? PER_THREAD_STREAMS_VERSION : version;
+  }
+
+  void *function = NULL;
+  CUdriverProcAddressQueryResult status;
+  lookup(name, &function, version, flags, &status);
+  return function;
+}
+
+#define RESOLVE(symbol, name, version, parameters) driver.symbol = look_up(lookup, #name, version, false);
+#define RESOLVE_TWINS(symbol, name, version, parameters) \
+  RESOLVE(symbol, name, version, parameters)             \
+  driver.symbol##_ptsz = look_up(lookup, #name, version, true);
+
+/* Finds the functions as the CUDA runtime does, so that an interposer sees this process as it sees PyTorch. */
 const char *gorun_load(void) {
   static char reason[512];
+
   /* Go exits without flushing C's streams, which would lose NCCL's log. */
   setvbuf(stdout, NULL, _IOLBF, 0);
 
@@ -29,82 +63,108 @@ const char *gorun_load(void) {
     snprintf(reason, sizeof reason, "%s", dlerror());
     return reason;
   }
-  __typeof__(driver.cuGetProcAddress_v2) lookup = dlsym(library, "cuGetProcAddress_v2");
+
+  lookup_function lookup = dlsym(library, "cuGetProcAddress_v2");
   if (!lookup) {
     return "libcuda.so.1 is older than CUDA 12.0; update the NVIDIA driver";
   }
 
-  CUdriverProcAddressQueryResult status;
-#define RESOLVE(symbol, name, version, parameters) lookup(#name, (void **)&driver.symbol, version, 0, &status);
-#define RESOLVE_TWINS(symbol, name, version, parameters)                         \
-  RESOLVE(symbol, name, version, parameters)                                     \
-  lookup(#name, (void **)&driver.symbol##_ptsz, version < 7000 ? 7000 : version, \
-         CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM, &status);
   CUDA_FUNCTIONS(RESOLVE, RESOLVE_TWINS)
-  /* A stub library answers no lookup, but its exported cuInit says what it is. */
+  driver.cuGetProcAddress_v2 = lookup;
+
+  /* A stub library answers no lookup, but its exported cuInit returns an error that says what it is. */
   if (!driver.cuInit) {
     driver.cuInit = dlsym(library, "cuInit");
   }
-  driver.cuGetProcAddress_v2 = lookup;
   return NULL;
 }
 
 const char *gorun_provider(const char *name) {
-  void *function = NULL;
-  CUdriverProcAddressQueryResult status;
+  void *function = look_up(driver.cuGetProcAddress_v2, name, OLDEST_SUPPORTED_VERSION, false);
+
   Dl_info info;
-  driver.cuGetProcAddress_v2(name, &function, 12000, 0, &status);
-  return function && dladdr(function, &info) ? info.dli_fname : NULL;
+  if (!function || !dladdr(function, &info)) {
+    return NULL;
+  }
+  return info.dli_fname;
 }
 
+/* Captures a graph that allocates, and launches it. */
 static CUresult take_in_graph(size_t bytes, CUstream stream) {
-  CUgraph graph;
-  CUgraphExec exec;
   CUresult result = driver.cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
-  if (result) {
+  if (result != CUDA_SUCCESS) {
     return result;
   }
-  CUresult allocated = driver.cuMemAllocAsync(&(CUdeviceptr){0}, bytes, stream);
+
+  /* The capture must end even if the allocation fails. */
+  CUdeviceptr pointer = 0;
+  CUgraph graph;
+  CUresult allocated = driver.cuMemAllocAsync(&pointer, bytes, stream);
   result = driver.cuStreamEndCapture(stream, &graph);
-  if (allocated) {
+  if (allocated != CUDA_SUCCESS) {
     return allocated;
   }
-  if (!result) {
-    result = driver.cuGraphInstantiateWithFlags(&exec, graph, 0);
+  if (result != CUDA_SUCCESS) {
+    return result;
   }
-  return result ? result : driver.cuGraphLaunch(exec, stream);
+
+  CUgraphExec exec;
+  result = driver.cuGraphInstantiateWithFlags(&exec, graph, 0);
+  if (result != CUDA_SUCCESS) {
+    return result;
+  }
+  return driver.cuGraphLaunch(exec, stream);
+}
+
+static CUresult take(const char *kind, size_t bytes, CUstream stream) {
+  static CUmemoryPool pool;
+
+  if (strcmp(kind, "graph") == 0) {
+    return take_in_graph(bytes, stream);
+  }
+
+  bool needs_pool = strncmp(kind, "pool", strlen("pool")) == 0;
+  if (needs_pool && !pool) {
+    CUmemPoolProps properties = {.allocType = CU_MEM_ALLOCATION_TYPE_PINNED, .location = on_first_device.location};
+    CUresult result = driver.cuMemPoolCreate(&pool, &properties);
+    if (result != CUDA_SUCCESS) {
+      return result;
+    }
+  }
+
+  union held handle = {0};
+  return take_memory(&driver, kind, bytes, stream, pool, &handle);
 }
 
 CUresult gorun_take(const char *kind, size_t bytes, CUstream stream) {
-  static CUmemoryPool pool;
-  CUresult result = CUDA_SUCCESS;
-  if (!pool && !strncmp(kind, "pool", 4)) {
-    result = driver.cuMemPoolCreate(
-        &pool, &(CUmemPoolProps){.allocType = CU_MEM_ALLOCATION_TYPE_PINNED, .location = on_first_device.location});
+  CUresult result = take(kind, bytes, stream);
+  if (result != CUDA_SUCCESS) {
+    return result;
   }
-  if (!result) {
-    result = strcmp(kind, "graph") ? take_memory(&driver, kind, bytes, stream, pool, &(union held){0})
-                                   : take_in_graph(bytes, stream);
-  }
-  return result ? result : driver.cuCtxSynchronize();
+  return driver.cuCtxSynchronize();
 }
 
 CUresult gorun_replay(const struct gorun_launch *launches, size_t count, CUstream stream, uint64_t *issued) {
-  CUresult result = CUDA_SUCCESS;
-  size_t done = 0;
-  for (; done < count; done++) {
-    const struct gorun_launch *l = &launches[done];
-    result = SPANNED(cuLaunchKernel, (l->function, l->grid, 1, 1, l->block, 1, 1, 0, stream, l->params, NULL));
+  for (size_t i = 0; i < count; i++) {
+    const struct gorun_launch *launch = &launches[i];
+    CUresult result = TIMED_CALL(
+        cuLaunchKernel, (launch->function, launch->grid, 1, 1, launch->block, 1, 1, 0, stream, launch->params, NULL));
     if (result != CUDA_SUCCESS) {
-      break;
+      *issued += i;
+      return result;
     }
   }
-  *issued += done;
-  return result;
+
+  *issued += count;
+  return CUDA_SUCCESS;
 }
 
-#define DEFINE(symbol, parameters, arguments)                                 \
-  CUresult gorun_##symbol parameters {                                        \
-    return driver.symbol ? SPANNED(symbol, arguments) : CUDA_ERROR_NOT_FOUND; \
+#define DEFINE_CALL(symbol, parameters, arguments) \
+  CUresult gorun_##symbol parameters {             \
+    if (!driver.symbol) {                          \
+      return CUDA_ERROR_NOT_FOUND;                 \
+    }                                              \
+    return TIMED_CALL(symbol, arguments);          \
   }
-GORUN_CALLS(DEFINE)
+
+GORUN_CALLS(DEFINE_CALL)

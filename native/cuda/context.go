@@ -6,76 +6,129 @@ import "C"
 import (
 	"errors"
 	"slices"
+	"sync/atomic"
 	"unsafe"
 )
 
-// Context is a device's primary context with a current stream, which [Context.On] changes. It owns all that is made through it.
+// Context is a device's primary context, together with a current stream that [Context.On] changes.
+// It owns the streams, events, modules and memory that are made through it.
 type Context struct {
 	Device Device
 
 	stream   C.CUstream
 	launches uint64
 	cleanups []func() error
+	failure  atomic.Pointer[error] // set by Fail
 
-	allocations map[Pointer]int64 // their bytes
-	held, peak  int64
+	allocations    map[Pointer]int64 // each buffer's bytes
+	allocatedBytes int64
+	peakBytes      int64
 }
 
 // Open makes the device's primary context current on this thread.
 func Open(ordinal int) (*Context, error) {
-	if err := initialize(); err != nil {
-		return nil, err
-	}
-	handle, device, err := describe(ordinal)
+	handle, err := deviceHandle(ordinal)
 	if err != nil {
 		return nil, err
 	}
-	var primary C.CUcontext
-	if err := check("cuDevicePrimaryCtxRetain", C.gorun_cuDevicePrimaryCtxRetain(&primary, handle)); err != nil {
+
+	device, err := describe(handle)
+	if err != nil {
 		return nil, err
 	}
+
 	c := &Context{Device: device, allocations: map[Pointer]int64{}}
-	c.onClose(func() error {
-		return check("cuDevicePrimaryCtxRelease", C.gorun_cuDevicePrimaryCtxRelease_v2(handle))
-	})
-	var stream Stream
-	if err = check("cuCtxSetCurrent", C.gorun_cuCtxSetCurrent(primary)); err == nil {
-		stream, err = c.NewStream()
-	}
-	if err != nil {
+	if err := c.activate(handle); err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
-	c.stream = stream.handle
+
 	return c, nil
 }
 
-func (c *Context) onClose(cleanup func() error) { c.cleanups = append(c.cleanups, cleanup) }
+// activate retains the primary context, makes it current, and creates the first stream.
+func (c *Context) activate(device C.CUdevice) error {
+	var primary C.CUcontext
+	if err := check("cuDevicePrimaryCtxRetain", C.gorun_cuDevicePrimaryCtxRetain(&primary, device)); err != nil {
+		return err
+	}
+	c.onClose(func() error {
+		return check("cuDevicePrimaryCtxRelease", C.gorun_cuDevicePrimaryCtxRelease_v2(device))
+	})
 
-// Close undoes everything in the reverse order of its making. Buffers go with the primary context,
-// once its last user has released it.
+	if err := check("cuCtxSetCurrent", C.gorun_cuCtxSetCurrent(primary)); err != nil {
+		return err
+	}
+
+	stream, err := c.NewStream()
+	c.stream = stream.handle
+
+	return err
+}
+
+func (c *Context) onClose(cleanup func() error) {
+	c.cleanups = append(c.cleanups, cleanup)
+}
+
+// Close releases all that the context owns, newest first. The driver frees its buffers with the
+// primary context, once the last user has released that.
 func (c *Context) Close() error {
 	var errs []error
 	for _, cleanup := range slices.Backward(c.cleanups) {
 		errs = append(errs, cleanup())
 	}
 	c.cleanups = nil
+
 	return errors.Join(errs...)
 }
 
 // Stream returns the current CUstream, for libraries such as NCCL.
-func (c *Context) Stream() unsafe.Pointer { return unsafe.Pointer(c.stream) }
+func (c *Context) Stream() unsafe.Pointer {
+	return unsafe.Pointer(c.stream)
+}
 
-// Launches counts the launch calls made so far. A graph's replay is one call.
-func (c *Context) Launches() uint64 { return c.launches }
+// Launches returns the number of launch calls made so far. A graph's replay counts as one.
+func (c *Context) Launches() uint64 {
+	return c.launches
+}
 
-// Synchronize waits for the work on the current stream.
+// Synchronize waits for the work on the current stream. After [Context.Fail] it returns that error.
 func (c *Context) Synchronize() error {
-	return check("cuStreamSynchronize", C.gorun_cuStreamSynchronize(c.stream))
+	if err := c.failed(); err != nil {
+		return err // the work may never end
+	}
+
+	result := C.gorun_cuStreamSynchronize(c.stream)
+	if err := c.failed(); err != nil {
+		return err
+	}
+
+	return check("cuStreamSynchronize", result)
+}
+
+// Fail records that the context's queued work cannot give right results. From then on,
+// [Context.Synchronize] and [Event.Reached] return the first such error. It is for a library that
+// cancels its own kernels, as NCCL does when it aborts: to the driver those kernels succeed.
+//
+// Unlike the other methods, Fail may be called from any goroutine.
+func (c *Context) Fail(err error) {
+	if err != nil {
+		c.failure.CompareAndSwap(nil, &err)
+	}
+}
+
+// failed returns the error given to Fail, or nil.
+func (c *Context) failed() error {
+	if err := c.failure.Load(); err != nil {
+		return *err
+	}
+
+	return nil
 }
 
 // Memory returns the free and total bytes, as the driver or an interposer reports them.
 func (c *Context) Memory() (free, total int64, err error) {
-	var f, t C.size_t
-	err = check("cuMemGetInfo", C.gorun_cuMemGetInfo_v2(&f, &t))
-	return int64(f), int64(t), err
+	var freeBytes, totalBytes C.size_t
+	err = check("cuMemGetInfo", C.gorun_cuMemGetInfo_v2(&freeBytes, &totalBytes))
+
+	return int64(freeBytes), int64(totalBytes), err
 }

@@ -1,8 +1,15 @@
-// Package cuda binds the CUDA driver API, loaded at run time. The library it finds is NVIDIA's
-// libcuda.so.1 or gorun's CPU driver; callers need not know which.
+// Package cuda binds the CUDA driver API, which it loads at run time. The library that it finds is
+// NVIDIA's libcuda.so.1 or gorun's CPU driver, and callers need not know which.
 //
-// CUDA contexts belong to threads: use a [Context] only from the locked OS thread that opened it.
-// The plugin SDK makes every call of a workload on such a thread.
+// A typical use has four steps:
+//
+//  1. [Open] a device. Its [Context] owns everything that is made through it.
+//  2. Load kernels with [Context.Kernels], and allocate buffers with [Alloc].
+//  3. Describe launches in a [Sequence], and turn that into a [Replay] with [Context.Prepare].
+//  4. Call the Replay to queue the launches, and [Context.Synchronize] to wait for them.
+//
+// A CUDA context belongs to a thread, so use a Context only from the locked OS thread that opened
+// it. The plugin SDK makes every call of a workload on such a thread.
 package cuda
 
 /*
@@ -16,18 +23,17 @@ import "C"
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 	"unsafe"
 )
 
 // Error is a failed driver call.
 type Error struct {
-	Call string
-	Code int
+	Call string // the function's name
+	Code int    // its CUresult
 }
 
-// Codes that callers tell apart.
+// The values of [Error.Code] that callers tell apart.
 const (
 	OutOfMemory  = C.CUDA_ERROR_OUT_OF_MEMORY
 	StubLibrary  = C.CUDA_ERROR_STUB_LIBRARY
@@ -37,51 +43,63 @@ const (
 
 func (e *Error) Error() string {
 	var name *C.char
-	if C.gorun_cuGetErrorName(C.CUresult(e.Code), &name) != C.CUDA_SUCCESS || name == nil {
+	result := C.gorun_cuGetErrorName(C.CUresult(e.Code), &name)
+	if result != C.CUDA_SUCCESS || name == nil {
 		return fmt.Sprintf("%s: CUDA error %d", e.Call, e.Code)
 	}
+
 	return fmt.Sprintf("%s: %s (%d)", e.Call, C.GoString(name), e.Code)
 }
 
+// check turns a driver call's result into an error.
 func check(call string, result C.CUresult) error {
 	if result == C.CUDA_SUCCESS {
 		return nil
 	}
-	return &Error{Call: call, Code: int(int32(result))} // HAMi returns -1
+
+	return &Error{Call: call, Code: int(int32(result))} // signed, because HAMi returns -1
 }
 
 // ErrNoDriver means that no usable libcuda.so.1 could be loaded.
 var ErrNoDriver = errors.New("no CUDA driver")
 
+// load loads the driver, once.
 var load = sync.OnceValue(func() error {
 	if reason := C.gorun_load(); reason != nil {
 		return fmt.Errorf("%w: %s", ErrNoDriver, C.GoString(reason))
 	}
+
 	return nil
 })
 
+// initialize loads the driver and calls cuInit, once.
 var initialize = sync.OnceValue(func() error {
 	if err := load(); err != nil {
 		return err
 	}
+
 	return check("cuInit", C.gorun_cuInit(0))
 })
 
-// Provider returns the path of the library whose code a lookup of the driver function leads to:
-// the driver's, or an interposer's.
+// Provider returns the path of the library that a lookup of a driver function leads to. That is an
+// interposer's if one hooks the function, and otherwise the driver's.
 func Provider(function string) (string, error) {
 	if err := load(); err != nil {
 		return "", err
 	}
+
 	name := C.CString(function)
 	defer C.free(unsafe.Pointer(name))
+
 	return C.GoString(C.gorun_provider(name)), nil
 }
 
-// TimeCalls passes a span for each driver call from now on to an activity_sink of activity.h, or
-// stops if that is nil. Call it from the thread that makes them. It returns the previous sink.
+// TimeCalls reports each later driver call to sink, which is an activity_sink of activity.h. A nil
+// sink stops the reports. It returns the previous sink. Call it from the thread that makes the calls.
 func TimeCalls(sink unsafe.Pointer) (previous unsafe.Pointer) {
-	previous, C.gorun_span_sink = unsafe.Pointer(C.gorun_span_sink), C.activity_sink(sink)
+	previous = unsafe.Pointer(C.gorun_span_sink)
+	C.gorun_span_sink = C.activity_sink(sink)
+
 	return previous
 }
 
@@ -90,63 +108,9 @@ func Version() (string, error) {
 	if err := load(); err != nil {
 		return "", err
 	}
-	var version C.int
+
+	var version C.int // 1000 × major + 10 × minor
 	err := check("cuDriverGetVersion", C.gorun_cuDriverGetVersion(&version))
+
 	return fmt.Sprintf("%d.%d", version/1000, version%1000/10), err
-}
-
-// Device describes one visible device.
-type Device struct {
-	Name   string `json:"name"`
-	UUID   string `json:"uuid"` // as NVML spells it: GPU-xxxxxxxx-...
-	Memory int64  `json:"memory_bytes"`
-	// PCIBusID is empty for a device that is on no bus.
-	PCIBusID string `json:"pci_bus_id"`
-}
-
-// IsCPU reports whether the device is the CPU driver's.
-func (d Device) IsCPU() bool { return strings.HasPrefix(d.Name, "gorun CPU") }
-
-// Devices initialises the driver and lists the visible devices by ordinal.
-func Devices() ([]Device, error) {
-	if err := initialize(); err != nil {
-		return nil, err
-	}
-	var count C.int
-	if err := check("cuDeviceGetCount", C.gorun_cuDeviceGetCount(&count)); err != nil {
-		return nil, err
-	}
-	devices := make([]Device, count)
-	for i := range devices {
-		var err error
-		if _, devices[i], err = describe(i); err != nil {
-			return nil, err
-		}
-	}
-	return devices, nil
-}
-
-func describe(ordinal int) (C.CUdevice, Device, error) {
-	var (
-		handle C.CUdevice
-		name   [256]C.char
-		uuid   C.CUuuid
-		memory C.size_t
-	)
-	if err := check("cuDeviceGet", C.gorun_cuDeviceGet(&handle, C.int(ordinal))); err != nil {
-		return 0, Device{}, err
-	}
-	err := errors.Join(
-		check("cuDeviceGetName", C.gorun_cuDeviceGetName(&name[0], C.int(len(name)), handle)),
-		check("cuDeviceGetUuid", C.gorun_cuDeviceGetUuid_v2(&uuid, handle)),
-		check("cuDeviceTotalMem", C.gorun_cuDeviceTotalMem_v2(&memory, handle)))
-	var bus [32]C.char
-	C.gorun_cuDeviceGetPCIBusId(&bus[0], C.int(len(bus)), handle)
-	id := C.GoBytes(unsafe.Pointer(&uuid), 16)
-	return handle, Device{
-		Name:     C.GoString(&name[0]),
-		UUID:     fmt.Sprintf("GPU-%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:]),
-		Memory:   int64(memory),
-		PCIBusID: C.GoString(&bus[0]),
-	}, err
 }

@@ -10,10 +10,13 @@ import (
 	"unsafe"
 )
 
-// Image is a set of kernels in the form that each kind of device runs. kernel.h makes both from one source.
+// Image is a set of kernels, compiled for each kind of device. The macros of kernel.h make both
+// forms from one source.
 type Image struct {
-	PTX  string
-	Host unsafe.Pointer // a struct host_module in C memory; nil if the kernels need a GPU
+	// PTX is what a GPU loads.
+	PTX string
+	// Host is what the CPU driver loads: a struct host_module in C memory. It is nil if the kernels need a GPU.
+	Host unsafe.Pointer
 }
 
 // Module is a loaded image.
@@ -26,42 +29,62 @@ type Kernel struct {
 	handle C.CUfunction
 }
 
-// Load loads the form of the image that suits the device.
+// Load loads the form of the image that suits the device. The module lives until the context is closed.
 func (c *Context) Load(image Image) (*Module, error) {
-	data := image.Host
-	if !c.Device.IsCPU() {
-		data = unsafe.Pointer(C.CString(image.PTX))
-		defer C.free(data)
-	} else if data == nil {
-		return nil, errors.New("these kernels have no host code, so they need a GPU")
+	if c.Device.IsCPU() {
+		if image.Host == nil {
+			return nil, errors.New("these kernels have no host code, so they need a GPU")
+		}
+
+		return c.loadModule(image.Host)
 	}
+
+	ptx := unsafe.Pointer(C.CString(image.PTX))
+	defer C.free(ptx)
+
+	return c.loadModule(ptx)
+}
+
+func (c *Context) loadModule(data unsafe.Pointer) (*Module, error) {
 	var handle C.CUmodule
 	if err := check("cuModuleLoadData", C.gorun_cuModuleLoadData(&handle, data)); err != nil {
 		return nil, err
 	}
-	c.onClose(func() error { return check("cuModuleUnload", C.gorun_cuModuleUnload(handle)) })
-	return &Module{handle}, nil
+	c.onClose(func() error {
+		return check("cuModuleUnload", C.gorun_cuModuleUnload(handle))
+	})
+
+	return &Module{handle: handle}, nil
 }
 
-// Kernels loads the image, and finds the named kernels in it.
+// Kernels loads the image, and returns the named kernels by name.
 func (c *Context) Kernels(image Image, names ...string) (map[string]Kernel, error) {
 	kernels := map[string]Kernel{}
+
 	module, err := c.Load(image)
+	if err != nil {
+		return kernels, err
+	}
+
 	for _, name := range names {
-		if err == nil {
-			kernels[name], err = module.Kernel(name)
+		kernels[name], err = module.Kernel(name)
+		if err != nil {
+			return kernels, err
 		}
 	}
-	return kernels, err
+
+	return kernels, nil
 }
 
 // Kernel finds a kernel by name.
 func (m *Module) Kernel(name string) (Kernel, error) {
-	text := C.CString(name)
-	defer C.free(unsafe.Pointer(text))
+	cName := C.CString(name)
+	defer C.free(unsafe.Pointer(cName))
+
 	var handle C.CUfunction
-	if err := check("cuModuleGetFunction", C.gorun_cuModuleGetFunction(&handle, m.handle, text)); err != nil {
+	if err := check("cuModuleGetFunction", C.gorun_cuModuleGetFunction(&handle, m.handle, cName)); err != nil {
 		return Kernel{}, fmt.Errorf("kernel %s: %w", name, err)
 	}
-	return Kernel{handle}, nil
+
+	return Kernel{handle: handle}, nil
 }
