@@ -56,7 +56,7 @@ help: ## this list
 FIXTURE_FLAGS := -std=gnu11 -O3 -g -D_GNU_SOURCE -pthread
 SHARED_FLAGS  := -fPIC -shared -fvisibility=hidden -Wl,-Bsymbolic
 HEADERS       := $(shell find native tests/fixtures -name '*.h')
-FIXTURES      := $(addprefix build/fixtures/,saboteur.so inert.so broken_driver.so bare_loop misfit limits)
+FIXTURES      := $(addprefix build/fixtures/,saboteur.so inert.so broken_driver.so fake_nccl.so bare_loop misfit limits)
 
 # Go decides for itself whether misfit is out of date.
 .PHONY: fixtures build/fixtures/misfit

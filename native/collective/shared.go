@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"path/filepath"
 	"sync/atomic"
-	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -18,155 +16,163 @@ import (
 )
 
 const (
-	// Data moves in chunks, so the file stays near this size whatever is reduced.
+	// Data moves in chunks, so the shared file holds about this many floats whatever the size of a collective.
 	sharedFloats = 1 << 20
-	minChunk     = 256
-	maxChunk     = 1 << 16
-
-	maxYields = 100
-
-	futexWait, futexWake = 0, 1
+	minChunkLen  = 256
+	counterBytes = 4
 )
 
-// sharedMedium is a file that the ranks of one node map.
-type sharedMedium struct {
-	rank, size  int
-	chunk       int
-	memory      []byte
-	arrived     *atomic.Uint32
-	generation  *atomic.Uint32
-	progress    []atomic.Uint32 // barriers that each rank has reached, to name those that are missing
-	inputs, sum []float32
+// sharedMemory is a file that all ranks of one node map. It holds a barrier's counters, then one
+// chunk for a sum, and then one chunk for each rank's input.
+type sharedMemory struct {
+	rank     int
+	size     int
+	chunkLen int
+
+	mapping []byte
+	barrier barrier
+	sum     []float32
+	inputs  []float32
 }
 
-func openShared(ctx context.Context, store *rendezvous.Client, dir string) (medium, error) {
-	t := &sharedMedium{rank: store.Rank(), size: store.Size()}
-	t.chunk = min(max(sharedFloats/t.size, minChunk), maxChunk)
-	words := 2 + t.size + (t.size+1)*t.chunk
+func openSharedMemory(ctx context.Context, store *rendezvous.Client, dir string) (*sharedMemory, error) {
+	size := store.Size()
+	chunkLen := min(max(sharedFloats/size, minChunkLen), maxChunkLen)
+	counterCount := barrierCounters(size)
+	floatCount := (1 + size) * chunkLen
+
 	path := filepath.Join(dir, "collective")
+	mapping, err := mapFile(path, counterBytes*counterCount+floatBytes*floatCount)
+	if err != nil {
+		return nil, fmt.Errorf("shared memory at %s: %w; set GORUN_TMPDIR to a place with room", path, err)
+	}
+
+	counters := unsafe.Slice((*atomic.Uint32)(unsafe.Pointer(&mapping[0])), counterCount)
+	floats := unsafe.Slice((*float32)(unsafe.Pointer(&mapping[counterBytes*counterCount])), floatCount)
+	m := &sharedMemory{
+		rank:     store.Rank(),
+		size:     size,
+		chunkLen: chunkLen,
+		mapping:  mapping,
+		barrier:  newBarrier(counters, store.Rank()),
+		sum:      floats[:chunkLen],
+		inputs:   floats[chunkLen:],
+	}
+
+	if err := removeOnceMapped(ctx, store, path); err != nil {
+		return nil, errors.Join(err, m.close())
+	}
+
+	return m, nil
+}
+
+// mapFile maps the file at this size, and creates it if no other rank has.
+func mapFile(path string, bytes int) ([]byte, error) {
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	// Blocks are reserved now, because a full file system would otherwise be a SIGBUS later.
-	if err = unix.Fallocate(int(file.Fd()), 0, 0, int64(4*words)); errors.Is(err, unix.EOPNOTSUPP) {
-		err = file.Truncate(int64(4 * words))
-	}
-	if err == nil {
-		t.memory, err = unix.Mmap(int(file.Fd()), 0, 4*words, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("shared memory at %s: %w; set GORUN_TMPDIR to a place with room", path, err)
-	}
-	counters := unsafe.Slice((*atomic.Uint32)(unsafe.Pointer(&t.memory[0])), 2+t.size)
-	t.arrived, t.generation, t.progress = &counters[0], &counters[1], counters[2:]
-	floats := unsafe.Slice((*float32)(unsafe.Pointer(&t.memory[4*len(counters)])), (t.size+1)*t.chunk)
-	t.sum, t.inputs = floats[:t.chunk], floats[t.chunk:]
 
-	// Once all have it open, the name is free for another communicator.
-	err = store.Barrier(ctx, "collective/mapped")
-	if err == nil && t.rank == 0 {
-		err = os.Remove(path)
-	}
-	if err == nil {
-		err = store.Barrier(ctx, "collective/unlinked")
+	// Reserving the blocks now makes a full file system an error here, and not a SIGBUS later.
+	err = unix.Fallocate(int(file.Fd()), 0, 0, int64(bytes))
+	if errors.Is(err, unix.EOPNOTSUPP) {
+		err = file.Truncate(int64(bytes))
 	}
 	if err != nil {
-		return nil, errors.Join(err, t.close())
+		return nil, err
 	}
-	return t, nil
+
+	return unix.Mmap(int(file.Fd()), 0, bytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 }
 
-// publish returns once every rank's chunk is among the inputs. A barrier must follow their use.
-func (t *sharedMedium) publish(send cuda.Buffer[float32], from int) (count int, err error) {
-	count = min(t.chunk, send.Len-from)
-	if err := send.Slice(from, from+count).Read(t.inputs[t.rank*t.chunk:][:count]); err != nil {
+// removeOnceMapped removes the file after every rank has mapped it, so that another communicator
+// can use the name.
+func removeOnceMapped(ctx context.Context, store *rendezvous.Client, path string) error {
+	if err := store.Barrier(ctx, "collective/mapped"); err != nil {
+		return err
+	}
+
+	if store.Rank() == 0 {
+		if err := os.Remove(path); err != nil {
+			return err
+		}
+	}
+
+	return store.Barrier(ctx, "collective/unlinked")
+}
+
+// input returns the first count floats of a rank's current chunk.
+func (m *sharedMemory) input(rank, count int) []float32 {
+	return m.inputs[rank*m.chunkLen:][:count]
+}
+
+// publish shares this rank's chunk at the offset, waits until every rank has shared its own, and
+// returns the chunks' length. The caller must pass the barrier again once it has read them.
+func (m *sharedMemory) publish(send cuda.Buffer[float32], offset int) (int, error) {
+	count := min(m.chunkLen, send.Len-offset)
+	if err := send.Slice(offset, offset+count).Read(m.input(m.rank, count)); err != nil {
 		return 0, err
 	}
-	return count, t.barrier()
+
+	return count, m.barrier.wait()
 }
 
-func (t *sharedMedium) exchange(send cuda.Buffer[float32], see func(peer, from int, values []float32)) error {
-	for from := 0; from < send.Len; from += t.chunk {
-		count, err := t.publish(send, from)
+func (m *sharedMemory) exchange(send cuda.Buffer[float32], visit chunkVisitor) error {
+	for offset := 0; offset < send.Len; offset += m.chunkLen {
+		count, err := m.publish(send, offset)
 		if err != nil {
 			return err
 		}
-		for peer := range t.size {
-			see(peer, from, t.inputs[peer*t.chunk:][:count])
+
+		for peer := range m.size {
+			visit(peer, offset, m.input(peer, count))
 		}
-		if err := t.barrier(); err != nil {
+
+		if err := m.barrier.wait(); err != nil {
 			return err
 		}
 	}
+
 	return nil
 }
 
-// allReduce has each rank sum only its own part, where an exchange would have all sum everything.
-func (t *sharedMedium) allReduce(send, receive cuda.Buffer[float32]) error {
-	for from := 0; from < send.Len; from += t.chunk {
-		count, err := t.publish(send, from)
+// allReduce is faster than an exchange, because each rank sums only its own part of each chunk.
+func (m *sharedMemory) allReduce(send, receive cuda.Buffer[float32]) error {
+	for offset := 0; offset < send.Len; offset += m.chunkLen {
+		count, err := m.publish(send, offset)
 		if err != nil {
 			return err
 		}
-		first := count * t.rank / t.size
-		part := t.sum[first : count*(t.rank+1)/t.size]
-		clear(part)
-		for peer := range t.size {
-			for i, value := range t.inputs[peer*t.chunk+first:][:len(part)] {
-				part[i] += value
-			}
-		}
-		if err := t.barrier(); err != nil {
+
+		m.sumOwnPart(count)
+		if err := m.barrier.wait(); err != nil {
 			return err
 		}
-		if err := receive.Slice(from, from+count).Upload(t.sum[:count]); err != nil {
+
+		if err := receive.Slice(offset, offset+count).Upload(m.sum[:count]); err != nil {
 			return err
 		}
 	}
+
 	return nil
 }
 
-func (t *sharedMedium) barrier() error {
-	generation := t.generation.Load()
-	t.progress[t.rank].Store(generation + 1)
-	if int(t.arrived.Add(1)) == t.size {
-		t.arrived.Store(0)
-		t.generation.Add(1)
-		t.futex(futexWake, math.MaxInt32, nil)
-		return nil
-	}
-	// Waking from a futex takes far longer than a peer that is only just behind.
-	for yields := 0; yields < maxYields && t.generation.Load() == generation; yields++ {
-		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
-	}
-	// Counting short waits, not reading a clock, lets a suspended job go on.
-	interval := unix.NsecToTimespec(int64(time.Second))
-	for waits := 0; t.generation.Load() == generation; {
-		if waits == int(rendezvous.DefaultTimeout/time.Second) {
-			return fmt.Errorf("a collective: %s did not come within %s", rendezvous.NameRanks(t.behind(generation)), rendezvous.DefaultTimeout)
-		}
-		if t.futex(futexWait, generation, &interval) == unix.ETIMEDOUT {
-			waits++
+// sumOwnPart adds up this rank's part of every rank's input, which has count floats.
+func (m *sharedMemory) sumOwnPart(count int) {
+	start := count * m.rank / m.size
+	end := count * (m.rank + 1) / m.size
+
+	sum := m.sum[start:end]
+	clear(sum)
+	for peer := range m.size {
+		values := m.input(peer, count)[start:][:len(sum)] // of a known length, so the loop needs no bounds check
+		for i, value := range values {
+			sum[i] += value
 		}
 	}
-	return nil
 }
 
-func (t *sharedMedium) futex(op uintptr, value uint32, timeout *unix.Timespec) unix.Errno {
-	_, _, errno := unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(t.generation)), op, uintptr(value),
-		uintptr(unsafe.Pointer(timeout)), 0, 0)
-	return errno
+func (m *sharedMemory) close() error {
+	return unix.Munmap(m.mapping)
 }
-
-func (t *sharedMedium) behind(generation uint32) (ranks []int) {
-	for rank := range t.progress {
-		if t.progress[rank].Load() == generation {
-			ranks = append(ranks, rank)
-		}
-	}
-	return ranks
-}
-
-func (t *sharedMedium) close() error { return unix.Munmap(t.memory) }

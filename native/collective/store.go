@@ -8,27 +8,35 @@ import (
 	"github.com/gorun/gorun/rendezvous"
 )
 
-// storeMedium is the rendezvous's TCP connections. It is right but slow: it lets jobs of several
-// nodes run without GPUs, and says nothing of a network.
-type storeMedium struct{ store *rendezvous.Client }
+// storeExchanger sends the data through the rendezvous store. It lets jobs of several nodes run
+// without GPUs. It is slow, and its timings say nothing about the network.
+type storeExchanger struct {
+	store *rendezvous.Client
+}
 
-func (m storeMedium) exchange(send cuda.Buffer[float32], see func(peer, from int, values []float32)) error {
-	for from := 0; from < send.Len; from += maxChunk {
-		values, err := send.Slice(from, min(from+maxChunk, send.Len)).Download()
+func (e storeExchanger) exchange(send cuda.Buffer[float32], visit chunkVisitor) error {
+	for offset := 0; offset < send.Len; offset += maxChunkLen {
+		values, err := send.Slice(offset, min(offset+maxChunkLen, send.Len)).Download()
 		if err != nil {
 			return err
 		}
-		asBytes := unsafe.Slice((*byte)(unsafe.Pointer(&values[0])), 4*len(values))
-		all, err := m.store.AllGather(context.Background(), "collective/chunk", asBytes) // the store bounds the wait
+		valuesAsBytes := unsafe.Slice((*byte)(unsafe.Pointer(&values[0])), floatBytes*len(values))
+
+		// The store's own timeout bounds the wait.
+		chunks, err := e.store.AllGather(context.Background(), "collective/chunk", valuesAsBytes)
 		if err != nil {
 			return err
 		}
-		for peer, theirs := range all {
-			copy(asBytes, theirs)
-			see(peer, from, values)
+
+		for peer, chunk := range chunks {
+			copy(valuesAsBytes, chunk)
+			visit(peer, offset, values)
 		}
 	}
+
 	return nil
 }
 
-func (storeMedium) close() error { return nil }
+func (storeExchanger) close() error {
+	return nil
+}
