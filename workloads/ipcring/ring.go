@@ -2,200 +2,255 @@ package ipcring
 
 import (
 	"context"
-	"errors"
-	"fmt"
 
 	"github.com/gorun/gorun/native/cuda"
 )
 
-// The cells of a rank's signals, each written by one neighbour. The first two only ever count up, so
-// a signal cannot be lost and needs no resetting.
+// The cells of a rank's signals. Each is written by one neighbour. The first two only ever count
+// up, so a signal cannot be lost and never needs to be reset.
 const (
-	// fromLeft counts slices: those that the left neighbour has ready (get), or has delivered (put).
-	fromLeft = iota
-	// fromRight counts the steps in which the right neighbour has done reading (get), or has made room (put).
-	fromRight
-	// generations is two cells, for even and odd steps: which of its buffers the mapped neighbour uses then.
-	generations
+	// slicesCell counts the slices that the left neighbour has ready (get), or has delivered (put).
+	slicesCell = iota
+	// stepsCell counts the steps in which the right neighbour has finished reading (get), or has made room (put).
+	stepsCell
+	// These two say which of its buffers the mapped neighbour will use. Even and odd steps take one each.
+	evenGenerationCell
+	oddGenerationCell
+
+	cellCount
 )
 
-// ring passes slices to the right. Each rank maps one neighbour's buffer: the left one's to get
-// from, or the right one's to put into.
+// ring passes slices to the right. A step has one turn for each rank. In turn 0 a rank makes its own
+// slice, and in each later turn one more slice arrives from its left. Meanwhile it multiplies the
+// slice of the turn before.
 //
-// A rank that reallocates publishes the new handle under the next generation's key, and announces
-// that generation a step ahead, before the signals that its neighbour waits for. So the neighbour
-// knows of it by the end of that step, and neither needs a barrier. A rank cannot get two steps ahead,
-// so the two cells are enough.
+// Each rank maps one neighbour's buffer: the left one's to get from, or the right one's to put into.
+// Within a step, ranks wait for one another only through signals in device memory, so the host queues
+// the whole step at once. sharing.go sets the mappings up, and follows a neighbour that reallocates.
 type ring struct {
 	*layer
-	puts         bool
-	reallocEvery int
-	mappedRank   int
+	puts bool // the sender copies; otherwise the receiver does
 
-	transfers cuda.Stream
-	filled    []cuda.Event // the slot of each turn of a step
-	done      int          // steps
+	transferStream cuda.Stream
+	arrived        []cuda.Event // for each turn: its slice is in this rank's buffer
+	stepsDone      int
 
-	signals, left, right cuda.Buffer[uint32]
-	announced            cuda.Host[uint32] // the mapped neighbour's generation for the next step
+	signals      cuda.Buffer[uint32]
+	leftSignals  cuda.Buffer[uint32]
+	rightSignals cuda.Buffer[uint32]
 
-	own, next, mapped               cuda.Buffer[float32]
-	ownGeneration, mappedGeneration uint32
+	// This rank's gathered buffer. Each reallocation starts a new generation.
+	own            cuda.Buffer[float32]
+	nextOwn        cuda.Buffer[float32] // for the next step
+	nextGeneration uint32               // that of nextOwn
+	reallocEvery   int                  // steps; 0 is never
+
+	// The neighbour's gathered buffer.
+	mapped              cuda.Buffer[float32]
+	mappedRank          int
+	mappedGeneration    uint32
+	announcedGeneration cuda.Host[uint32] // one word: the generation that the neighbour will use next
 }
 
-func newRing(ctx context.Context, l *layer) (r *ring, err error) {
-	rank, size := l.rank.Rank, l.rank.WorldSize
-	leftRank, rightRank := (rank+size-1)%size, (rank+1)%size
-	r = &ring{layer: l, puts: l.rank.Params.String("transfer") == "put", mappedRank: leftRank}
+// neighbours returns the ranks before and after this one in the ring.
+func neighbours(rank, size int) (left, right int) {
+	return (rank + size - 1) % size, (rank + 1) % size
+}
+
+func newRing(ctx context.Context, l *layer) (*ring, error) {
+	r := &ring{layer: l, puts: l.rank.Params.String("transfer") == "put"}
+
+	left, right := neighbours(l.rank.Rank, l.rank.WorldSize)
+	r.mappedRank = left
 	if r.puts {
-		r.mappedRank = rightRank
+		r.mappedRank = right
 	}
-	if rank == size-1 {
+
+	if l.rank.Rank == l.rank.WorldSize-1 {
 		r.reallocEvery = l.rank.Params.Int("realloc-every")
 	}
-	var errs [3]error
-	r.transfers, errs[0] = l.NewStream()
-	r.filled, errs[1] = l.NewEvents(size, false)
-	r.announced, errs[2] = cuda.Pinned[uint32](l.Context, 1)
-	err = errors.Join(errs[:]...)
-	if r.signals = cuda.Allocate[uint32](l.Context, cuda.ShareableBytes/4, &err); err != nil {
-		return nil, err
-	}
-	r.announced[0] = 0
-	if err := r.signals.Upload(make([]uint32, generations+2)); err != nil {
-		return nil, err
-	}
-	if err := publish(ctx, l, signalsKey(rank), r.signals); err != nil {
-		return nil, err
-	}
-	if r.own, err = r.newBuffer(ctx); err != nil {
-		return nil, err
-	}
-	r.next = r.own
-	if r.left, err = obtain[uint32](ctx, l, signalsKey(leftRank), r.signals.Len); err != nil {
-		return nil, err
-	}
-	l.rank.Defer(func() error { return cuda.Unimport(r.left) })
-	if r.right = r.left; rightRank != leftRank {
-		if r.right, err = obtain[uint32](ctx, l, signalsKey(rightRank), r.signals.Len); err != nil {
-			return nil, err
-		}
-		l.rank.Defer(func() error { return cuda.Unimport(r.right) })
-	}
-	if r.mapped, err = obtain[float32](ctx, l, bufferKey(r.mappedRank, 0), l.gatheredLen()); err == nil {
-		l.rank.Defer(func() error { return cuda.Unimport(r.mapped) })
-	}
-	return r, err
-}
 
-func signalsKey(rank int) string { return fmt.Sprint("ring/signals/", rank) }
-
-func bufferKey(rank int, generation uint32) string {
-	return fmt.Sprintf("ring/buffer/%d/%d", rank, generation)
-}
-
-func publish[T cuda.Element](ctx context.Context, l *layer, key string, buffer cuda.Buffer[T]) error {
-	handle, err := cuda.Export(buffer)
+	var err error
+	r.transferStream, err = l.gpu.NewStream()
 	if err != nil {
+		return nil, err
+	}
+
+	const timed = false
+	r.arrived, err = l.gpu.NewEvents(l.rank.WorldSize, timed)
+	if err != nil {
+		return nil, err
+	}
+
+	if err := r.shareOwnMemory(ctx); err != nil {
+		return nil, err
+	}
+
+	return r, r.mapNeighbours(ctx, left, right)
+}
+
+func (r *ring) stepAfterBarrier() error {
+	// The store's own timeout bounds the wait.
+	if err := r.rank.Store.Barrier(context.Background(), "ring/step"); err != nil {
 		return err
 	}
-	return l.rank.Store.Set(ctx, key, handle)
-}
 
-func obtain[T cuda.Element](ctx context.Context, l *layer, key string, count int) (cuda.Buffer[T], error) {
-	handle, err := l.rank.Store.Get(ctx, key)
-	if err != nil {
-		return cuda.Buffer[T]{}, err
-	}
-	return cuda.Import[T](handle, count)
-}
-
-func (r *ring) newBuffer(ctx context.Context) (cuda.Buffer[float32], error) {
-	buffer, err := cuda.Alloc[float32](r.Context, max(r.gatheredLen(), cuda.ShareableBytes/4))
-	if err != nil {
-		return buffer, err
-	}
-	return buffer, publish(ctx, r.layer, bufferKey(r.rank.Rank, r.ownGeneration), buffer)
+	return r.step()
 }
 
 func (r *ring) step() error {
-	retired := r.own
-	r.own = r.next
-	if err := r.followReallocations(); err != nil {
+	previous := r.own
+	r.own = r.nextOwn
+
+	err := cuda.InOrder(
+		r.followReallocation,
+		r.reallocateIfDue,
+		r.enqueueStep,
+		r.gpu.Synchronize,
+		func() error { return r.transfer(r.gpu.Synchronize) },
+	)
+	if err != nil {
 		return err
 	}
-	if err := cuda.InOrder(r.enqueue, r.Synchronize, func() error { return r.On(r.transfers, r.Synchronize) }); err != nil {
-		return err
+	r.stepsDone++
+
+	// The neighbour has taken part in this step, so it has unmapped a buffer that this one replaced.
+	if previous != r.own {
+		return r.gpu.Free(previous.Pointer)
 	}
-	// The neighbour has taken part in this step, and so has let go of the last one's buffer.
-	if r.done++; retired != r.own {
-		return r.Free(retired.Pointer)
-	}
+
 	return nil
 }
 
-// followReallocations calls the store only in a step before, or of, a reallocation. The store bounds the waits.
-func (r *ring) followReallocations() (err error) {
-	if r.announced[0] != r.mappedGeneration {
-		if err := cuda.Unimport(r.mapped); err != nil {
+// enqueueStep queues a whole step: the products on the current stream, and the copies and signals on
+// the transfer stream. There each signal comes before the wait that depends on it, because a wait
+// blocks everything behind it.
+func (r *ring) enqueueStep() error {
+	if err := r.produce(r.own); err != nil {
+		return err
+	}
+	if err := r.arrived[0].Record(); err != nil {
+		return err
+	}
+	if err := r.enqueueStart(); err != nil {
+		return err
+	}
+
+	lastTurn := r.rank.WorldSize - 1
+	for turn := 1; turn <= lastTurn; turn++ {
+		if err := r.multiply(r.own, r.ownerAt(turn-1)); err != nil {
 			return err
 		}
-		r.mappedGeneration = r.announced[0]
-		if r.mapped, err = obtain[float32](context.Background(), r.layer, bufferKey(r.mappedRank, r.mappedGeneration), r.gatheredLen()); err != nil {
+		if err := r.enqueueTransfer(turn); err != nil {
+			return err
+		}
+		if err := r.arrived[turn].Await(); err != nil {
 			return err
 		}
 	}
-	if r.reallocEvery != 0 && (r.done+1)%r.reallocEvery == 0 {
-		r.ownGeneration++
-		r.next, err = r.newBuffer(context.Background())
+
+	if err := r.multiply(r.own, r.ownerAt(lastTurn)); err != nil {
+		return err
 	}
-	return err
+
+	return r.enqueueEnd()
 }
 
-// enqueue queues a whole step. On the transfer stream every signal comes before the wait that follows
-// from it, since a wait holds up all that is behind it.
-func (r *ring) enqueue() (err error) {
-	size, step, announcement := r.rank.WorldSize, uint32(r.done+1), generations+(r.done+1)%2
-	do := func(calls ...func() error) {
-		if err == nil {
-			err = cuda.InOrder(calls...)
-		}
-	}
-	transfer := func(calls ...func() error) { do(func() error { return r.On(r.transfers, calls...) }) }
-	signal := func(cells cuda.Buffer[uint32], cell int, value uint32) func() error {
-		return func() error { return r.Signal(cells, cell, value) }
-	}
-	await := func(cell int, value uint32) func() error {
-		return func() error { return r.AwaitSignal(r.signals, cell, value) }
-	}
-	pass := func(to, from cuda.Buffer[float32], owner int) func() error {
-		return func() error { return cuda.Copy(r.Context, r.slot(to, owner), r.slot(from, owner)) }
-	}
-	ownerAt := func(turn int) int { return (r.rank.Rank + size - turn) % size }
-
-	do(func() error { return r.produce(r.own) }, r.filled[0].Record)
+// enqueueStart announces this rank's next generation to the neighbour that maps its buffer. It then
+// makes the transfers wait for this rank's slice and, with put, for room in the right neighbour's buffer.
+func (r *ring) enqueueStart() error {
 	if r.puts {
-		transfer(signal(r.left, announcement, r.ownGeneration), signal(r.left, fromRight, step), await(fromRight, step), r.filled[0].Await)
-	} else {
-		transfer(signal(r.right, announcement, r.ownGeneration), r.filled[0].Await)
+		return r.transfer(
+			r.signal(r.leftSignals, r.generationCell(), r.nextGeneration),
+			r.signal(r.leftSignals, stepsCell, r.stepNumber()),
+			r.await(stepsCell, r.stepNumber()),
+			r.arrived[0].Await,
+		)
 	}
-	for turn := 1; turn < size; turn++ {
-		do(func() error { return r.multiply(r.own, ownerAt(turn-1)) })
-		count := uint32(r.done*(size-1) + turn)
-		if r.puts {
-			transfer(pass(r.mapped, r.own, ownerAt(turn-1)), signal(r.right, fromLeft, count), await(fromLeft, count))
-		} else {
-			transfer(signal(r.right, fromLeft, count), await(fromLeft, count), pass(r.own, r.mapped, ownerAt(turn)))
-		}
-		transfer(r.filled[turn].Record)
-		do(r.filled[turn].Await)
+
+	return r.transfer(
+		r.signal(r.rightSignals, r.generationCell(), r.nextGeneration),
+		r.arrived[0].Await,
+	)
+}
+
+// enqueueTransfer brings in the slice of one turn.
+func (r *ring) enqueueTransfer(turn int) error {
+	sliceNumber := uint32(r.stepsDone*(r.rank.WorldSize-1) + turn)
+
+	if r.puts {
+		return r.transfer(
+			r.copySlice(r.mapped, r.own, r.ownerAt(turn-1)),
+			r.signal(r.rightSignals, slicesCell, sliceNumber),
+			r.await(slicesCell, sliceNumber),
+			r.arrived[turn].Record,
+		)
 	}
-	do(func() error { return r.multiply(r.own, ownerAt(size-1)) })
+
+	return r.transfer(
+		r.signal(r.rightSignals, slicesCell, sliceNumber),
+		r.await(slicesCell, sliceNumber),
+		r.copySlice(r.own, r.mapped, r.ownerAt(turn)),
+		r.arrived[turn].Record,
+	)
+}
+
+// enqueueEnd waits, with get, until the right neighbour has read all that it needs. It then copies
+// the mapped neighbour's announcement to the host.
+func (r *ring) enqueueEnd() error {
 	if !r.puts {
-		transfer(signal(r.left, fromRight, step), await(fromRight, step))
+		err := r.transfer(
+			r.signal(r.leftSignals, stepsCell, r.stepNumber()),
+			r.await(stepsCell, r.stepNumber()),
+		)
+		if err != nil {
+			return err
+		}
 	}
-	transfer(func() error {
-		return cuda.CopyOut(r.Context, r.announced, r.signals.Slice(announcement, announcement+1))
+
+	announcement := r.signals.Slice(r.generationCell(), r.generationCell()+1)
+
+	return r.transfer(func() error {
+		return cuda.CopyOut(r.gpu.Context, r.announcedGeneration, announcement)
 	})
-	return err
+}
+
+// stepNumber returns the current step's number, from 1.
+func (r *ring) stepNumber() uint32 {
+	return uint32(r.stepsDone + 1)
+}
+
+// generationCell returns the cell for this step's announcements. A rank is never two steps ahead of
+// its neighbour, so two cells are enough.
+func (r *ring) generationCell() int {
+	if r.stepNumber()%2 == 0 {
+		return evenGenerationCell
+	}
+
+	return oddGenerationCell
+}
+
+// ownerAt returns the rank whose slice arrives here in a turn.
+func (r *ring) ownerAt(turn int) int {
+	return (r.rank.Rank + r.rank.WorldSize - turn) % r.rank.WorldSize
+}
+
+// transfer makes the calls on the transfer stream. The three methods below return such calls.
+func (r *ring) transfer(calls ...func() error) error {
+	return r.gpu.On(r.transferStream, calls...)
+}
+
+// signal writes a value to one of a neighbour's cells.
+func (r *ring) signal(cells cuda.Buffer[uint32], cell int, value uint32) func() error {
+	return func() error { return r.gpu.Signal(cells, cell, value) }
+}
+
+// await waits until one of this rank's cells has reached a value.
+func (r *ring) await(cell int, value uint32) func() error {
+	return func() error { return r.gpu.AwaitSignal(r.signals, cell, value) }
+}
+
+// copySlice copies a rank's slice from one gathered buffer to another.
+func (r *ring) copySlice(to, from cuda.Buffer[float32], owner int) func() error {
+	return func() error { return cuda.Copy(r.gpu.Context, r.slot(to, owner), r.slot(from, owner)) }
 }

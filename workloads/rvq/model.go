@@ -1,54 +1,19 @@
 package rvq
 
 import (
-	"context"
 	"errors"
 
 	"github.com/gorun/gorun/native/cuda"
 	"github.com/gorun/gorun/native/kernels"
-	"github.com/gorun/gorun/plugins"
 )
 
-// Model is one rank's points and codebooks on its device.
-type Model struct {
-	shape  Shape
-	device *cuda.Context
-	data   problem
-
-	kernels                            map[string]cuda.Kernel
-	input, points, codebooks           cuda.Buffer[float32]
-	matrix, pointNorms, centroidNorms  cuda.Buffer[float32]
-	assignments, picks                 cuda.Buffer[int32]
-	nearest, candidates, heats, finals cuda.Buffer[uint64]
+var kernelNames = []string{
+	"fill", "copy", "squared_norms", "dot_products", "distances", "nearest_in_part", "label_nearest",
+	"subtract", "accumulate", "mask_taken", "narrow", "pick", "scatter",
 }
 
-// NewModel draws the rank's data and puts it on the device.
-func NewModel(device *cuda.Context, shape Shape, rank int) (*Model, error) {
-	random := randomFor(rank)
-	m := &Model{shape: shape, device: device}
-	m.data = problem{shape, normals(random, shape.Batch*shape.Dim), normals(random, shape.Stages*shape.Centroids*shape.Dim)}
-
-	var err error
-	m.kernels, err = device.Kernels(kernels.RVQ(), "fill", "copy", "squared_norms", "dot_products", "distances", "nearest_in_part",
-		"label_nearest", "subtract", "accumulate", "mask_taken", "narrow", "pick", "scatter")
-	heats, finals := shape.tournament()
-	m.input = cuda.Allocate[float32](device, len(m.data.points), &err)
-	m.points = cuda.Allocate[float32](device, len(m.data.points), &err)
-	m.codebooks = cuda.Allocate[float32](device, len(m.data.codebooks), &err)
-	m.matrix = cuda.Allocate[float32](device, shape.Centroids*shape.Batch, &err)
-	m.pointNorms = cuda.Allocate[float32](device, shape.Batch, &err)
-	m.centroidNorms = cuda.Allocate[float32](device, shape.Centroids, &err)
-	m.assignments = cuda.Allocate[int32](device, 2*shape.Stages*shape.Batch, &err)
-	m.picks = cuda.Allocate[int32](device, shape.quota(), &err)
-	m.nearest = cuda.Allocate[uint64](device, shape.parts()*shape.Batch, &err)
-	m.candidates = cuda.Allocate[uint64](device, shape.Batch, &err)
-	m.heats = cuda.Allocate[uint64](device, heats, &err)
-	m.finals = cuda.Allocate[uint64](device, finals, &err)
-	if err != nil {
-		return nil, err
-	}
-	return m, errors.Join(m.input.Upload(transpose(m.data.points, shape.Batch)), m.codebooks.Upload(m.data.codebooks))
-}
+// centroidsPerThread is as the kernel dot_products has it.
+const centroidsPerThread = 4
 
 // Method is a way to assign points to centroids.
 type Method int
@@ -56,106 +21,162 @@ type Method int
 const (
 	// Nearest gives each point its nearest centroid.
 	Nearest Method = iota
-	// Balanced lets each centroid in turn take its quota of the nearest unassigned points; the points
-	// left over take their nearest centroid. A turn is six small launches, unfused on purpose.
+	// Balanced lets each centroid in turn take its quota of the nearest unassigned points. The points
+	// left over get their nearest centroid. A turn is six small launches, unfused on purpose.
 	Balanced
 )
 
-// Quantiser is a prepared step.
-type Quantiser struct {
-	model      *Model
-	method     Method
-	statistics *Statistics
-	// Stages issues a step when all are called in order. There is one for each stage only if that was asked for.
-	Stages []cuda.Replay
+// Model is one rank's points and codebooks, on its device.
+type Model struct {
+	shape   Shape
+	device  *cuda.Context
+	kernels map[string]cuda.Kernel
+	// problem is the host's copy of the data, for checking results.
+	problem problem
+
+	input       cuda.Buffer[float32] // [dim][batch]; it never changes
+	codebooks   cuda.Buffer[float32] // [stage][centroid][dim]
+	points      cuda.Buffer[float32] // a copy of the input, which each stage turns into residuals
+	assignments cuda.Buffer[int32]   // one for each stage; see Shape.assignmentLen
+
+	// Every stage reuses the rest.
+	distances     cuda.Buffer[float32] // [centroid][batch]
+	pointNorms    cuda.Buffer[float32]
+	centroidNorms cuda.Buffer[float32]
+	nearest       cuda.Buffer[uint64] // [part][batch]: each point's nearest centroid within a part of the codebook
+	candidates    cuda.Buffer[uint64] // the points that enter a centroid's tournament
+	heats         cuda.Buffer[uint64] // the winners of its first round
+	finals        cuda.Buffer[uint64] // the winners of its second round
+	picks         cuda.Buffer[int32]  // the points that the centroid takes
 }
 
-// Quantiser prepares a step, to be replayed as graphs or launch by launch, whole or by stages. If
-// statistics is not nil, the step also writes each centroid's count and sum there.
-func (m *Model) Quantiser(method Method, statistics *Statistics, asGraph, byStages bool) (*Quantiser, error) {
-	q := &Quantiser{model: m, method: method, statistics: statistics}
-	var launches cuda.Sequence
-	launches.Launch(m.kernels["copy"], m.points.Len, m.points, m.input, int64(m.points.Len))
-	for stage := range m.shape.Stages {
-		if m.describeStage(&launches, stage, method, statistics); !byStages && stage < m.shape.Stages-1 {
-			continue
-		}
-		replay, err := m.device.Prepare(&launches)
-		if err == nil && asGraph {
-			replay, err = m.device.Graph(replay)
-		}
-		if err != nil {
-			return nil, err
-		}
-		q.Stages, launches = append(q.Stages, replay), cuda.Sequence{}
+// NewModel draws the rank's data, and puts it on the device.
+func NewModel(device *cuda.Context, shape Shape, rank int) (*Model, error) {
+	loaded, err := device.Kernels(kernels.RVQ(), kernelNames...)
+	if err != nil {
+		return nil, err
 	}
-	return q, nil
+
+	random := randomFor(rank)
+	points := normals(random, shape.Batch*shape.Dim)
+	codebooks := normals(random, shape.Stages*shape.codebookLen())
+
+	m := &Model{
+		shape:   shape,
+		device:  device,
+		kernels: loaded,
+		problem: problem{Shape: shape, points: points, codebooks: codebooks},
+	}
+	if err := m.allocate(); err != nil {
+		return nil, err
+	}
+
+	return m, errors.Join(m.input.Upload(transpose(points, shape.Batch)), m.codebooks.Upload(codebooks))
 }
 
-func (m *Model) describeStage(s *cuda.Sequence, stage int, method Method, statistics *Statistics) {
-	k, batch, dim, centroids := m.kernels, m.shape.Batch, m.shape.Dim, m.shape.Centroids
-	codebook := m.codebooks.Slice(stage*centroids*dim, (stage+1)*centroids*dim)
-	assignment := m.assignments.Slice(2*stage*batch, 2*(stage+1)*batch)
-	labels, taken := assignment.Slice(0, batch), assignment.Slice(batch, 2*batch)
+// allocate makes the buffers that [Shape.ModelBytes] counts.
+func (m *Model) allocate() error {
+	shape := m.shape
+	heats, finals := shape.tournament()
 
-	s.Launch(k["fill"], assignment.Len, assignment, int64(assignment.Len), 0)
-	s.Launch(k["squared_norms"], batch, m.pointNorms, m.points, batch, dim, 1, batch)
-	s.Launch(k["squared_norms"], centroids, m.centroidNorms, codebook, centroids, dim, dim, 1)
-	s.Launch(k["dot_products"], (centroids+3)/4*batch, m.matrix, m.points, codebook, batch, centroids, dim)
-	s.Launch(k["distances"], centroids*batch, m.matrix, m.pointNorms, m.centroidNorms, batch, centroids)
-	for centroid := 0; method == Balanced && centroid < centroids; centroid++ {
-		quota, row := m.shape.quota(), m.matrix.Slice(centroid*batch, (centroid+1)*batch)
-		s.Launch(k["mask_taken"], batch, m.candidates, row, taken, batch)
-		s.Launch(k["narrow"], m.heats.Len, m.heats, m.candidates, m.heats.Len, batch)
-		s.Launch(k["narrow"], m.finals.Len, m.finals, m.heats, m.finals.Len, m.heats.Len)
-		s.Launch(k["pick"], 1, m.picks, m.candidates, m.heats, m.finals, quota, batch, m.heats.Len, m.finals.Len)
-		s.Launch(k["scatter"], quota, labels, m.picks, quota, centroid)
-		s.Launch(k["scatter"], quota, taken, m.picks, quota, 1)
-	}
-	s.Launch(k["nearest_in_part"], m.nearest.Len, m.nearest, m.matrix, batch, centroids, m.shape.parts())
-	s.Launch(k["label_nearest"], batch, labels, m.nearest, taken, batch, m.shape.parts())
-	if statistics != nil {
-		counts, sums := statistics.stage(statistics.local, stage)
-		s.Launch(k["fill"], counts.Len+sums.Len, counts, int64(counts.Len+sums.Len), 0) // they are adjacent
-		s.Launch(k["accumulate"], batch*dim, counts, sums, m.points, labels, batch, dim)
-	}
-	s.Launch(k["subtract"], batch*dim, m.points, codebook, labels, batch, dim)
-}
+	var err error
+	m.input = cuda.Allocate[float32](m.device, shape.Batch*shape.Dim, &err)
+	m.points = cuda.Allocate[float32](m.device, shape.Batch*shape.Dim, &err)
+	m.codebooks = cuda.Allocate[float32](m.device, shape.Stages*shape.codebookLen(), &err)
+	m.distances = cuda.Allocate[float32](m.device, shape.Centroids*shape.Batch, &err)
+	m.pointNorms = cuda.Allocate[float32](m.device, shape.Batch, &err)
+	m.centroidNorms = cuda.Allocate[float32](m.device, shape.Centroids, &err)
+	m.assignments = cuda.Allocate[int32](m.device, shape.Stages*shape.assignmentLen(), &err)
+	m.picks = cuda.Allocate[int32](m.device, shape.quota(), &err)
+	m.nearest = cuda.Allocate[uint64](m.device, shape.parts()*shape.Batch, &err)
+	m.candidates = cuda.Allocate[uint64](m.device, shape.Batch, &err)
+	m.heats = cuda.Allocate[uint64](m.device, heats, &err)
+	m.finals = cuda.Allocate[uint64](m.device, finals, &err)
 
-// Step runs one step and waits for it.
-func (q *Quantiser) Step(step *plugins.Step) error {
-	RecordHostTime(step)
-	for _, replay := range q.Stages {
-		if err := replay(); err != nil {
-			return err
-		}
-	}
-	err := q.model.device.Synchronize()
-	step.EndPhase(plugins.Compute)
 	return err
 }
 
-// Verify checks the last step against the reference.
-func (q *Quantiser) Verify(context.Context) error {
-	var got answer
-	var errs [3]error
-	got.assignments, errs[0] = q.model.assignments.Download()
-	got.residuals, errs[1] = q.model.points.Download()
-	if q.statistics != nil {
-		got.statistics, errs[2] = q.statistics.local.Download()
-	}
-	if err := errors.Join(errs[:]...); err != nil {
-		return err
-	}
-	got.residuals = transpose(got.residuals, q.model.shape.Dim)
-	return q.model.data.check(q.method, got)
+// rowOf returns one row of a buffer that holds rows of this length.
+func rowOf[T cuda.Element](buffer cuda.Buffer[T], row, length int) cuda.Buffer[T] {
+	return buffer.Slice(row*length, (row+1)*length)
 }
 
+// appendReset appends the launch that starts a step from the input again.
+func (m *Model) appendReset(s *cuda.Sequence) {
+	s.Launch(m.kernels["copy"], m.points.Len, m.points, m.input, int64(m.points.Len))
+}
+
+// appendStage appends one stage's launches. statistics may be nil.
+func (m *Model) appendStage(s *cuda.Sequence, stage int, method Method, statistics *Statistics) {
+	batch := m.shape.Batch
+	dim := m.shape.Dim
+	codebook := rowOf(m.codebooks, stage, m.shape.codebookLen())
+	assignment := rowOf(m.assignments, stage, m.shape.assignmentLen())
+	labels := rowOf(assignment, 0, batch)
+	taken := rowOf(assignment, 1, batch)
+
+	s.Launch(m.kernels["fill"], assignment.Len, assignment, int64(assignment.Len), 0)
+	m.appendDistances(s, codebook)
+
+	if method == Balanced {
+		for centroid := range m.shape.Centroids {
+			m.appendTurn(s, centroid, labels, taken)
+		}
+	}
+
+	// Each point that is still free gets its nearest centroid.
+	parts := m.shape.parts()
+	s.Launch(m.kernels["nearest_in_part"], m.nearest.Len, m.nearest, m.distances, batch, m.shape.Centroids, parts)
+	s.Launch(m.kernels["label_nearest"], batch, labels, m.nearest, taken, batch, parts)
+
+	if statistics != nil {
+		counts, sums := statistics.ofStage(statistics.local, stage)
+		both := counts.Len + sums.Len // the sums follow the counts, so one launch clears them all
+		s.Launch(m.kernels["fill"], both, counts, int64(both), 0)
+		s.Launch(m.kernels["accumulate"], batch*dim, counts, sums, m.points, labels, batch, dim)
+	}
+
+	s.Launch(m.kernels["subtract"], batch*dim, m.points, codebook, labels, batch, dim)
+}
+
+// appendDistances appends the launches that compute every squared distance, as |p|² + |c|² - 2 p·c.
+func (m *Model) appendDistances(s *cuda.Sequence, codebook cuda.Buffer[float32]) {
+	batch := m.shape.Batch
+	dim := m.shape.Dim
+	centroids := m.shape.Centroids
+
+	// The last two arguments are the strides between vectors, and between a vector's coordinates.
+	s.Launch(m.kernels["squared_norms"], batch, m.pointNorms, m.points, batch, dim, 1, batch)
+	s.Launch(m.kernels["squared_norms"], centroids, m.centroidNorms, codebook, centroids, dim, dim, 1)
+
+	threads := divideRoundingUp(centroids, centroidsPerThread) * batch
+	s.Launch(m.kernels["dot_products"], threads, m.distances, m.points, codebook, batch, centroids, dim)
+	s.Launch(m.kernels["distances"], centroids*batch, m.distances, m.pointNorms, m.centroidNorms, batch, centroids)
+}
+
+// appendTurn appends the six launches in which a centroid takes its nearest free points.
+func (m *Model) appendTurn(s *cuda.Sequence, centroid int, labels, taken cuda.Buffer[int32]) {
+	batch := m.shape.Batch
+	quota := m.shape.quota()
+
+	s.Launch(m.kernels["mask_taken"], batch, m.candidates, rowOf(m.distances, centroid, batch), taken, batch)
+	s.Launch(m.kernels["narrow"], m.heats.Len, m.heats, m.candidates, m.heats.Len, batch)
+	s.Launch(m.kernels["narrow"], m.finals.Len, m.finals, m.heats, m.finals.Len, m.heats.Len)
+	s.Launch(m.kernels["pick"], 1, m.picks, m.candidates, m.heats, m.finals, quota, batch, m.heats.Len, m.finals.Len)
+	s.Launch(m.kernels["scatter"], quota, labels, m.picks, quota, centroid)
+	s.Launch(m.kernels["scatter"], quota, taken, m.picks, quota, 1)
+}
+
+// transpose returns the transpose of a matrix that has this many rows.
 func transpose(values []float32, rows int) []float32 {
 	columns := len(values) / rows
-	turned := make([]float32, len(values))
+
+	transposed := make([]float32, len(values))
 	for i, value := range values {
-		turned[i%columns*rows+i/columns] = value
+		row := i / columns
+		column := i % columns
+		transposed[column*rows+row] = value
 	}
-	return turned
+
+	return transposed
 }

@@ -9,195 +9,296 @@ import (
 	"sync/atomic"
 )
 
-// The reference shares no arithmetic with the kernels: it takes differences in float64, where they
-// expand the square in float32. It follows the device's choices and checks each, rather than making
-// its own, since one near-tie decided the other way would change every later choice.
+// This file is the reference that a step's results are checked against. It shares no arithmetic
+// with the kernels: it subtracts vectors in float64, where they expand the square in float32.
+//
+// It does not compute an answer of its own, because one near-tie decided the other way would change
+// every later choice. It follows the device's choices, and checks that each was right within rounding.
 
 const float32Epsilon = 1.0 / (1 << 24)
 
-// problem is a step's input: points as [batch][dim], codebooks as [stage][centroid][dim].
+// problem is a step's input.
 type problem struct {
 	Shape
-	points, codebooks []float32
+	points    []float32 // [batch][dim]
+	codebooks []float32 // [stage][centroid][dim]
 }
 
 // answer is a step's output.
 type answer struct {
-	assignments []int32   // for each stage: every point's label, then whether a centroid's turn took it
+	assignments []int32   // one for each stage; see Shape.assignmentLen
 	residuals   []float32 // [batch][dim]
-	statistics  []float32 // optional; for each stage: counts, then sums as [centroid][dim]
+	statistics  []float32 // nil, or those of each stage; see Shape.stageStatisticsLen
 }
 
+// row returns one row of a slice that holds rows of this length.
+func row[T any](values []T, index, length int) []T {
+	return values[index*length:][:length]
+}
+
+// check returns an error that describes a mistake in the answer, if it has any.
 func (p problem) check(method Method, got answer) error {
 	points := slices.Clone(p.points)
+
 	for index := range p.Stages {
+		assignment := row(got.assignments, index, p.assignmentLen())
 		s := stage{
-			Shape: p.Shape, points: points, codebook: p.codebooks[index*p.Centroids*p.Dim:][:p.Centroids*p.Dim],
-			labels: got.assignments[2*index*p.Batch:][:p.Batch], taken: got.assignments[(2*index+1)*p.Batch:][:p.Batch],
+			Shape:    p.Shape,
+			points:   points,
+			codebook: row(p.codebooks, index, p.codebookLen()),
+			labels:   assignment[:p.Batch],
+			taken:    assignment[p.Batch:],
 		}
-		err := s.checkAssignment(method)
-		if err == nil && got.statistics != nil {
-			err = s.checkStatistics(got.statistics[index*p.Centroids*(1+p.Dim):])
-		}
-		if err != nil {
+
+		if err := s.checkAssignment(method); err != nil {
 			return fmt.Errorf("stage %d: %w", index, err)
 		}
-		for i := range points {
-			points[i] -= s.centroid(int(s.labels[i/p.Dim]))[i%p.Dim]
+
+		if got.statistics != nil {
+			if err := s.checkStatistics(row(got.statistics, index, p.stageStatisticsLen())); err != nil {
+				return fmt.Errorf("stage %d: %w", index, err)
+			}
 		}
+
+		s.subtractCentroids()
 	}
+
+	// A subtraction rounds the same way on every device, so the residuals must match exactly.
 	for i, want := range points {
-		if got.residuals[i] != want { // subtraction rounds alike everywhere
-			return fmt.Errorf("the residual of point %d is %g in dimension %d, not %g", i/p.Dim, got.residuals[i], i%p.Dim, want)
+		if got.residuals[i] != want {
+			return fmt.Errorf("the residual of point %d is %g in dimension %d, not %g",
+				i/p.Dim, got.residuals[i], i%p.Dim, want)
 		}
 	}
+
 	return nil
 }
 
+// stage is one stage's input, and the device's assignment for it.
 type stage struct {
 	Shape
-	points, codebook []float32
-	labels, taken    []int32
+	points   []float32
+	codebook []float32
+	labels   []int32 // each point's centroid
+	taken    []int32 // for each point, whether a centroid took it in its turn
 
-	pointSlack, centroidSlack []float64 // each vector's share of the rounding error in a device's distance
+	// The rounding error of a device's distance is at most its point's tolerance plus its centroid's.
+	pointTolerances    []float64
+	centroidTolerances []float64
 }
 
-func (s *stage) point(p int) []float32    { return s.points[p*s.Dim:][:s.Dim] }
-func (s *stage) centroid(c int) []float32 { return s.codebook[c*s.Dim:][:s.Dim] }
+func (s *stage) point(index int) []float32 {
+	return row(s.points, index, s.Dim)
+}
 
+func (s *stage) centroid(index int) []float32 {
+	return row(s.codebook, index, s.Dim)
+}
+
+// subtractCentroids turns the points into the next stage's.
+func (s *stage) subtractCentroids() {
+	for point, label := range s.labels {
+		coordinates := s.point(point)
+		for d, value := range s.centroid(int(label)) {
+			coordinates[d] -= value
+		}
+	}
+}
+
+// squaredDistance is where a check spends its time. It keeps two sums, so that one addition need not
+// wait for the previous one.
 func squaredDistance(a, b []float32) float64 {
-	var even, odd float64
 	b = b[:len(a)]
+
+	var evenSum, oddSum float64
 	i := 0
 	for ; i+1 < len(a); i += 2 {
-		x, y := float64(a[i])-float64(b[i]), float64(a[i+1])-float64(b[i+1])
-		even, odd = even+x*x, odd+y*y
+		even := float64(a[i]) - float64(b[i])
+		odd := float64(a[i+1]) - float64(b[i+1])
+		evenSum += even * even
+		oddSum += odd * odd
 	}
+
 	if i < len(a) {
-		x := float64(a[i]) - float64(b[i])
-		even += x * x
+		last := float64(a[i]) - float64(b[i])
+		evenSum += last * last
 	}
-	return even + odd
+
+	return evenSum + oddSum
 }
 
-func (s *stage) slackOf(vectors []float32) []float64 {
+// tolerances returns each vector's share of the rounding error in a float32 distance. That grows
+// with the vector's squared norm, and with the number of operations.
+func (s *stage) tolerances(vectors []float32) []float64 {
 	origin := make([]float32, s.Dim)
-	var slack []float64
+	relativeError := 2 * float64(s.Dim+3) * float32Epsilon
+
+	var tolerances []float64
 	for vector := range slices.Chunk(vectors, s.Dim) {
-		slack = append(slack, 2*float64(s.Dim+3)*float32Epsilon*squaredDistance(vector, origin))
+		tolerances = append(tolerances, relativeError*squaredDistance(vector, origin))
 	}
-	return slack
+
+	return tolerances
 }
 
-// bounds returns the least and the most that a device could have made of a distance.
-func (s *stage) bounds(p, c int) (least, most float64) {
-	distance, slack := squaredDistance(s.point(p), s.centroid(c)), s.pointSlack[p]+s.centroidSlack[c]
-	return distance - slack, distance + slack
+// distanceBounds returns the range of distances that a device could have computed for the pair.
+func (s *stage) distanceBounds(point, centroid int) (lower, upper float64) {
+	distance := squaredDistance(s.point(point), s.centroid(centroid))
+	tolerance := s.pointTolerances[point] + s.centroidTolerances[centroid]
+
+	return distance - tolerance, distance + tolerance
 }
 
 func (s *stage) checkAssignment(method Method) error {
-	s.pointSlack, s.centroidSlack = s.slackOf(s.points), s.slackOf(s.codebook)
+	s.pointTolerances = s.tolerances(s.points)
+	s.centroidTolerances = s.tolerances(s.codebook)
+
 	picks := make([][]int, s.Centroids)
-	for p, label := range s.labels {
+	for point, label := range s.labels {
 		if label < 0 || int(label) >= s.Centroids {
-			return fmt.Errorf("point %d has label %d, which is no centroid", p, label)
+			return fmt.Errorf("point %d has label %d, which is no centroid", point, label)
 		}
-		if s.taken[p] != 0 {
-			picks[label] = append(picks[label], p)
+		if s.taken[point] != 0 {
+			picks[label] = append(picks[label], point)
 		}
 	}
+
 	quota := 0
 	if method == Balanced {
 		quota = s.quota()
 	}
-	if err := inParallel(s.Centroids, func(c int) error {
-		return s.checkTurn(c, picks[c], min(quota, max(0, s.Batch-c*quota)))
-	}); err != nil {
+
+	err := inParallel(s.Centroids, func(centroid int) error {
+		stillFree := max(0, s.Batch-centroid*quota)
+
+		return s.checkTurn(centroid, picks[centroid], min(quota, stillFree))
+	})
+	if err != nil {
 		return err
 	}
+
 	return inParallel(s.Batch, s.checkNearest)
 }
 
-// checkTurn checks that a centroid took its due, and left no nearer point that was still free.
-func (s *stage) checkTurn(c int, picks []int, due int) error {
-	if len(picks) != due {
-		return fmt.Errorf("centroid %d took %d points, not %d", c, len(picks), due)
+// checkTurn checks that a centroid took the right number of points, and left no free point that was nearer.
+func (s *stage) checkTurn(centroid int, picks []int, wantCount int) error {
+	if len(picks) != wantCount {
+		return fmt.Errorf("centroid %d took %d points, not %d", centroid, len(picks), wantCount)
 	}
-	farthest, farthestPoint := math.Inf(-1), -1
-	for _, p := range picks {
-		if least, _ := s.bounds(p, c); least > farthest {
-			farthest, farthestPoint = least, p
+	if len(picks) == 0 {
+		return nil
+	}
+
+	farthestPick := -1
+	farthest := math.Inf(-1)
+	for _, point := range picks {
+		if lower, _ := s.distanceBounds(point, centroid); lower > farthest {
+			farthestPick = point
+			farthest = lower
 		}
 	}
-	for p := 0; due > 0 && p < s.Batch; p++ {
-		if s.taken[p] != 0 && int(s.labels[p]) <= c {
+
+	for point := range s.Batch {
+		takenByNow := s.taken[point] != 0 && int(s.labels[point]) <= centroid
+		if takenByNow {
 			continue
 		}
-		if _, most := s.bounds(p, c); most < farthest {
-			return fmt.Errorf("centroid %d took point %d at distance %.6g, but point %d was free at %.6g", c, farthestPoint, farthest, p, most)
+
+		if _, upper := s.distanceBounds(point, centroid); upper < farthest {
+			return fmt.Errorf("centroid %d took point %d at distance %.6g, but point %d was free at %.6g",
+				centroid, farthestPick, farthest, point, upper)
 		}
 	}
+
 	return nil
 }
 
-func (s *stage) checkNearest(p int) error {
-	if s.taken[p] != 0 {
+// checkNearest checks that a point which no centroid took has got its nearest one.
+func (s *stage) checkNearest(point int) error {
+	if s.taken[point] != 0 {
 		return nil
 	}
-	least, _ := s.bounds(p, int(s.labels[p]))
-	for c := range s.Centroids {
-		if _, most := s.bounds(p, c); most < least {
-			return fmt.Errorf("point %d took centroid %d at distance %.6g, but centroid %d is at %.6g", p, s.labels[p], least, c, most)
+
+	chosen := int(s.labels[point])
+	lower, _ := s.distanceBounds(point, chosen)
+
+	for centroid := range s.Centroids {
+		if _, upper := s.distanceBounds(point, centroid); upper < lower {
+			return fmt.Errorf("point %d took centroid %d at distance %.6g, but centroid %d is at %.6g",
+				point, chosen, lower, centroid, upper)
 		}
 	}
+
 	return nil
 }
 
 func (s *stage) checkStatistics(got []float32) error {
 	counts := make([]float64, s.Centroids)
-	sums, magnitudes := make([]float64, s.Centroids*s.Dim), make([]float64, s.Centroids*s.Dim)
-	for p, label := range s.labels {
+	sums := make([]float64, s.codebookLen())
+	magnitudes := make([]float64, s.codebookLen())
+
+	for point, label := range s.labels {
 		counts[label]++
-		for d, value := range s.point(p) {
-			sums[int(label)*s.Dim+d] += float64(value)
-			magnitudes[int(label)*s.Dim+d] += math.Abs(float64(value))
+		for d, value := range s.point(point) {
+			i := int(label)*s.Dim + d
+			sums[i] += float64(value)
+			magnitudes[i] += math.Abs(float64(value))
 		}
 	}
-	for c, want := range counts {
-		if float64(got[c]) != want {
-			return fmt.Errorf("centroid %d has a count of %g, not %g", c, got[c], want)
+
+	gotCounts := got[:s.Centroids]
+	for centroid, want := range counts {
+		if float64(gotCounts[centroid]) != want {
+			return fmt.Errorf("centroid %d has a count of %g, not %g", centroid, gotCounts[centroid], want)
 		}
 	}
+
+	gotSums := got[s.Centroids:]
 	for i, want := range sums {
-		if !sumMatches(got[s.Centroids+i], want, magnitudes[i], counts[i/s.Dim]) {
-			return fmt.Errorf("centroid %d has a sum of %g in dimension %d, not %g", i/s.Dim, got[s.Centroids+i], i%s.Dim, want)
+		centroid := i / s.Dim
+		if !sumMatches(gotSums[i], want, magnitudes[i], counts[centroid]) {
+			return fmt.Errorf("centroid %d has a sum of %g in dimension %d, not %g",
+				centroid, gotSums[i], i%s.Dim, want)
 		}
 	}
+
 	return nil
 }
 
-// sumMatches allows for adding the terms in float32 in any order. NaN never matches.
+// sumMatches reports whether got could be the float32 sum, in any order, of terms whose exact sum is
+// want and whose absolute values sum to magnitude. NaN never matches.
 func sumMatches(got float32, want, magnitude, terms float64) bool {
 	return math.Abs(float64(got)-want) <= (terms+2)*float32Epsilon*magnitude
 }
 
-// inParallel calls check for 0 to count-1, and returns one of the errors, if any.
-func inParallel(count int, check func(int) error) error {
-	var next atomic.Int64
+// inParallel calls check for each index from 0 to count-1, on all CPUs. It stops early at an error,
+// and returns it. If there are several, it returns any one of them.
+func inParallel(count int, check func(index int) error) error {
+	var claimed atomic.Int64
 	var failure atomic.Pointer[error]
+
+	work := func() {
+		for failure.Load() == nil {
+			index := int(claimed.Add(1)) - 1
+			if index >= count {
+				return
+			}
+
+			if err := check(index); err != nil {
+				failure.CompareAndSwap(nil, &err)
+			}
+		}
+	}
+
 	var workers sync.WaitGroup
 	for range runtime.GOMAXPROCS(0) {
-		workers.Go(func() {
-			for i := int(next.Add(1)) - 1; i < count && failure.Load() == nil; i = int(next.Add(1)) - 1 {
-				if err := check(i); err != nil {
-					failure.CompareAndSwap(nil, &err)
-				}
-			}
-		})
+		workers.Go(work)
 	}
 	workers.Wait()
+
 	if err := failure.Load(); err != nil {
 		return *err
 	}
+
 	return nil
 }

@@ -1,7 +1,12 @@
-// Package rvq is what the built-in workloads share: one step of residual vector quantisation.
+// Package rvq is the model that kernel-storm, allreduce and combined share: one step of residual
+// vector quantisation.
 //
-// Each stage computes the squared distance from every point to every centroid of its codebook,
-// assigns the points, and subtracts from each its centroid. The next stage quantises what is left.
+// A step has several stages, each with a codebook of centroids. A stage computes the squared
+// distance from every point to every centroid, assigns each point to a centroid, and subtracts that
+// centroid from the point. The next stage quantises what is left.
+//
+// A [Model] holds one rank's data, a [Quantiser] is a prepared step on it, and [Statistics] are the
+// per-centroid counts and sums that the ranks add up. The kernels are in native/kernels/rvq.c.
 package rvq
 
 import (
@@ -12,7 +17,7 @@ import (
 	"github.com/gorun/gorun/plugins"
 )
 
-// The parameters. On the CPU they are small enough that launches, not arithmetic, are still a large part of a step.
+// The parameters. The CPU's defaults are small, so that there too launches are a large part of a step.
 var (
 	Batch     = plugins.Int("batch", 8192, "points a step").Range(1, 1<<20).OnCPU(256)
 	Dim       = plugins.Int("dim", 50, "floats a point").Range(1, 4096).OnCPU(8)
@@ -23,10 +28,15 @@ var (
 
 const (
 	baseSeed = 42
-	// The kernels index the distance matrix with 32 bits.
+	// The kernels index the distance matrix with 32 bits, and a grid may have spare threads.
 	maxDistances = 1<<32 - 1024
-	// A step's launches are described in host memory, at about 200 bytes each.
+	// A balanced step gives each centroid a turn of six launches, and each launch takes about 200 bytes of host memory.
 	maxTurns = 1 << 20
+	maxParts = 16
+
+	floatBytes = 4
+	intBytes   = 4
+	keyBytes   = 8 // a distance and an index, as rvq.c packs them
 )
 
 // Shape is the size of the problem.
@@ -36,59 +46,104 @@ type Shape struct {
 
 // ShapeOf reads the four size parameters.
 func ShapeOf(params plugins.Params) Shape {
-	return Shape{params.Int("batch"), params.Int("dim"), params.Int("stages"), params.Int("centroids")}
+	return Shape{
+		Batch:     params.Int("batch"),
+		Dim:       params.Int("dim"),
+		Stages:    params.Int("stages"),
+		Centroids: params.Int("centroids"),
+	}
 }
 
 // Check refuses a shape that the kernels cannot run.
 func (s Shape) Check() error {
-	if s.Batch*s.Centroids > maxDistances {
+	if distances := s.Batch * s.Centroids; distances > maxDistances {
 		return fmt.Errorf("batch × centroids is %d, which cannot fit the limit of %d; lower --batch or --centroids",
-			s.Batch*s.Centroids, maxDistances)
+			distances, maxDistances)
 	}
-	if s.Stages*s.Centroids > maxTurns {
-		return fmt.Errorf("stages × centroids is %d, over the limit of %d; lower --stages or --centroids", s.Stages*s.Centroids, maxTurns)
+
+	if turns := s.Stages * s.Centroids; turns > maxTurns {
+		return fmt.Errorf("stages × centroids is %d, over the limit of %d; lower --stages or --centroids",
+			turns, maxTurns)
 	}
+
 	return nil
 }
 
-// Work is a step's arithmetic: that of its dot products, beside which the rest is small.
+// Work returns a step's arithmetic. It counts only the dot products, because the rest is small beside them.
 func (s Shape) Work() plugins.Work {
 	return plugins.Work{FLOPs: 2 * float64(s.Stages) * float64(s.Batch) * float64(s.Centroids) * float64(s.Dim)}
 }
 
-// quota is how many points each centroid takes in a balanced assignment.
-func (s Shape) quota() int { return max(1, s.Batch/s.Centroids) }
+// quota returns how many points each centroid takes in a balanced assignment.
+func (s Shape) quota() int {
+	return max(1, s.Batch/s.Centroids)
+}
 
-// parts is into how many pieces the search for a point's nearest centroid is split.
-func (s Shape) parts() int { return min(s.Centroids, 16) }
+// parts returns how many threads share the search for one point's nearest centroid.
+func (s Shape) parts() int {
+	return min(s.Centroids, maxParts)
+}
 
-// tournament gives the sizes of the two rounds that narrow a batch down to its nearest point.
+// tournament returns the sizes of the two rounds that narrow a batch down to a centroid's nearest point.
 func (s Shape) tournament() (heats, finals int) {
 	fanIn := int(math.Ceil(math.Cbrt(float64(s.Batch))))
-	heats = (s.Batch + fanIn - 1) / fanIn
-	return heats, (heats + fanIn - 1) / fanIn
+	heats = divideRoundingUp(s.Batch, fanIn)
+
+	return heats, divideRoundingUp(heats, fanIn)
 }
 
-// ModelBytes is the device memory that a [Model] takes.
+func divideRoundingUp(n, divisor int) int {
+	return (n + divisor - 1) / divisor
+}
+
+// codebookLen returns the number of floats in one stage's codebook.
+func (s Shape) codebookLen() int {
+	return s.Centroids * s.Dim
+}
+
+// assignmentLen returns the length of one stage's assignment: each point's label, and then whether
+// each point was taken in a centroid's turn.
+func (s Shape) assignmentLen() int {
+	return 2 * s.Batch
+}
+
+// stageStatisticsLen returns the length of one stage's statistics: each centroid's count, and then
+// each centroid's sum.
+func (s Shape) stageStatisticsLen() int {
+	return s.Centroids + s.codebookLen()
+}
+
+// ModelBytes returns the device memory that a [Model] takes.
 func (s Shape) ModelBytes() int64 {
 	heats, finals := s.tournament()
-	floats := 2*s.Batch*s.Dim + s.Stages*s.Centroids*s.Dim + s.Batch*s.Centroids + s.Batch + s.Centroids
-	ints := 2*s.Stages*s.Batch + s.quota()
-	keys := (s.parts()+1)*s.Batch + heats + finals
-	return int64(4*floats + 4*ints + 8*keys)
+
+	pointFloats := 2 * s.Batch * s.Dim                            // the input, and its residuals
+	distanceFloats := s.Batch*s.Centroids + s.Batch + s.Centroids // the matrix, and the norms
+	floats := pointFloats + s.Stages*s.codebookLen() + distanceFloats
+	ints := s.Stages*s.assignmentLen() + s.quota()
+	keys := s.parts()*s.Batch + s.Batch + heats + finals
+
+	return int64(floatBytes*floats + intBytes*ints + keyBytes*keys)
 }
 
-// StatisticsBytes is the device memory that [Statistics] take.
-func (s Shape) StatisticsBytes() int64 { return int64(2 * 4 * s.statisticsLen()) }
+// StatisticsBytes returns the device memory that [Statistics] take.
+func (s Shape) StatisticsBytes() int64 {
+	const buffers = 2 // the rank's own, and the totals
 
-func (s Shape) statisticsLen() int { return s.Stages * s.Centroids * (1 + s.Dim) }
+	return int64(buffers * floatBytes * s.Stages * s.stageStatisticsLen())
+}
 
-func randomFor(rank int) *rand.Rand { return rand.New(rand.NewPCG(uint64(baseSeed+rank), 0)) }
+// randomFor returns a rank's own repeatable source of random numbers.
+func randomFor(rank int) *rand.Rand {
+	return rand.New(rand.NewPCG(uint64(baseSeed+rank), 0))
+}
 
+// normals draws from the standard normal distribution.
 func normals(random *rand.Rand, count int) []float32 {
 	values := make([]float32, count)
 	for i := range values {
 		values[i] = float32(random.NormFloat64())
 	}
+
 	return values
 }

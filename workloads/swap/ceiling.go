@@ -10,55 +10,116 @@ import (
 	"github.com/gorun/gorun/workloads/synthetic"
 )
 
-// ceilingCopy does not follow the window or the block, so that tuning those cannot lower the yardstick.
-const ceilingCopy = 128 << 20
+const (
+	// ceilingCopyBytes does not depend on --window or --block, so that tuning those cannot lower the ceiling.
+	ceilingCopyBytes = 128 << 20
 
-// ceiling moves as many bytes as a switch does, both ways at once, in large copies that the host never touches.
-func (s *swapper) ceiling() (c plugins.Case, err error) {
-	const inSeed, outSeed = 2, 3
-	words := min(ceilingCopy/4, s.budget.Len)
-	arriving, leaving := cuda.Allocate[uint32](s.Context, words, &err), cuda.Allocate[uint32](s.Context, words, &err)
-	if err != nil {
-		return c, err
-	}
-	var source, target cuda.Host[uint32]
-	c.Align = func() error {
-		if s.freeCeiling != nil {
-			return nil
-		}
-		pinned, free, err := cuda.PinnedForNow[uint32](s.Context, 2*words)
-		if err != nil {
-			return err
-		}
-		source, target, s.freeCeiling = pinned[:words], pinned[words:], free
-		for i := range source {
-			source[i] = kernels.Pattern(i, inSeed)
-		}
-		return nil
-	}
-	c.Step = func(step *plugins.Step) (err error) {
-		for left := s.budget.Len; left > 0 && err == nil; left -= words {
-			count := min(words, left)
-			err = errors.Join(
-				s.On(s.in, func() error { return cuda.CopyIn(s.Context, arriving, source[:count]) }),
-				s.On(s.out, func() error { return cuda.CopyOut(s.Context, target, leaving.Slice(0, count)) }))
-		}
-		err = errors.Join(err, s.On(s.in, s.Synchronize), s.On(s.out, s.Synchronize))
-		took := step.Elapsed().Seconds()
-		s.record(step, times{took, took}, 8*words)
-		return err
-	}
-	c.Verify = func(context.Context) error {
-		return errors.Join(s.Check("the copy on the device", arriving, inSeed, 0), synthetic.CheckHost("the copy on the host", target, outSeed))
-	}
-	return c, s.Fill(leaving, outSeed)
+	// The seeds of the data in each direction. The working sets have 0 and 1.
+	inSeed  = 2
+	outSeed = 3
+)
+
+// ceiling measures the most that the bus can carry. It moves as many bytes as a switch does, in both
+// directions at once, in large copies between buffers that the host never touches.
+type ceiling struct {
+	pipeline *pipeline // for its device, its streams and the size of a set
+	copyLen  int       // in words
+
+	deviceTarget cuda.Buffer[uint32]
+	deviceSource cuda.Buffer[uint32]
+
+	// These exist only between pin and unpin.
+	hostSource cuda.Host[uint32]
+	hostTarget cuda.Host[uint32]
+	freePinned func() error
 }
 
-// leaveCeiling unpins its buffers, so that the other cases hold only the pinned memory that they report.
-func (s *swapper) leaveCeiling() error {
-	free := s.freeCeiling
-	if s.freeCeiling = nil; free == nil {
+// allocate makes the buffers on the device.
+func (c *ceiling) allocate() error {
+	gpu := c.pipeline.gpu
+	c.copyLen = min(ceilingCopyBytes/wordBytes, c.pipeline.deviceSet.Len)
+
+	var err error
+	c.deviceTarget = cuda.Allocate[uint32](gpu.Context, c.copyLen, &err)
+	c.deviceSource = cuda.Allocate[uint32](gpu.Context, c.copyLen, &err)
+	if err != nil {
+		return err
+	}
+
+	return gpu.Fill(c.deviceSource, outSeed)
+}
+
+// pin makes the buffers on the host, unless they exist.
+func (c *ceiling) pin() error {
+	if c.freePinned != nil {
 		return nil
 	}
+
+	pinned, free, err := cuda.PinnedForNow[uint32](c.pipeline.gpu.Context, 2*c.copyLen)
+	if err != nil {
+		return err
+	}
+	c.hostSource = pinned[:c.copyLen]
+	c.hostTarget = pinned[c.copyLen:]
+	c.freePinned = free
+
+	for i := range c.hostSource {
+		c.hostSource[i] = kernels.Pattern(i, inSeed)
+	}
+
+	return nil
+}
+
+// unpin frees the buffers on the host, if they exist.
+func (c *ceiling) unpin() error {
+	free := c.freePinned
+	if free == nil {
+		return nil
+	}
+	c.freePinned = nil
+
 	return free()
+}
+
+func (c *ceiling) step(step *plugins.Step) error {
+	gpu := c.pipeline.gpu
+	setLen := c.pipeline.deviceSet.Len
+
+	for remaining := setLen; remaining > 0; remaining -= c.copyLen {
+		if err := c.copyBothWays(min(c.copyLen, remaining)); err != nil {
+			return err
+		}
+	}
+
+	for _, stream := range []cuda.Stream{c.pipeline.inStream, c.pipeline.outStream} {
+		if err := gpu.On(stream, gpu.Synchronize); err != nil {
+			return err
+		}
+	}
+
+	seconds := step.Elapsed().Seconds()
+	pinnedBytes := wordBytes * (len(c.hostSource) + len(c.hostTarget))
+	recordSwitch(step, setLen, switchTimes{out: seconds, in: seconds}, pinnedBytes)
+
+	return nil
+}
+
+// copyBothWays queues one copy of this many words in each direction.
+func (c *ceiling) copyBothWays(length int) error {
+	gpu := c.pipeline.gpu
+	copyIn := func() error { return cuda.CopyIn(gpu.Context, c.deviceTarget, c.hostSource[:length]) }
+	copyOut := func() error { return cuda.CopyOut(gpu.Context, c.hostTarget, c.deviceSource.Slice(0, length)) }
+
+	if err := gpu.On(c.pipeline.inStream, copyIn); err != nil {
+		return err
+	}
+
+	return gpu.On(c.pipeline.outStream, copyOut)
+}
+
+func (c *ceiling) verify(context.Context) error {
+	return errors.Join(
+		c.pipeline.gpu.Check("the copy on the device", c.deviceTarget, inSeed, 0),
+		synthetic.CheckHost("the copy on the host", c.hostTarget, outSeed),
+	)
 }
