@@ -27,6 +27,8 @@ func (in *invocation) fitCommand() *cli.Command {
 			text(fitting, "op", "",
 				"fit this `OPERATION`, if the file has several or names none (default: all-reduce, else the first)"),
 			text(fitting, "ranks", "", "fit the times of `N` ranks, if the file has several counts or names none"),
+			text(fitting, "type", "", "fit the rows of this data `TYPE` (default: float, else the first)"),
+			text(fitting, "redop", "", "fit the rows of this `REDUCTION` (default: sum, else the first)"),
 			toggle(fitting, "in-place", "fit the in-place times"),
 			text(fitting, "segments", "3", "fit at most `N` straight segments"),
 			repeated(predicting, "predict-size", "predict the time at these `SIZES`, such as 100m,4g"),
@@ -65,7 +67,11 @@ func readFitOptions(c *cli.Context) (fit.Options, error) {
 		maxSegments = 8
 	)
 
-	options := fit.Options{InPlace: c.Bool("in-place")}
+	options := fit.Options{
+		DataType:  c.String("type"),
+		Reduction: c.String("redop"),
+		InPlace:   c.Bool("in-place"),
+	}
 
 	var err error
 

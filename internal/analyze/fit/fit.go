@@ -1,18 +1,21 @@
 // Package fit finds the latency and bandwidth (α and β) of a collective from its times over a range of sizes.
 //
-// NCCL changes protocol and algorithm with the size, so one line fits badly: the model is a few lines, each over
-// its own range, fitted on relative error.
+// NCCL changes protocol and algorithm with the size, so one line fits badly. The model is a few lines, each over
+// its own range of sizes, fitted on relative error. [From] gets there in four steps:
+//
+//  1. Read the file into tables, one for each run (read.go, and a file for each format).
+//  2. Choose the table and the rows to fit (choose.go), inferring what the file does not say (infer.go).
+//  3. Fit the lines (curve.go), and measure their error (describe.go).
+//  4. Predict other sizes and rank counts (predict.go).
 package fit
 
 import (
 	"fmt"
 	"io"
 	"math"
-	"strings"
 
 	"github.com/gorun/gorun/failure"
 	"github.com/gorun/gorun/internal/measure/results"
-	"github.com/gorun/gorun/internal/measure/stats"
 	"github.com/gorun/gorun/units"
 )
 
@@ -21,8 +24,12 @@ const maxSizes = 10_000
 // Options choose what is fitted and predicted.
 type Options struct {
 	// Op and Ranks pick among a file's tables, or say what the file does not.
-	Op          Operation
-	Ranks       int
+	Op    Operation
+	Ranks int
+	// DataType and Reduction pick among a table's rows, by nccl-tests' type and redop columns.
+	DataType  string
+	Reduction string
+
 	InPlace     bool
 	MaxSegments int
 
@@ -32,164 +39,182 @@ type Options struct {
 
 // Fit is the model of one table.
 type Fit struct {
-	Schema  int       `json:"schema"`
-	Source  string    `json:"source"`
-	Op      Operation `json:"op,omitempty"`
-	Ranks   int       `json:"ranks,omitempty"`
-	InPlace bool      `json:"in_place"`
+	Schema    int       `json:"schema"`
+	Source    string    `json:"source"`
+	Op        Operation `json:"op,omitempty"`
+	Ranks     int       `json:"ranks,omitempty"`
+	DataType  string    `json:"type,omitempty"`
+	Reduction string    `json:"redop,omitempty"`
+	InPlace   bool      `json:"in_place"`
 	// Device is "cpu" for times from the CPU driver.
 	Device string `json:"device,omitempty"`
-	// AlphaUS is the first segment's, and BusGBps the last one's.
-	AlphaUS        float64  `json:"alpha_us"`
+
+	// AlphaUS is the first segment's latency.
+	AlphaUS float64 `json:"alpha_us"`
+	// BusGBps is the last segment's bus bandwidth.
 	BusGBps        *float64 `json:"busbw_gbps,omitempty"`
 	MedianErrorPct float64  `json:"median_error_pct"`
 	MaxErrorPct    float64  `json:"max_error_pct"`
 	// HoldoutErrorPct is the median error on the odd rows of a fit to the even ones.
-	HoldoutErrorPct *float64     `json:"holdout_median_error_pct,omitempty"`
-	Segments        []Segment    `json:"segments"`
-	Rows            []Row        `json:"rows"`
-	Predictions     []Prediction `json:"predictions"`
-	Warnings        []string     `json:"warnings"`
+	HoldoutErrorPct *float64 `json:"holdout_median_error_pct,omitempty"`
+
+	Segments    []Segment    `json:"segments"`
+	Rows        []Row        `json:"rows"`
+	Predictions []Prediction `json:"predictions"`
+	Warnings    []string     `json:"warnings"`
 
 	curve curve
-	// traffic is bus bandwidth over algorithm bandwidth, or 0 if that is not known.
-	traffic float64
+	// busFactor is bus bandwidth over algorithm bandwidth, or 0 if that is not known.
+	busFactor float64
 }
 
-// Segment is one line. It has no bandwidth if its time does not grow with the size.
-type Segment struct {
-	FromBytes     int64    `json:"from_bytes"`
-	ToBytes       int64    `json:"to_bytes"`
-	AlphaUS       float64  `json:"alpha_us"`
-	AlgorithmGBps *float64 `json:"algbw_gbps,omitempty"`
-	BusGBps       *float64 `json:"busbw_gbps,omitempty"`
-}
+// From fits the output of nccl-tests or of `gorun collectives`. Source names the file in messages.
+func From(source string, file io.Reader, options Options) (*Fit, error) {
+	f := &Fit{
+		Schema:      results.Schema,
+		Source:      source,
+		InPlace:     options.InPlace,
+		Predictions: []Prediction{},
+		Warnings:    []string{},
+	}
 
-// Row is a measurement beside the model. The error is the model's, so it is negative for a slow row.
-type Row struct {
-	Bytes      int64   `json:"bytes"`
-	MeasuredUS float64 `json:"measured_us"`
-	FittedUS   float64 `json:"fitted_us"`
-	ErrorPct   float64 `json:"error_pct"`
-	// Spike says that the lines were fitted without it. It still counts in the errors.
-	Spike bool `json:"spike,omitempty"`
+	points, err := f.readPoints(file, options)
+	if err != nil {
+		return nil, failure.Usagef("cannot fit %s: %w", source, err)
+	}
+
+	f.curve = fitCurve(points, options.MaxSegments)
+	f.describeSegments()
+	f.describeErrors(points)
+	f.HoldoutErrorPct = holdoutError(points, options.MaxSegments)
+
+	return f, f.predict(options.PredictSizes, options.PredictRanks)
 }
 
 // TimeAt returns the model's microseconds for a size.
-func (f *Fit) TimeAt(bytes float64) float64 { return f.curve.lineFor(bytes).at(bytes) }
+func (f *Fit) TimeAt(bytes float64) float64 {
+	return f.curve.lineFor(bytes).timeAt(bytes)
+}
 
 func (f *Fit) warn(format string, args ...any) {
 	f.Warnings = append(f.Warnings, fmt.Sprintf(format, args...))
 }
 
-// From fits a result of gorun's or a log of nccl-tests. Source names it in messages.
-func From(source string, file io.Reader, options Options) (*Fit, error) {
-	f := &Fit{Schema: results.Schema, Source: source, InPlace: options.InPlace, Predictions: []Prediction{}, Warnings: []string{}}
-	points, err := f.measurements(file, options)
+// readPoints returns the times to fit, in order of size, and records in f what they are times of.
+func (f *Fit) readPoints(file io.Reader, options Options) ([]point, error) {
+	tables, warnings, err := readTables(file)
 	if err != nil {
-		return nil, failure.Usagef("cannot fit %s: %w", source, err)
+		return nil, err
 	}
-	f.curve = fitCurve(points, options.MaxSegments)
-	f.describe(points)
-	f.HoldoutErrorPct = holdoutError(points, options.MaxSegments)
-	return f, f.predict(options.PredictSizes, options.PredictRanks)
-}
 
-func (f *Fit) measurements(file io.Reader, options Options) ([]point, error) {
-	tables, err := f.read(file)
+	f.Warnings = append(f.Warnings, warnings...)
+
+	chosen, err := f.chooseTable(tables, options)
 	if err != nil {
 		return nil, err
 	}
-	t, others, err := choose(tables, options.Op, options.Ranks)
-	if err != nil {
+
+	if err := f.chooseRows(chosen, options); err != nil {
 		return nil, err
-	} else if len(others) > 0 {
-		f.warn("the file also has %s; choose with --op and --ranks", strings.Join(others, ", "))
 	}
-	f.identify(t)
-	measured, other, advice := t.outOfPlace, t.inPlace, "add --in-place"
-	if options.InPlace {
-		measured, other, advice = other, measured, "leave out --in-place"
+
+	f.Op = chosen.op
+	f.Ranks = chosen.ranks
+
+	if chosen.onCPU {
+		f.Device = "cpu"
 	}
-	points := bySize(measured)
-	switch {
-	case len(points) == 0 && len(other) > 0:
-		return nil, fmt.Errorf("it has no such times of %s; %s", t, advice)
-	case len(points) < 2:
-		return nil, fmt.Errorf("it has only one size of %s; measure a range, as with nccl-tests' -b 8 -e 1G -f 2", t)
-	case len(points) > maxSizes:
-		return nil, fmt.Errorf("it has %d sizes, over the limit of %d; step by a factor instead", len(points), maxSizes)
-	case len(points) < leastPoints:
+
+	f.findBusFactor(chosen)
+
+	measured := chosen.points(options.InPlace)
+	points := medianBySize(measured)
+
+	if err := checkSizeCount(len(points), chosen, options.InPlace); err != nil {
+		return nil, err
+	}
+
+	if len(points) < minLinePoints {
 		f.warn("any line fits two sizes exactly, so the error says nothing; measure more")
 	}
+
 	if len(points) < len(measured) {
 		f.warn("some sizes were measured more than once, and count by their median time")
 	}
-	if t.wrong > 0 {
-		f.warn("the collective gave wrong values in %s, so these times are not to be trusted", units.Count(t.wrong, "row"))
-	}
+
+	f.warnAboutRun(chosen)
+
 	return points, nil
 }
 
-// identify records what was measured, and how its bus bandwidth is reckoned.
-func (f *Fit) identify(t *table) {
-	if f.Op, f.Ranks = t.op, t.ranks; t.onCPU {
-		f.Device = "cpu"
-	}
-	const exactEnoughGBps = 0.5
-	isKnown, isPrinted := t.op != "" && t.ranks > 0, t.clues.algorithmGBps >= exactEnoughGBps
-	if isKnown {
-		f.traffic = t.op.ring(t.ranks).traffic
-	}
-	if isPrinted && (!isKnown || math.Abs(t.clues.ratio()-f.traffic) > 0.005+0.02/t.clues.algorithmGBps) {
-		if f.traffic = t.clues.ratio(); isKnown {
-			f.warn("the log's bus bandwidth is not that of %s, and is kept as it is; before predicting, check --op and --ranks", t)
-		}
-	} else if !isKnown {
-		f.warn("the bus bandwidth is unknown without the operation and the rank count; give --op and --ranks")
-	}
-}
+func checkSizeCount(sizes int, t *table, inPlace bool) error {
+	hasOtherPlacement := len(t.points(!inPlace)) > 0
 
-func (f *Fit) describe(points []point) {
-	for _, l := range f.curve {
-		s := Segment{FromBytes: int64(l.first), ToBytes: int64(l.last), AlphaUS: l.alpha}
-		// A slope that adds under a thousandth to the time is rounding, not bandwidth.
-		if l.slope*l.last > l.alpha/1000 {
-			if s.AlgorithmGBps = new(1 / l.slope / 1e3); f.traffic > 0 {
-				s.BusGBps = new(f.traffic * *s.AlgorithmGBps)
-			}
-		}
-		f.Segments = append(f.Segments, s)
-	}
-	f.AlphaUS, f.BusGBps = f.Segments[0].AlphaUS, f.Segments[len(f.Segments)-1].BusGBps
-	if last := f.curve[len(f.curve)-1]; last.slope*last.last < last.alpha {
-		f.warn("latency is most of the time even at the largest size, so the bandwidth is uncertain; measure larger sizes")
-	}
-	if first := f.curve[0]; first.slope*first.first > first.alpha {
-		f.warn("bandwidth is most of the time even at the smallest size, so the latency is uncertain; measure smaller sizes")
-	}
-	var misses []float64
-	for i, p := range points {
-		l := f.curve.lineFor(p.size)
-		row := Row{int64(p.size), p.time, l.at(p.size), 100 * l.relativeError(p), isSpike(points, i)}
-		f.Rows, misses, f.MaxErrorPct = append(f.Rows, row), append(misses, math.Abs(row.ErrorPct)), max(f.MaxErrorPct, math.Abs(row.ErrorPct))
-	}
-	f.MedianErrorPct = stats.Median(misses)
-}
-
-// holdoutError is nil if there are too few points to spare half.
-func holdoutError(points []point, mostLines int) *float64 {
-	var halves [2][]point
-	for i, p := range points {
-		halves[i%2] = append(halves[i%2], p)
-	}
-	if len(halves[1]) < leastPoints {
+	switch {
+	case sizes == 0 && hasOtherPlacement && inPlace:
+		return fmt.Errorf("it has no such times of %s; leave out --in-place", t)
+	case sizes == 0 && hasOtherPlacement:
+		return fmt.Errorf("it has no such times of %s; add --in-place", t)
+	case sizes < 2:
+		return fmt.Errorf("it has only one size of %s; measure a range, as with nccl-tests' -b 8 -e 1G -f 2", t)
+	case sizes > maxSizes:
+		return fmt.Errorf("it has %d sizes, over the limit of %d; step by a factor instead", sizes, maxSizes)
+	default:
 		return nil
 	}
-	var misses []float64
-	c := fitCurve(halves[0], mostLines)
-	for _, p := range halves[1] {
-		misses = append(misses, 100*math.Abs(c.lineFor(p.size).relativeError(p)))
+}
+
+// findBusFactor takes the factor from the operation and the rank count, unless the log prints another.
+func (f *Fit) findBusFactor(t *table) {
+	// From this bandwidth up, two decimals give the ratio to a few percent.
+	const preciseGBps = 0.5
+
+	isKnown := t.op != "" && t.ranks > 0
+	if isKnown {
+		f.busFactor = t.op.busFactor(t.ranks)
 	}
-	return new(stats.Median(misses))
+
+	isPrinted := t.clues.algorithmGBps >= preciseGBps
+	if !isPrinted {
+		if !isKnown {
+			f.warn("the bus bandwidth is unknown without the operation and the rank count; give --op and --ranks")
+		}
+
+		return
+	}
+
+	printed := t.clues.busFactor()
+	roundingError := 0.005 + 0.02/t.clues.algorithmGBps
+
+	switch {
+	case !isKnown:
+		f.busFactor = printed
+	case math.Abs(printed-f.busFactor) > roundingError:
+		f.busFactor = printed
+		f.warn("the log's bus bandwidth is not that of %s, and is kept as it is; "+
+			"before predicting, check --op and --ranks", t)
+	}
+}
+
+// warnAboutRun names whatever about the run changes the meaning of its times.
+func (f *Fit) warnAboutRun(t *table) {
+	switch wrong := t.wrongRows(); {
+	case wrong > 0:
+		f.warn("the collective gave wrong values in %s, so these times are not to be trusted",
+			units.Count(wrong, "row"))
+	case t.failedCheck:
+		f.warn("the run reports values out of bounds, so these times are not to be trusted")
+	}
+
+	if t.groups > 1 {
+		f.warn("the ranks ran in %d groups at once (NCCL_TESTS_SPLIT), so this fits one group: %s", t.groups, t)
+	}
+
+	if t.aggregated > 1 {
+		f.warn("the run grouped %d operations in each call (-m), so one alone has a higher latency", t.aggregated)
+	}
+
+	if t.unmodelled != "" {
+		f.warn("gorun has no model of %s, and takes it for %s", t.unmodelled, t)
+	}
 }

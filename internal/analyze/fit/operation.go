@@ -2,7 +2,6 @@ package fit
 
 import (
 	"math"
-	"slices"
 	"strings"
 
 	"github.com/gorun/gorun/failure"
@@ -24,43 +23,65 @@ const (
 	Scatter       Operation = "scatter"
 )
 
-var operations = []Operation{AllReduce, AllGather, ReduceScatter, AllToAll, Broadcast, Reduce, SendReceive, Gather, Scatter}
+var operations = []Operation{
+	AllReduce, AllGather, ReduceScatter, AllToAll, Broadcast, Reduce, SendReceive, Gather, Scatter,
+}
 
-// ParseOperation reads our name for an operation, or nccl-tests': all-reduce, all_reduce_perf, AllReduce or sendrecv.
+// ParseOperation reads gorun's name for an operation, or nccl-tests': all-reduce, all_reduce_perf, AllReduce
+// or sendrecv.
 func ParseOperation(text string) (Operation, error) {
-	squeeze := strings.NewReplacer("_perf", "", "-", "", "_", "", "recv", "receive").Replace
-	if at := slices.IndexFunc(operations, func(op Operation) bool { return squeeze(string(op)) == squeeze(strings.ToLower(text)) }); at >= 0 {
-		return operations[at], nil
-	}
+	normalise := strings.NewReplacer("_perf", "", "-", "", "_", "", "recv", "receive").Replace
+	wanted := normalise(strings.ToLower(text))
+
 	var names []string
+
 	for _, op := range operations {
+		if normalise(string(op)) == wanted {
+			return op, nil
+		}
+
 		names = append(names, string(op))
 	}
+
 	return "", failure.Unknown("operation", text, names)
 }
 
 // cost is an algorithm's time in the α-β model: hops × α + traffic × size / β.
-type cost struct{ hops, traffic float64 }
-
-// ring's traffic is also nccl-tests' ratio of bus bandwidth to algorithm bandwidth.
-func (op Operation) ring(ranks int) cost {
-	p := float64(ranks)
-	switch op {
-	case AllReduce:
-		return cost{2 * (p - 1), 2 * (p - 1) / p}
-	case Broadcast, Reduce:
-		return cost{p - 1, 1}
-	case SendReceive:
-		return cost{1, 1}
-	}
-	return cost{p - 1, (p - 1) / p}
+type cost struct {
+	hops    float64
+	traffic float64
 }
 
-// tree is a pipelined binary tree, for the operations that have one.
-func (op Operation) tree(ranks int) (cost, bool) {
-	depth := math.Ceil(math.Log2(float64(ranks)))
-	if op == AllReduce {
-		return cost{2 * depth, 2}, true
+func (op Operation) ringCost(ranks int) cost {
+	p := float64(ranks)
+
+	switch op {
+	case AllReduce:
+		return cost{hops: 2 * (p - 1), traffic: 2 * (p - 1) / p}
+	case Broadcast, Reduce:
+		return cost{hops: p - 1, traffic: 1}
+	case SendReceive:
+		return cost{hops: 1, traffic: 1}
+	default:
+		return cost{hops: p - 1, traffic: (p - 1) / p}
 	}
-	return cost{depth, 1}, op == Broadcast || op == Reduce
+}
+
+// treeCost is that of a pipelined binary tree. It returns false for an operation that has no tree algorithm.
+func (op Operation) treeCost(ranks int) (cost, bool) {
+	depth := math.Ceil(math.Log2(float64(ranks)))
+
+	switch op {
+	case AllReduce:
+		return cost{hops: 2 * depth, traffic: 2}, true
+	case Broadcast, Reduce:
+		return cost{hops: depth, traffic: 1}, true
+	default:
+		return cost{}, false
+	}
+}
+
+// busFactor is nccl-tests' ratio of bus bandwidth to algorithm bandwidth, which is a ring's traffic.
+func (op Operation) busFactor(ranks int) float64 {
+	return op.ringCost(ranks).traffic
 }
