@@ -23,4 +23,7 @@
 // The supervisor reads each process's standard output and standard error from pipes, and writes them
 // to its own in whole lines, so that lines of different processes never mix. A [Route] tags a stream,
 // hides it, or copies it to a file.
+//
+// A slow reader of the console slows the processes. It cannot delay a job that is told to stop, or keep
+// anything out of a log file, because an [OutputQueue] stands in between.
 package launcher

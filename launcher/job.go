@@ -161,7 +161,8 @@ func supervisorPath() string {
 func (j *Job) Signal(signal syscall.Signal) { j.send(command{Signal: signal}) }
 
 // Stop ends the job. It sends the signal to each process's group, and SIGKILL after the plan's Grace.
-// A process that exits after Stop does not count as failed.
+// A process that exits after Stop does not count as failed. Output that the console does not take within
+// two seconds of the last exit is dropped, but still reaches the log files.
 func (j *Job) Stop(signal syscall.Signal) { j.send(command{Signal: signal, Stop: true}) }
 
 // Ending is closed as soon as the job fails, while the other processes may still be shutting down.

@@ -18,12 +18,10 @@ const (
 
 // console is a destination that the streams of several processes share.
 type console struct {
-	writer  io.Writer
-	onError func(error)
+	writer io.Writer // an [OutputQueue], which reports its own errors
 
 	mu         sync.Mutex
 	unfinished *lineWriter // the writer whose line has no newline yet, if any
-	broken     bool        // a write failed, so the rest is discarded
 	tagged     []byte      // a buffer that is reused for adding tags
 }
 
@@ -35,7 +33,7 @@ func (c *console) write(from *lineWriter, data []byte) {
 
 	continuesLine := c.unfinished == from
 	if c.unfinished != nil && !continuesLine {
-		c.emit([]byte{'\n'})
+		_, _ = c.writer.Write([]byte{'\n'})
 	}
 
 	c.unfinished = nil
@@ -47,7 +45,7 @@ func (c *console) write(from *lineWriter, data []byte) {
 		data = c.addTags(from.tag, data, continuesLine)
 	}
 
-	c.emit(data)
+	_, _ = c.writer.Write(data)
 }
 
 // addTags puts the tag before each line that begins in data. The result is valid until the next call.
@@ -64,17 +62,6 @@ func (c *console) addTags(tag string, data []byte, continuesLine bool) []byte {
 	}
 
 	return c.tagged
-}
-
-func (c *console) emit(data []byte) {
-	if c.broken {
-		return
-	}
-
-	if _, err := c.writer.Write(data); err != nil {
-		c.broken = true
-		c.onError(err)
-	}
 }
 
 // lineWriter passes one stream of one process to a console, in whole lines.

@@ -107,6 +107,7 @@ type Outcome struct {
 	// Failure is the first process to fail, if one did.
 	Failure *Failure
 	// OutputClosed says that the reader of the job's output went away, which ended the job.
+	// There may be a Failure too. Another attempt would have no reader either.
 	OutputClosed bool
 	// Silent lists the ranks that stalled: they wrote nothing for the plan's Stall, which ended the job.
 	Silent []int
@@ -116,6 +117,11 @@ type Outcome struct {
 
 // ErrOutputClosed is the error of an [Outcome] whose output was closed.
 var ErrOutputClosed = errors.New("the job's output was closed")
+
+// SupervisorError is the error of an [Outcome] that has Trouble: the fault is the node's, and not a process's.
+type SupervisorError string
+
+func (e SupervisorError) Error() string { return string(e) }
 
 // Err returns the outcome as an error, or nil for success.
 func (o Outcome) Err() error {
@@ -127,7 +133,7 @@ func (o Outcome) Err() error {
 	case len(o.Silent) > 0:
 		return fmt.Errorf("ranks %v were silent for too long", o.Silent)
 	case o.Trouble != "":
-		return errors.New(o.Trouble)
+		return SupervisorError(o.Trouble)
 	default:
 		return nil
 	}

@@ -1,8 +1,7 @@
 package launcher
 
 import (
-	"errors"
-	"math"
+	"context"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -14,7 +13,8 @@ import (
 // output carries every process's output to the supervisor's own, and to log files.
 type output struct {
 	plan           Plan
-	stdout, stderr *console // the same if both lead to one file, so that their lines do not mix either
+	stdout, stderr *console       // the same if both lead to one file, so that their lines do not mix either
+	queues         []*OutputQueue // one for each console
 	processes      []processOutput
 	// failures delivers errors in writing to the console or to a log file.
 	failures chan error
@@ -40,14 +40,29 @@ func newOutput(plan Plan) *output {
 		failures:  make(chan error, 2), // room for one from each console
 	}
 
-	o.stdout = &console{writer: os.Stdout, onError: o.reportError}
+	o.stdout = o.newConsole(os.Stdout)
 	o.stderr = o.stdout
 
 	if !isSameFile(os.Stdout, os.Stderr) {
-		o.stderr = &console{writer: os.Stderr, onError: o.reportError}
+		o.stderr = o.newConsole(os.Stderr)
 	}
 
 	return o
+}
+
+// newConsole returns a console on which a slow reader slows the processes, as it would without a supervisor.
+func (o *output) newConsole(file *os.File) *console {
+	queue := newOutputQueue(file, waitForRoom, o.reportError)
+	o.queues = append(o.queues, queue)
+
+	return &console{writer: queue}
+}
+
+// stopBlocking lets the pumps go on, and so the log files fill, whatever the console's reader does.
+func (o *output) stopBlocking(policy whenFull) {
+	for _, queue := range o.queues {
+		queue.stopBlocking(policy)
+	}
 }
 
 // open returns the descriptor that a process gets as its stream, [unix.Stdout] or [unix.Stderr].
@@ -104,6 +119,20 @@ func (o *output) canWriteDirectly(stream int, route Route) bool {
 	return stream == unix.Stdout || (o.stdout == o.stderr && isTerminal(stream))
 }
 
+// lostDirectReader reports whether a process writes straight to a standard output that nobody reads any
+// more. The supervisor never writes there, so it cannot learn this from an error of its own.
+func (o *output) lostDirectReader(index int) bool {
+	if !o.canWriteDirectly(unix.Stdout, o.plan.Specs[index].Stdout) {
+		return false
+	}
+
+	// A pipe with no reader gives POLLERR, and a socket POLLHUP.
+	stdout := []unix.PollFd{{Fd: int32(unix.Stdout)}}
+	_, err := unix.Poll(stdout, 0)
+
+	return err == nil && stdout[0].Revents&(unix.POLLERR|unix.POLLHUP) != 0
+}
+
 // reportError passes an error to the supervisor, unless earlier ones are still waiting for it.
 func (o *output) reportError(err error) {
 	select {
@@ -112,10 +141,11 @@ func (o *output) reportError(err error) {
 	}
 }
 
-// finish tells the pumps that every process has ended. The channel is closed once all that the
-// processes wrote has been passed on.
-func (o *output) finish() <-chan struct{} {
+// finish tells the pumps that every process has ended. logged is closed once all that the processes wrote
+// is in the log files, and shown once the console has taken it too.
+func (o *output) finish() (logged, shown <-chan struct{}) {
 	o.finishing.Store(true)
+	o.stopBlocking(growQueue)
 
 	o.mu.Lock()
 	for _, pipe := range o.pipes {
@@ -123,120 +153,21 @@ func (o *output) finish() <-chan struct{} {
 	}
 	o.mu.Unlock()
 
+	pumped := make(chan struct{})
 	flushed := make(chan struct{})
 
 	go func() {
 		o.pumps.Wait()
+		close(pumped)
+
+		for _, queue := range o.queues {
+			_ = queue.Flush(context.Background()) // an error has gone to o.failures
+		}
+
 		close(flushed)
 	}()
 
-	return flushed
-}
-
-// pump copies one stream of one process from its pipe to wherever its route leads.
-type pump struct {
-	output   *output
-	process  *processOutput
-	isStderr bool
-	route    Route
-	pipe     *os.File
-	lines    *lineWriter
-	filter   *lineFilter // nil if the route has none
-	atEOF    bool
-}
-
-const readSize = 64 << 10
-
-// readBuffers are borrowed only while there is something to read, so quiet ranks cost no memory.
-var readBuffers = sync.Pool{New: func() any { return new([readSize]byte) }}
-
-func (p *pump) run() {
-	defer p.pipe.Close()
-	defer p.lines.flush()
-	defer p.flushFilter()
-
-	raw, err := p.pipe.SyscallConn()
-	if err != nil {
-		return
-	}
-
-	drainNow := func() { _ = raw.Control(func(fd uintptr) { p.drain(fd) }) }
-
-	for !p.atEOF {
-		_ = p.pipe.SetReadDeadline(p.lines.partialDeadline()) // fails only on a closed file
-
-		if p.output.finishing.Load() {
-			// The end of the file may never come, if a process passed its pipe to one outside the job.
-			drainNow()
-			return
-		}
-
-		if err := raw.Read(p.drain); err != nil {
-			// The deadline may have passed because the supervisor was slow, and the line's end be in the pipe.
-			drainNow()
-			p.lines.showPartialIfDue()
-		}
-	}
-}
-
-// drain reads until the pipe is empty. It returns false if there was nothing to read yet.
-func (p *pump) drain(fd uintptr) bool {
-	buffer := readBuffers.Get().(*[readSize]byte)
-	defer readBuffers.Put(buffer)
-
-	readSome := false
-
-	for {
-		n, err := unix.Read(int(fd), buffer[:])
-
-		switch {
-		case n > 0:
-			p.deliver(buffer[:n])
-			readSome = true
-		case errors.Is(err, unix.EINTR):
-		case errors.Is(err, unix.EAGAIN):
-			return readSome
-		default:
-			p.atEOF = true
-			return true
-		}
-	}
-}
-
-func (p *pump) deliver(data []byte) {
-	// A process that waits for a slow reader has not stalled, however long that takes.
-	p.process.silentChecks.Store(math.MinInt32)
-	defer p.process.silentChecks.Store(0)
-
-	if p.isStderr {
-		p.process.stderrTail.write(data)
-	}
-
-	if !p.route.Hidden {
-		p.lines.write(data)
-	}
-
-	if p.route.File != "" {
-		if err := appendToFile(p.route.File, data); err != nil {
-			p.output.reportError(err)
-		}
-	}
-
-	if p.filter != nil {
-		if err := p.filter.write(data); err != nil {
-			p.output.reportError(err)
-		}
-	}
-}
-
-func (p *pump) flushFilter() {
-	if p.filter == nil {
-		return
-	}
-
-	if err := p.filter.flush(); err != nil {
-		p.output.reportError(err)
-	}
+	return pumped, flushed
 }
 
 // newPipe returns a pipe whose read end supports deadlines, and whose write end blocks, as a child expects.
@@ -251,19 +182,6 @@ func newPipe() (readEnd *os.File, writeEnd int, err error) {
 	}
 
 	return os.NewFile(uintptr(fds[0]), "output"), fds[1], nil
-}
-
-// appendToFile opens the file anew for each write: the log files and pipes of 256 ranks would not
-// fit in the usual limit of 1024 descriptors.
-func appendToFile(path string, data []byte) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o666)
-	if err != nil {
-		return err
-	}
-
-	_, err = file.Write(data)
-
-	return errors.Join(err, file.Close())
 }
 
 func isSameFile(a, b *os.File) bool {

@@ -24,7 +24,8 @@ type Scratch struct {
 	// It is Dir if that will do, and otherwise a link under /proc that lasts as long as this process.
 	Path string
 
-	handle  *os.File // the open directory that Path refers to, if Path is not Dir
+	handle  *os.File      // the open directory that Path refers to, if Path is not Dir
+	guard   *scratchGuard // nil unless Guard was called
 	subdirs atomic.Int64
 }
 
@@ -80,6 +81,10 @@ func newScratchIn(parent string) (*Scratch, error) {
 
 // Close removes the directory and all that is in it.
 func (s *Scratch) Close() error {
+	if s.guard != nil {
+		defer s.guard.stop()
+	}
+
 	if s.handle != nil {
 		s.handle.Close()
 	}

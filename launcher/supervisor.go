@@ -18,6 +18,8 @@ const (
 	// caller's death.
 	stoppedFlushTimeout  = 2 * time.Second
 	orphanedFlushTimeout = 200 * time.Millisecond
+	// logFlushTimeout is how much longer it waits for the log files, whose file system may hang.
+	logFlushTimeout = 10 * time.Second
 )
 
 // supervisor is the state of one job. Only the goroutine in [supervisor.run] touches it.
@@ -123,9 +125,11 @@ func (s *supervisor) handleCommand(c command, callerAlive bool) {
 	case !callerAlive:
 		s.commands = nil
 		s.callerDied = true
+		s.output.stopBlocking(dropWrite)
 		s.stop(unix.SIGKILL)
 	case c.Stop:
 		s.stoppedByCaller = true
+		s.output.stopBlocking(dropWrite) // a rank that prints while it shuts down must not wait for the reader
 		s.stop(c.Signal)
 	case c.Signal == unix.SIGSTOP || c.Signal == unix.SIGCONT:
 		// A rank's children must stop and continue with it.
@@ -237,6 +241,18 @@ func (s *supervisor) handleExit(index int, exit Exit) {
 		return
 	}
 
+	s.unsent.Failed = true
+	s.stop(unix.SIGTERM)
+
+	// SIGPIPE is how a program ends when its reader goes. One that ignores that signal fails in its own way.
+	if s.output.lostDirectReader(index) {
+		s.outcome.OutputClosed = true
+
+		if exit.killedBy(unix.SIGPIPE) {
+			return
+		}
+	}
+
 	s.failedIndex = index
 	s.outcome.Failure = &Failure{
 		Rank:        s.plan.Specs[index].Rank,
@@ -245,9 +261,6 @@ func (s *supervisor) handleExit(index int, exit Exit) {
 		Exit:        exit,
 		OutOfMemory: exit.killedBy(unix.SIGKILL) && countOOMKills(ownCgroupFile, cgroupRoot) > s.oomKillsBefore,
 	}
-
-	s.unsent.Failed = true
-	s.stop(unix.SIGTERM)
 }
 
 // checkForStalls ends the job if a process has been silent for too long. It counts checks rather than
@@ -298,22 +311,39 @@ func (s *supervisor) sendEvent() {
 }
 
 // flushOutput waits until the last output is written. It waits for a slow reader as any program would,
-// unless the job has been told to stop.
+// unless the job has been told to stop. The log files are completed in either case.
 func (s *supervisor) flushOutput() {
-	flushed := s.output.finish()
+	logged, shown := s.output.finish()
+	s.waitForConsole(shown)
+
+	if !isClosed(logged) {
+		select {
+		case <-logged:
+		case <-time.After(logFlushTimeout):
+			s.outcome.Trouble = fmt.Sprintf("a log file is incomplete: writing it took over %s", logFlushTimeout)
+		}
+	}
+
+	for len(s.output.failures) > 0 {
+		s.recordOutputError(<-s.output.failures)
+	}
+}
+
+func (s *supervisor) waitForConsole(shown <-chan struct{}) {
+	var deadline <-chan time.Time
 
 	for {
-		select {
-		case <-flushed:
-			if len(s.output.failures) > 0 {
-				s.recordOutputError(<-s.output.failures)
-			}
+		if deadline == nil || s.callerDied {
+			deadline = s.flushDeadline()
+		}
 
+		select {
+		case <-shown:
+			return
+		case <-deadline:
 			return
 		case c, callerAlive := <-s.commands:
 			s.handleCommand(c, callerAlive)
-		case <-s.flushDeadline():
-			return
 		}
 	}
 }

@@ -166,7 +166,14 @@ func (a Application) sharedSettings() map[string]string {
 // lose removes a node whose link has ended. An attempt that the node was in fails.
 func (c *coordinator) lose(m *member, cause error) {
 	if m == c.host {
-		c.conclude(lostHost("on "+m.Host, cause))
+		verdict := lostHost("on "+m.Host, cause)
+
+		// Node 0 may end the job and leave without waiting for the others, as on a second Ctrl-C.
+		if c.ending != nil && c.ending.Final {
+			verdict = *c.ending
+		}
+
+		c.conclude(verdict)
 	}
 
 	wasInAttempt := c.running && m.node != notInAttempt && slices.Contains(c.members, m)
