@@ -308,6 +308,11 @@ func (r *Run) Skip(name string) bool {
 	return true
 }
 
+// HasDriver reports whether a rank on this node has loaded a CUDA driver.
+func (r *Run) HasDriver() bool {
+	return r.plan.interposer.HasDriver(r.group.Job)
+}
+
 // Close ends the ranks, and returns the result of the cases that were finished or skipped.
 func (r *Run) Close(ctx context.Context) (*results.Result, error) {
 	err := r.endRanks(ctx)

@@ -52,11 +52,12 @@ func newChange(old, current results.Comparison) results.Change {
 		OldRatio: old.Ratio,
 		NewRatio: current.Ratio,
 		Comparison: results.Comparison{
-			Cell:       current.Cell,
-			Case:       current.Case,
-			Baseline:   current.Baseline,
-			Interposer: current.Interposer,
-			Model:      current.Model,
+			Cell:        current.Cell,
+			Case:        current.Case,
+			Baseline:    current.Baseline,
+			Interposer:  current.Interposer,
+			Model:       current.Model,
+			WithoutCUDA: old.WithoutCUDA || current.WithoutCUDA,
 		},
 	}
 

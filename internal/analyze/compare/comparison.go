@@ -16,13 +16,15 @@ const (
 // that is invalid or throttled. [judge] gives the others theirs, and all of them their ratios.
 func newComparison(row results.Row, baseline, variant series, paired pairedRounds) *results.Comparison {
 	c := &results.Comparison{
-		Cell:          row.Cell,
-		Case:          row.Case,
-		Baseline:      baseline.interposer.Label,
-		Interposer:    variant.interposer.Label,
-		Model:         variant.interposer.Model || baseline.interposer.Model,
-		InvalidReason: invalidReason(baseline, variant),
+		Cell:       row.Cell,
+		Case:       row.Case,
+		Baseline:   baseline.interposer.Label,
+		Interposer: variant.interposer.Label,
+		Model:      variant.interposer.Model || baseline.interposer.Model,
+		// One side is enough: an interposer that links to the driver loads it into any process.
+		WithoutCUDA: baseline.neverLoadedDriver() || variant.neverLoadedDriver(),
 	}
+	c.InvalidReason = invalidReason(baseline, variant, c.WithoutCUDA)
 
 	for _, logRatio := range paired.logRatios {
 		c.RoundRatios = append(c.RoundRatios, stats.RatioOf(logRatio))
@@ -48,12 +50,14 @@ func newComparison(row results.Row, baseline, variant series, paired pairedRound
 }
 
 // invalidReason says why a comparison shows nothing about its interposers, or returns "".
-func invalidReason(baseline, variant series) string {
+//
+// A workload that does not use CUDA may be meant for the CPU, as a new plugin is. Its comparison
+// keeps its verdict, and its trials have a warning.
+func invalidReason(baseline, variant series, withoutCUDA bool) string {
 	switch {
 	case baseline.interceptsNothing() || variant.interceptsNothing():
 		return results.InterceptsNothing
-	case baseline.neverLoadedDriver() || variant.neverLoadedDriver():
-		// One side is enough: an interposer that links to the driver loads it into any program.
+	case withoutCUDA && !baseline.isWorkload():
 		return results.NoCUDACall
 	case baseline.bypassedInterposer() || variant.bypassedInterposer():
 		return results.NotLoaded

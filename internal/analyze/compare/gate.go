@@ -75,7 +75,7 @@ func (g Gate) check(comparisons []results.Comparison, missing int) error {
 
 	// A certain failure comes before any doubt.
 	for _, c := range comparisons {
-		if isOverhead(c) && c.CI[0] > maxRatio {
+		if isOverhead(c) && !c.WithoutCUDA && c.CI[0] > maxRatio {
 			return failure.Errorf(failure.Other, "over %s: %s", budget, describe(c))
 		}
 	}
@@ -83,6 +83,10 @@ func (g Gate) check(comparisons []results.Comparison, missing int) error {
 	for _, c := range comparisons {
 		if c.Verdict == results.Void {
 			return undecidedf("the comparison of %s is invalid: %s", describe(c), c.InvalidReason)
+		}
+
+		if c.WithoutCUDA {
+			return undecidedf("no CUDA call was seen in the comparison of %s", describe(c))
 		}
 
 		if c.CI[1] >= maxRatio {

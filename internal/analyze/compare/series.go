@@ -121,7 +121,12 @@ func (s series) interceptsNothing() bool {
 	return s.interposer.InterceptsNothing()
 }
 
-// neverLoadedDriver reports whether a program's trials were watched, and none was seen to load a
+// isWorkload reports whether the trials are a workload's. A program's results have no cases.
+func (s series) isWorkload() bool {
+	return slices.ContainsFunc(s.trials, func(t results.Trial) bool { return len(t.Result.Cases) > 0 })
+}
+
+// neverLoadedDriver reports whether the trials were watched, and none was seen to load a
 // CUDA driver. One sighting is enough, because a very short trial may end before it is seen.
 func (s series) neverLoadedDriver() bool {
 	wasWatched := slices.ContainsFunc(s.trials, func(t results.Trial) bool { return t.Driver != "" })

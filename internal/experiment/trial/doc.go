@@ -11,8 +11,8 @@
 //
 //   - Memory fits. A variant that cannot fit is refused when it is planned. Variants that cannot fit
 //     together run one after another in a round, and get a warning in a group.
-//   - The library is loaded. A rank that lacks its interposer fails the trial. For a program, the
-//     trial also records whether a CUDA driver was loaded, and whether that process had the interposer.
+//   - The library is loaded. A rank that lacks its interposer fails the trial. The trial also
+//     records whether a CUDA driver was loaded and, for a program, whether that process had the interposer.
 //   - The library intercepts. If it does not, the variant's header says so, with a warning.
 //   - Nothing interferes. A throttled GPU clock, a throttling CPU quota and other processes on the
 //     GPU each add a warning to the trial's result.

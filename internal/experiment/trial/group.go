@@ -10,7 +10,11 @@ import (
 	"github.com/gorun/gorun/internal/measure/results"
 )
 
-const mayNotFit = "the jobs may not fit in the device's memory together; if one runs out of memory, lower their sizes"
+const (
+	mayNotFit = "the jobs may not fit in the device's memory together; " +
+		"if one runs out of memory, lower their sizes"
+	workloadWithoutCUDA = "the workload made no CUDA call, so its figures say nothing of the interposer's cost"
+)
 
 // Group is a set of trials that are alive at the same time.
 type Group struct {
@@ -81,6 +85,10 @@ func (g *Group) end(ctx context.Context) {
 
 	nodes := g.engine.nodes
 
+	for _, t := range g.trials {
+		g.findDriver(ctx, t)
+	}
+
 	for i, err := range closeAll(g.trials) {
 		nodes.agree(ctx, g.trials[i], err)
 	}
@@ -89,10 +97,26 @@ func (g *Group) end(ctx context.Context) {
 	for _, t := range g.trials {
 		t.warn(g.warnings...)
 		t.warn(interference...)
+
+		if t.Workload != nil && t.Driver == results.NoDevice && !t.Header.Interposer.IsNone() {
+			t.warn(workloadWithoutCUDA)
+		}
 	}
 
 	for _, leave := range g.leaves {
 		leave()
+	}
+}
+
+// findDriver records whether a workload's ranks, which must still be alive, have loaded a CUDA driver on any node.
+func (g *Group) findDriver(ctx context.Context, t *Trial) {
+	if t.Workload == nil || t.Err != nil {
+		return
+	}
+
+	t.Driver = results.NoDevice
+	if slices.Contains(Exchange(ctx, g.engine.nodes, t.Run.HasDriver()), true) {
+		t.Driver = t.Device.Kind
 	}
 }
 

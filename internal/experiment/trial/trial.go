@@ -26,8 +26,8 @@ type Trial struct {
 	// Values holds what a round measured: for each case, the mean step of each turn in
 	// milliseconds. A program has one value, under [ProgramCase]. It is nil after a failure.
 	Values map[string][]float64
-	// Driver is the kind of CUDA driver that a program was seen to load on any node, or
-	// [results.NoDevice]. It is empty for a workload, and after a failure.
+	// Driver is the kind of CUDA driver that the ranks were seen to load on any node, or
+	// [results.NoDevice]. It is empty if the trial failed before that was known.
 	Driver string
 	// Result is complete once the trial has ended.
 	Result results.Result

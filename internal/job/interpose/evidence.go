@@ -40,10 +40,8 @@ func (s *Setup) GatherEvidence(ranks *launcher.Job) Evidence {
 	var evidence Evidence
 
 	for pause := firstEvidencePause; ; pause = min(pause+pause/4, longestEvidencePause) {
-		for _, process := range ranks.Processes {
-			if s.examineTree(process.PID(), &evidence) {
-				return evidence
-			}
+		if s.examineRanks(ranks, &evidence) {
+			return evidence
 		}
 
 		select {
@@ -52,6 +50,22 @@ func (s *Setup) GatherEvidence(ranks *launcher.Job) Evidence {
 		case <-time.After(pause):
 		}
 	}
+}
+
+// HasDriver reports whether one of the ranks, or a descendant, has a CUDA driver loaded now.
+func (s *Setup) HasDriver(ranks *launcher.Job) bool {
+	return s.examineRanks(ranks, &Evidence{})
+}
+
+// examineRanks is examineTree for every rank.
+func (s *Setup) examineRanks(ranks *launcher.Job, evidence *Evidence) bool {
+	for _, process := range ranks.Processes {
+		if s.examineTree(process.PID(), evidence) {
+			return true
+		}
+	}
+
+	return false
 }
 
 // examineTree adds what a process and its descendants show to the evidence, and reports whether it found a driver.

@@ -74,6 +74,8 @@ type Comparison struct {
 	P             float64 `json:"p"`
 	Verdict       string  `json:"verdict"`
 	InvalidReason string  `json:"invalid_reason,omitempty"`
+	// WithoutCUDA says that one side never loaded a CUDA driver. No gate passes such a comparison.
+	WithoutCUDA bool `json:"without_cuda,omitempty"`
 	// Visible is the smallest overhead, as a fraction, that the sweep would find four times in five.
 	Visible     float64   `json:"smallest_visible"`
 	RoundRatios []float64 `json:"round_ratios,omitempty"`

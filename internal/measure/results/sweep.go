@@ -70,8 +70,8 @@ type Trial struct {
 	// Values holds, for each case, the mean step of each turn. In a round, turn i of every variant
 	// came at about the same time. A program has one case, with one value.
 	Values map[string][]float64 `json:"values,omitempty"`
-	// Driver is the kind of CUDA driver that a program was seen to load: "cuda", "cpu" or [NoDevice].
-	// It is absent for a workload, and in older sweeps.
+	// Driver is the kind of CUDA driver that the ranks were seen to load: "cuda", "cpu" or [NoDevice].
+	// It is absent in older sweeps, and may be after a failure.
 	Driver string `json:"cuda_driver,omitempty"`
 	// Result says what ran and on what, and has a workload's cases.
 	Result  Result              `json:"result"`
