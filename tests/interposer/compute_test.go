@@ -11,86 +11,162 @@ import (
 	"github.com/gorun/gorun/tests/kit"
 )
 
-// These tests tell a limit that holds from one that leaks. Their kernels sleep, and report the time
-// that they really took, so a busy machine moves them little. The benchmarks have the fine figures.
-const tolerance = 8
+// shareTolerance, in percentage points, tells a limit that holds from one that leaks. The kernels sleep, and report
+// the time that they really took, so a busy machine moves a share little. The unit tests and the benchmarks have the
+// exact figures.
+//
+// The tests that measure shares start their own processes together, and do not call t.Parallel, so that they do not
+// compete with the other tests for the CPU.
+const shareTolerance = 8
 
-func (j job) expectShare(want float64, args ...string) {
-	j.Helper()
-	if output := j.try(args...); output.Status != 0 || math.Abs(output.Figures("share")[0]-want) > tolerance {
-		j.Errorf("%q: want a share of %v: %+v", args, want, output)
+// checkShare checks the output of the scenario "share". Any goroutine may call it.
+func checkShare(t *testing.T, name string, output kit.Output, want float64) {
+	t.Helper()
+
+	shares, err := numbers(output, "share")
+	if err != nil {
+		t.Errorf("%s: %v", name, err)
+		return
+	}
+
+	isClose := math.Abs(shares[0]-want) <= shareTolerance // false for NaN too
+	if !isClose {
+		t.Errorf("%s: got a share of %v%%, want %v%%", name, shares[0], want)
 	}
 }
 
 // [HAMi#1445, HAMi-core#274, HAMi-core#112, HAMi-core#199]
 func TestEveryKindOfLaunchIsLimited(t *testing.T) {
 	var runs sync.WaitGroup
+	defer runs.Wait()
+
 	for _, scenario := range []string{
-		"share stream 200", "share stream 20000", "share graph 200", "share legacy 2000", "share ptsz 2000",
-		"share ex 2000", "share cooperative 2000", "share throwaway 5000", "share_after_fork stream 2000",
+		"share stream 200 2",
+		"share stream 20000 2",
+		"share graph 200 2",
+		"share legacy 2000 2",
+		"share ptsz 2000 2",
+		"share ex 2000 2",
+		"share cooperative 2000 2",
+		"share throwaway 5000 2",
+		"share_after_fork stream 2000 2",
 	} {
+		job := newJob(t, "CUDA_DEVICE_SM_LIMIT=30", nvmlShowsNoPID)
 		runs.Go(func() {
-			newJob(t, "CUDA_DEVICE_SM_LIMIT=30", "GORUN_CPU_NVML_PID=0").expectShare(30, append(strings.Fields(scenario), "2")...)
+			checkShare(t, scenario, job.try(strings.Fields(scenario)...), 30)
 		})
 	}
-	runs.Wait()
 }
 
 // [HAMi-core#314]
 func TestEachJobGetsItsShare(t *testing.T) {
 	var runs sync.WaitGroup
-	dir := t.TempDir()
-	for limit, want := range map[string]float64{"30": 30, "60": 60} {
+	defer runs.Wait()
+
+	start := func(name string, job job, want float64) {
 		runs.Go(func() {
-			newJob(t, "CUDA_DEVICE_SM_LIMIT="+limit, "GORUN_GPU_CLOCK_DIR="+dir, "SHARED_DEVICE="+filepath.Join(dir, "device")).
-				expectShare(want, "share", "stream", "2000", "2", "0")
+			checkShare(t, name, job.try("share", "stream", "2000", "2", "0"), want)
 		})
 	}
+
+	dir := t.TempDir()
+	clock := "GORUN_GPU_CLOCK_DIR=" + dir
+	device := "SHARED_DEVICE=" + filepath.Join(dir, "device")
+	start("the smaller of two jobs", newJob(t, "CUDA_DEVICE_SM_LIMIT=30", clock, device), 30)
+	start("the larger of two jobs", newJob(t, "CUDA_DEVICE_SM_LIMIT=60", clock, device), 60)
+
 	// The share is the job's, however many processes it has.
 	pair := newJob(t, "CUDA_DEVICE_SM_LIMIT=40", "SHARED_DEVICE="+filepath.Join(dir, "another"))
-	for range 2 {
-		runs.Go(func() { pair.expectShare(20, "share", "stream", "2000", "2", "0") })
-	}
-	runs.Wait()
+	start("the first process of a job", pair, 20)
+	start("the second process of a job", pair, 20)
 }
 
-func TestAJobWithinItsShareIsNotHeld(t *testing.T) {
+func TestAJobWithinItsShareIsNotThrottled(t *testing.T) {
 	t.Parallel()
+
+	milliseconds, err := numbers(newJob(t, "CUDA_DEVICE_SM_LIMIT=25").try("light"), "ms")
+	if err != nil {
+		t.Fatal(err)
+	}
+
 	// Waiting for even one of its kernels would take 3 ms.
-	if took := newJob(t, "CUDA_DEVICE_SM_LIMIT=25").run("light").Figures("ms"); stats.Median(took) > 2 {
-		t.Errorf("its launches took %v ms", took)
+	if stats.Median(milliseconds) > 2 {
+		t.Errorf("its launches took %v ms", milliseconds)
 	}
 }
 
 // [HAMi#1360]
 func TestCaptureWorksUnderBothLimits(t *testing.T) {
 	t.Parallel()
+
 	newJob(t, capped, "CUDA_DEVICE_SM_LIMIT=60").run("capture")
+}
+
+// collective is a setting of the scenario "collectives".
+type collective struct {
+	name    string
+	devices string // that the two ranks use
+	kernels string // between collectives
+}
+
+// stepMilliseconds returns the time of one step under a compute limit.
+func (c collective) stepMilliseconds(t *testing.T, limit string) (float64, error) {
+	job := newJob(t, twoDevices, "CUDA_DEVICE_SM_LIMIT="+limit)
+	milliseconds, err := numbers(job.try("collectives", c.devices, c.kernels), "ms")
+	if err != nil {
+		return 0, err
+	}
+	return milliseconds[0], nil
+}
+
+func (c collective) checkProgress(t *testing.T) {
+	unlimited, err := c.stepMilliseconds(t, "0")
+	if err != nil {
+		t.Errorf("%s, unlimited: %v", c.name, err)
+		return
+	}
+	limited, err := c.stepMilliseconds(t, "40")
+	if err != nil {
+		t.Errorf("%s, limited: %v", c.name, err)
+		return
+	}
+
+	// At a share of 40 a step would ideally take 2.5 times as long. A stall makes that thousands.
+	if limited > 10*unlimited+2 {
+		t.Errorf("%s stalls: %v ms a step, against %v unlimited", c.name, limited, unlimited)
+	}
+	if c.kernels != "0" && limited < 1.5*unlimited {
+		t.Errorf("%s is not throttled: %v ms a step, against %v unlimited", c.name, limited, unlimited)
+	}
 }
 
 // [HAMi-core#142]
 func TestThrottledCollectivesMakeProgress(t *testing.T) {
 	var runs sync.WaitGroup
-	for _, args := range [][]string{{"1", "0"}, {"1", "5"}, {"2", "5"}} {
-		runs.Go(func() {
-			step := func(limit string) float64 {
-				return newJob(t, "GORUN_CPU_DEVICES=2", "CUDA_DEVICE_SM_LIMIT="+limit).try(append([]string{"collectives"}, args...)...).Figures("ms")[0]
-			}
-			// At a share of 40 a step would ideally take 2.5 times as long. A stall makes that thousands.
-			if free, limited := step("0"), step("40"); limited > 10*free+2 || (args[1] != "0" && limited < 1.5*free) {
-				t.Errorf("%v: %v ms a step, against %v", args, limited, free)
-			}
-		})
+	defer runs.Wait()
+
+	for _, setting := range []collective{
+		{name: "collectives alone", devices: "1", kernels: "0"},
+		{name: "two ranks on one GPU", devices: "1", kernels: "5"},
+		{name: "two ranks on two GPUs", devices: "2", kernels: "5"},
+	} {
+		runs.Go(func() { setting.checkProgress(t) })
 	}
+}
+
+func TestAKernelMayWaitForALaterLaunchDuringAPause(t *testing.T) {
+	t.Parallel()
+
 	newJob(t, "CUDA_DEVICE_SM_LIMIT=40").run("self_dependent")
-	runs.Wait()
 }
 
 func TestGorunPassesItsLimitsOn(t *testing.T) {
-	t.Parallel()
-	output := kit.Run(nil, kit.Gorun(), "--device", "cpu", "--interposer", "optimized", "--gpu-compute", "30", "--gpu-memory", "1g",
+	output := kit.Run(nil, kit.Gorun(), "--device", "cpu", "--interposer", "optimized",
+		"--gpu-compute", "30", "--gpu-memory", "1g",
 		"sh", "-c", `"$0" total && "$0" share stream 2000 1.5`, kit.Fixture("limits"))
-	if output.Status != 0 || output.Figures("total")[0] != 1<<30 || math.Abs(output.Figures("share")[0]-30) > tolerance {
-		t.Errorf("%+v", output)
+
+	checkShare(t, "--gpu-compute 30", output, 30)
+	if totals, err := numbers(output, "total"); err != nil || totals[0] != 1<<30 {
+		t.Errorf("--gpu-memory 1g: got the totals %v (%v)", totals, err)
 	}
 }

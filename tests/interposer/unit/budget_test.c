@@ -1,0 +1,100 @@
+#include "interposer/compute/policy/budget.h"
+#include "interposer/compute/policy/lease.h"
+#include "interposer/compute/policy/sampling.h"
+#include "unit.h"
+
+/* Runs one job against its budget, as the sampler does, for a minute. It wants the GPU for the first wanted_ns of
+ * every BUDGET_WINDOW. Returns its busy time in thousandths of the whole, and sets *paused_ns. */
+static int64_t simulate(int limit_percent, int64_t wanted_ns, int64_t *paused_ns) {
+  const int64_t duration = 60 * SECONDS;
+  struct budget budget = {0};
+  int64_t busy_ns = 0;
+  *paused_ns = 0;
+
+  for (int64_t now = START; now < START + duration;) {
+    int64_t interval = sampling_next_interval(now);
+    bool wants_gpu = now % BUDGET_WINDOW < wanted_ns;
+    budget.paused_since = budget_paused_since(budget, now);
+    now += interval;
+
+    if (budget.paused_since != 0) {
+      *paused_ns += interval;
+    } else if (wants_gpu) {
+      budget.earned_at = budget_spend(budget.earned_at, budget_cost(interval, limit_percent, 1), now);
+      busy_ns += interval;
+    }
+  }
+  return 1000 * busy_ns / duration;
+}
+
+TEST(a_greedy_job_gets_its_share_at_every_limit) {
+  for (int limit = 1; limit < 100; limit++) {
+    int64_t paused_ns;
+    EXPECT_BETWEEN(simulate(limit, BUDGET_WINDOW, &paused_ns), 10 * limit - 3, 10 * limit + 3);
+  }
+}
+
+TEST(a_job_within_its_share_is_never_paused) {
+  for (int limit = 5; limit < 100; limit += 5) {
+    int64_t paused_ns;
+    int64_t share = simulate(limit, (limit - 2) * BUDGET_WINDOW / 100, &paused_ns);
+    EXPECT_BETWEEN(share, 10 * (limit - 2) - 3, 10 * (limit - 2) + 3);
+    EXPECT_EQUAL(paused_ns, 0);
+  }
+}
+
+TEST(time_is_divided_among_busy_processes) {
+  EXPECT_EQUAL(budget_cost(MILLISECONDS, 25, 1), 4 * MILLISECONDS);
+  EXPECT_EQUAL(budget_cost(MILLISECONDS, 25, 4), 1 * MILLISECONDS);
+}
+
+TEST(idle_time_is_saved_for_one_window_only) {
+  int64_t long_ago = START - 100 * SECONDS;
+  EXPECT_EQUAL(budget_spend(long_ago, MILLISECONDS, START), START - BUDGET_WINDOW + MILLISECONDS);
+  EXPECT_EQUAL(budget_remaining(long_ago, 50, START), BUDGET_WINDOW);
+  EXPECT_EQUAL(budget_remaining(START + MILLISECONDS, 50, START), 0);
+}
+
+TEST(a_pause_lasts_until_the_margin_is_saved) {
+  struct budget budget = {.earned_at = START + MILLISECONDS};
+  budget.paused_since = budget_paused_since(budget, START);
+  EXPECT_EQUAL(budget.paused_since, START);
+
+  int64_t resume_at = budget.earned_at + BUDGET_RESUME_MARGIN;
+  EXPECT_EQUAL(budget_paused_since(budget, resume_at - 1), START);
+  EXPECT_EQUAL(budget_paused_since(budget, resume_at), 0);
+}
+
+TEST(overrun_is_bounded) {
+  EXPECT_EQUAL(budget_spend(START, 3600 * SECONDS, START), START + BUDGET_MAX_OVERRUN);
+}
+
+TEST(garbage_in_the_budget_pauses_nobody) {
+  const int64_t garbage[] = {INT64_MIN, -1, 1, START + 3600 * SECONDS, INT64_MAX};
+  for (size_t i = 0; i < sizeof garbage / sizeof *garbage; i++) {
+    struct budget budget = {.earned_at = garbage[i], .paused_since = garbage[i]};
+    EXPECT_EQUAL(budget_paused_since(budget, START), 0);
+    EXPECT_EQUAL(budget_remaining(garbage[i], 50, START), BUDGET_WINDOW);
+    EXPECT_FALSE(lease_is_current(garbage[i], START));
+  }
+}
+
+TEST(a_lease_runs_out_unless_it_is_renewed) {
+  struct lease lease = lease_update((struct lease){0}, true, START);
+  EXPECT_TRUE(lease_is_current(lease.busy_until, START + LEASE_DURATION - 1));
+  EXPECT_FALSE(lease_is_current(lease.busy_until, START + LEASE_DURATION));
+
+  lease = lease_update(lease, true, START + MILLISECONDS);
+  EXPECT_EQUAL(lease.busy_since, START);
+  EXPECT_EQUAL(lease_renewed_at(lease), START + MILLISECONDS);
+
+  lease = lease_update(lease, false, START + 2 * MILLISECONDS);
+  EXPECT_FALSE(lease_is_current(lease.busy_until, START + 2 * MILLISECONDS));
+  EXPECT_EQUAL(lease_update(lease, true, START + SECONDS).busy_since, START + SECONDS);
+}
+
+TEST(a_stopped_process_counts_only_a_bounded_gap) {
+  EXPECT_EQUAL(sampling_gap(START, false, START + 60 * SECONDS), SAMPLING_MAX_GAP);
+  EXPECT_EQUAL(sampling_gap(START, true, START + SECONDS), SAMPLING_MEAN_INTERVAL);
+  EXPECT_EQUAL(sampling_busy_time(1000, true, false), 500);
+}
