@@ -1,8 +1,8 @@
 package report
 
 import (
-	"bytes"
-	"html/template"
+	"cmp"
+	"fmt"
 	"image/color"
 	"math"
 	"strconv"
@@ -10,135 +10,190 @@ import (
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/font"
 	"gonum.org/v1/plot/plotter"
-	"gonum.org/v1/plot/plotutil"
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
-	"gonum.org/v1/plot/vg/vgsvg"
 )
 
+// Lengths are in points. A chart fills a figure of page.html, two of which fit side by side at 1,100 pixels.
 const (
-	chartWidth, chartHeight = 420, 240 // points
-	longestLabel            = 60
+	chartWidth    = 372
+	chartHeight   = 220
+	chartFontSize = 10
+	markerRadius  = 2.5
+	dashLength    = 3
+
+	maxLabelLength = 64
+	maxTicks       = 7
 )
 
-// Okabe and Ito's colours, which colour-blind readers can tell apart.
-var palette = []color.RGBA{
-	{90, 90, 90, 255},
-	{213, 94, 0, 255},
-	{0, 114, 178, 255},
-	{0, 158, 115, 255},
-	{204, 121, 167, 255},
-	{230, 159, 0, 255},
-	{86, 180, 233, 255},
+// These are Okabe and Ito's colours, which colour-blind readers can tell apart.
+var (
+	grey      = color.RGBA{R: 90, G: 90, B: 90, A: 255}
+	vermilion = color.RGBA{R: 213, G: 94, B: 0, A: 255}
+	blue      = color.RGBA{R: 0, G: 114, B: 178, A: 255}
+	green     = color.RGBA{R: 0, G: 158, B: 115, A: 255}
+	purple    = color.RGBA{R: 204, G: 121, B: 167, A: 255}
+	orange    = color.RGBA{R: 230, G: 159, B: 0, A: 255}
+	skyBlue   = color.RGBA{R: 86, G: 180, B: 233, A: 255}
+)
+
+func cssColour(c color.RGBA) string {
+	return fmt.Sprintf("#%02x%02x%02x", c.R, c.G, c.B)
 }
 
-// chart is a plot of series, each in the colour and shape of its variant.
+// seriesStyle is how one series looks, in the drawing and in the legend.
+type seriesStyle struct {
+	colour color.RGBA
+	marker draw.GlyphDrawer
+	symbol string // the marker as a character
+	dashed bool
+}
+
+// styleOf returns the style of the series with the given index, such as a sweep's variant. The first is grey.
+func styleOf(index int) seriesStyle {
+	colours := []color.RGBA{grey, vermilion, blue, green, purple, orange, skyBlue}
+	shapes := []seriesStyle{
+		{marker: draw.CircleGlyph{}, symbol: "●"},
+		{marker: draw.BoxGlyph{}, symbol: "■"},
+		{marker: draw.PyramidGlyph{}, symbol: "▲"},
+	}
+
+	style := shapes[index%len(shapes)]
+	style.colour = colours[index%len(colours)]
+	return style
+}
+
+func (s seriesStyle) withDashes() seriesStyle {
+	s.dashed = true
+	return s
+}
+
+// point is a data point. Below and above are the lengths of its error bar, if it has one.
+type point struct {
+	x, y         float64
+	below, above float64
+}
+
+// points implements gonum's interfaces for data with error bars.
+type points []point
+
+func (p points) Len() int                        { return len(p) }
+func (p points) XY(i int) (float64, float64)     { return p[i].x, p[i].y }
+func (p points) XError(i int) (float64, float64) { return p[i].below, p[i].above }
+func (p points) YError(i int) (float64, float64) { return p[i].below, p[i].above }
+
+// chart is a plot under construction. Its drawing methods keep the first error, which [chart.figure] returns.
 type chart struct {
 	*plot.Plot
-	err error
+	height vg.Length
+	legend []legendEntry
+	err    error
 }
-
-// mark is a point with an optional range along one axis.
-type mark struct {
-	x, y, below, above float64
-}
-
-type marks []mark
-
-func (m marks) Len() int                        { return len(m) }
-func (m marks) XY(i int) (float64, float64)     { return m[i].x, m[i].y }
-func (m marks) XError(i int) (float64, float64) { return m[i].below, m[i].above }
-func (m marks) YError(i int) (float64, float64) { return m[i].below, m[i].above }
 
 func newChart(xLabel, yLabel string) *chart {
-	c := &chart{Plot: plot.New()}
-	c.X.Label.Text, c.Y.Label.Text = shorten(xLabel), shorten(yLabel)
-	for _, face := range []*font.Font{&c.X.Label.TextStyle.Font, &c.Y.Label.TextStyle.Font, &c.X.Tick.Label.Font, &c.Y.Tick.Label.Font, &c.Legend.TextStyle.Font} {
-		face.Variant, face.Size = "Sans", 9
+	c := &chart{Plot: plot.New(), height: chartHeight}
+	c.X.Label.Text = elide(xLabel, maxLabelLength)
+	c.Y.Label.Text = elide(yLabel, maxLabelLength)
+
+	for _, axis := range []*plot.Axis{&c.X, &c.Y} {
+		axis.Label.TextStyle.Font = chartFont()
+		axis.Label.Padding = chartFontSize / 2
+		axis.Tick.Label.Font = chartFont()
+		axis.Tick.Marker = plot.TickerFunc(roundTicks)
 	}
-	c.Legend.Top, c.Legend.Left, c.Legend.Padding = true, true, 3
-	c.X.Tick.Marker, c.Y.Tick.Marker = plot.TickerFunc(roundTicks), plot.TickerFunc(roundTicks)
 	return c
 }
 
-// roundTicks steps by 1, 2 or 5 times a power of ten, so that zero, which gonum's own may miss, is among them.
-func roundTicks(low, high float64) (ticks []plot.Tick) {
-	const most = 7
-	step := math.Pow(10, math.Floor(math.Log10((high-low)/most)))
-	for _, factor := range []float64{2, 2.5, 2} {
-		if (high-low)/step > most {
-			step *= factor
+func chartFont() font.Font {
+	return font.Font{Typeface: plot.DefaultFont.Typeface, Variant: "Sans", Size: chartFontSize}
+}
+
+// roundTicks puts ticks at multiples of 1, 2 or 5 times a power of ten. Unlike gonum's own, they include zero.
+func roundTicks(low, high float64) []plot.Tick {
+	powerOfTen := math.Pow(10, math.Floor(math.Log10((high-low)/maxTicks)))
+
+	var step float64
+	for _, factor := range []float64{1, 2, 5, 10} {
+		step = factor * powerOfTen
+		if (high-low)/step <= maxTicks {
+			break
 		}
 	}
-	for n := range most + 1 {
-		if value := (math.Ceil(low/step) + float64(n)) * step; value <= high {
+
+	var ticks []plot.Tick
+	for i := range maxTicks + 1 {
+		value := (math.Ceil(low/step) + float64(i)) * step
+		if value <= high {
 			ticks = append(ticks, plot.Tick{Value: value, Label: strconv.FormatFloat(value, 'g', 6, 64)})
 		}
 	}
 	return ticks
 }
 
-func shorten(label string) string {
-	if runes := []rune(plain(label)); len(runes) > longestLabel {
-		return string(runes[:longestLabel/2]) + "…" + string(runes[len(runes)-longestLabel/2:])
-	}
-	return plain(label)
+// failed records err, and reports whether the chart has any error.
+func (c *chart) failed(err error) bool {
+	c.err = cmp.Or(c.err, err)
+	return c.err != nil
 }
 
-// checked keeps the chart's first error, and reports whether there is none.
-func (c *chart) checked(err error) bool {
-	if c.err == nil {
-		c.err = err
+// addMarkers draws a marker at each point, and names them in the legend unless the label is empty.
+func (c *chart) addMarkers(style seriesStyle, label string, data points) {
+	scatter, err := plotter.NewScatter(data)
+	if c.failed(err) || len(data) == 0 {
+		return
 	}
-	return c.err == nil
-}
 
-func colourOf(variant int) color.Color { return palette[variant%len(palette)] }
-
-// points draws the marks, and names them in the legend unless the label is empty.
-func (c *chart) points(variant int, label string, m marks) {
-	if scatter, err := plotter.NewScatter(m); c.checked(err) && len(m) > 0 {
-		shapes := []draw.GlyphDrawer{draw.CircleGlyph{}, draw.BoxGlyph{}, draw.PyramidGlyph{}}
-		scatter.GlyphStyle = draw.GlyphStyle{Color: colourOf(variant), Radius: 2.5, Shape: shapes[variant%len(shapes)]}
-		if c.Add(scatter); label != "" {
-			c.Legend.Add(shorten(label), scatter)
-		}
+	scatter.GlyphStyle = draw.GlyphStyle{Color: style.colour, Radius: markerRadius, Shape: style.marker}
+	c.Add(scatter)
+	if label != "" {
+		c.legend = append(c.legend, legendEntry{Symbol: style.symbol, Colour: cssColour(style.colour), Label: label})
 	}
 }
 
-func (c *chart) line(variant, dashes int, m marks) {
-	if line, err := plotter.NewLine(m); c.checked(err) && len(m) > 0 {
-		line.Color, line.Dashes = colourOf(variant), plotutil.Dashes(dashes)
-		c.Add(line)
+func (c *chart) addLine(style seriesStyle, data points) {
+	line, err := plotter.NewLine(data)
+	if c.failed(err) || len(data) == 0 {
+		return
 	}
+
+	line.Color = style.colour
+	if style.dashed {
+		line.Dashes = []vg.Length{dashLength, dashLength}
+	}
+	c.Add(line)
 }
 
-func (c *chart) rangesAcross(variant int, m marks) {
-	if bars, err := plotter.NewXErrorBars(m); c.checked(err) && len(m) > 0 {
-		bars.Color = colourOf(variant)
-		c.Add(bars)
+func (c *chart) addXErrorBars(style seriesStyle, data points) {
+	bars, err := plotter.NewXErrorBars(data)
+	if c.failed(err) || len(data) == 0 {
+		return
 	}
+
+	bars.Color = style.colour
+	c.Add(bars)
 }
 
-func (c *chart) rangesUp(variant int, m marks) {
-	if bars, err := plotter.NewYErrorBars(m); c.checked(err) && len(m) > 0 {
-		bars.Color = colourOf(variant)
-		c.Add(bars)
+func (c *chart) addYErrorBars(style seriesStyle, data points) {
+	bars, err := plotter.NewYErrorBars(data)
+	if c.failed(err) || len(data) == 0 {
+		return
 	}
+
+	bars.Color = style.colour
+	c.Add(bars)
 }
 
-// svg draws the chart, with its legend beside the data instead of over it. gonum escapes the text.
-func (c *chart) svg(width, height vg.Length) (template.HTML, error) {
-	legend := c.Legend
-	c.Legend = plot.NewLegend()
-	legendWidth := vg.Length(math.Ceil(float64(legend.Rectangle(draw.Canvas{}).Size().X)))
-	canvas := vgsvg.New(width+legendWidth, height)
-	area := draw.New(canvas)
-	c.Draw(draw.Crop(area, 0, -legendWidth-8, 0, -6))
-	legend.Draw(draw.Crop(area, width, 0, 0, -6))
-	var out bytes.Buffer
-	if _, err := canvas.WriteTo(&out); !c.checked(err) {
-		return "", c.err
-	}
-	return template.HTML(out.Bytes()[bytes.Index(out.Bytes(), []byte("<svg")):]), nil
+// rowLabel is text at the left edge of a chart's data area, at height y.
+type rowLabel struct {
+	y    float64
+	text string
+}
+
+// Plot implements [plot.Plotter].
+func (l rowLabel) Plot(canvas draw.Canvas, p *plot.Plot) {
+	style := p.Y.Tick.Label
+	style.XAlign = draw.XLeft
+
+	_, toCanvasY := p.Transforms(&canvas)
+	canvas.FillText(style, vg.Point{X: canvas.Min.X, Y: toCanvasY(l.y)}, elide(l.text, maxLabelLength))
 }

@@ -4,100 +4,143 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"math"
 	"strconv"
 
 	"github.com/gorun/gorun/internal/analyze/fit"
 	"github.com/gorun/gorun/units"
 )
 
-// Fit writes a collective's model, as "text" or "html".
+// Fit writes a collective's latency and bandwidth model, as "text" or "html".
 func Fit(w io.Writer, format string, f *fit.Fit) error {
-	head := document{Title: "Latency and bandwidth", Facts: fitFacts(f), Warnings: f.Warnings}
-	if f.Device == "cpu" {
-		head.Notes = []string{CPUNotice}
+	d := document{
+		Title:      "Latency and bandwidth",
+		Conclusion: fitConclusion(f),
+		Facts:      fitFacts(f),
+		Warnings:   f.Warnings,
 	}
-	segments := tableSection("Segments: time = α + size / algbw", "from", "to", "α", "algbw GB/s", "busbw GB/s")
-	for _, s := range f.Segments {
-		segments.addRow(units.FormatSize(s.FromBytes), units.FormatSize(s.ToBytes), units.FormatMicros(s.AlphaUS), bandwidthText(s.AlgorithmGBps), bandwidthText(s.BusGBps))
-	}
-	sections := []section{segments, residualSection(f, format == "text"), predictionSection(f)}
-	if format == "html" {
+	d.noteIfCPU(f.Device)
+
+	residuals := residualSection(f)
+	if format == formatHTML {
 		plots, err := fitPlots(f)
 		if err != nil {
 			return err
 		}
-		sections = append([]section{plots}, sections...)
+		d.Sections = append(d.Sections, plots)
+	} else {
+		addTextPlot(&residuals.Table, f.Rows)
 	}
-	return writeSections(w, format, head, sections)
+
+	d.Sections = append(d.Sections, segmentSection(f), residuals, predictionSection(f))
+	return d.write(w, format)
 }
 
-func bandwidthText(gbps *float64) string {
-	if gbps == nil {
-		return "-"
+func fitConclusion(f *fit.Fit) string {
+	conclusion := "The " + cmp.Or(string(f.Op), "operation")
+	if f.Ranks > 0 {
+		conclusion += " among " + units.Count(f.Ranks, "rank")
 	}
-	return inScaleOf(*gbps, *gbps)
+
+	conclusion += onCPUDriver(f.Device) + " has a latency of " + units.FormatMicros(f.AlphaUS)
+	if f.BusGBps != nil {
+		conclusion += " and a bus bandwidth of " + formatBandwidth(f.BusGBps) + " GB/s"
+	}
+	return conclusion + "; the model's median error is " + formatPercent(f.MedianErrorPct) + "."
 }
 
 func fitFacts(f *fit.Fit) []string {
-	what := cmp.Or(string(f.Op), "an unnamed operation")
+	operation := cmp.Or(string(f.Op), "an unnamed operation")
 	if f.Ranks > 0 {
-		what += ", " + units.Count(f.Ranks, "rank")
+		operation += ", " + units.Count(f.Ranks, "rank")
 	}
+
+	placement := "out of place"
+	if f.InPlace {
+		placement = "in place"
+	}
+	source := fmt.Sprintf("%s: %s, %s, %s", f.Source, operation, placement, units.Count(len(f.Rows), "size"))
+
 	model := "latency " + units.FormatMicros(f.AlphaUS)
 	if f.BusGBps != nil {
-		model += ", bus bandwidth " + bandwidthText(f.BusGBps) + " GB/s"
+		model += ", bus bandwidth " + formatBandwidth(f.BusGBps) + " GB/s"
 	}
-	errors := fmt.Sprintf("error: median %.1f%%, worst %.1f%%", f.MedianErrorPct, f.MaxErrorPct)
+
+	accuracy := fmt.Sprintf("error: median %.1f%%, worst %.1f%%", f.MedianErrorPct, f.MaxErrorPct)
 	if f.HoldoutErrorPct != nil {
-		errors += fmt.Sprintf("; median %.1f%% on the odd rows when fitted to the even", *f.HoldoutErrorPct)
+		accuracy += fmt.Sprintf("; median %.1f%% on the odd rows when fitted to the even", *f.HoldoutErrorPct)
 	}
-	placement := map[bool]string{false: "out of place", true: "in place"}[f.InPlace]
-	return []string{fmt.Sprintf("%s: %s, %s, %s", f.Source, what, placement, units.Count(len(f.Rows), "size")), model, errors}
+	return []string{source, model, accuracy}
 }
 
-func residualSection(f *fit.Fit, withPlot bool) section {
-	s := tableSection("Residuals", "size", "measured", "fitted", "error")
-	if withPlot {
-		s.Table.Header = append(s.Table.Header, "time on a log scale: o measured, + fitted, * both")
+// formatBandwidth writes a dash where the time does not grow with the size, so that there is no bandwidth.
+func formatBandwidth(gbps *float64) string {
+	if gbps == nil {
+		return "-"
 	}
-	low, high := math.Inf(1), 0.0
-	for _, row := range f.Rows {
-		low, high = min(low, row.MeasuredUS, row.FittedUS), max(high, row.MeasuredUS, row.FittedUS)
+	return formatRounded(*gbps)
+}
+
+func segmentSection(f *fit.Fit) section {
+	t := newTable("from", "to", "α", "algbw GB/s", "busbw GB/s")
+	for _, segment := range f.Segments {
+		t.addRow(
+			units.FormatSize(segment.FromBytes),
+			units.FormatSize(segment.ToBytes),
+			units.FormatMicros(segment.AlphaUS),
+			formatBandwidth(segment.AlgorithmGBps),
+			formatBandwidth(segment.BusGBps),
+		)
 	}
+	return section{Heading: "Segments: time = α + size / algbw", Table: t}
+}
+
+func residualSection(f *fit.Fit) section {
+	s := section{Heading: "Residuals", Table: newTable("size", "measured", "fitted", "error")}
 	for _, row := range f.Rows {
-		cells := []string{units.FormatSize(row.Bytes), units.FormatMicros(row.MeasuredUS), units.FormatMicros(row.FittedUS), fmt.Sprintf("%+.1f%%", row.ErrorPct)}
+		residual := fmt.Sprintf("%+.1f%%", row.ErrorPct)
 		if row.Spike {
-			cells[3] += " (spike)"
+			residual += " (spike)"
 			s.Text = "A spike is slower than larger sizes. It does not shape the fit, but counts in its error."
 		}
-		if withPlot {
-			cells = append(cells, textPlotRow(row, low, max(high, 2*low)))
-		}
-		s.addRow(cells...)
+
+		s.Table.addRow(
+			units.FormatSize(row.Bytes),
+			units.FormatMicros(row.MeasuredUS),
+			units.FormatMicros(row.FittedUS),
+			residual,
+		)
 	}
 	return s
 }
 
 func predictionSection(f *fit.Fit) section {
-	s := tableSection("Predictions, not measurements", "ranks", "size", "ring", "tree", "note")
 	if len(f.Predictions) == 0 {
-		return section{Heading: "Predictions", Text: "Ask for some with --predict-size 100m,4g or --predict-ranks 16,64."}
+		return section{
+			Heading: "Predictions",
+			Text:    "Ask for some with --predict-size 100m,4g or --predict-ranks 16,64.",
+		}
 	}
-	s.Text = "They take the measured run for a ring, and every link for one like those measured: a slower link, such as between nodes, is not foreseen."
-	for _, p := range f.Predictions {
-		ranks, tree, note := "", "", ""
-		if p.Ranks > 0 {
-			ranks = strconv.Itoa(p.Ranks)
+
+	t := newTable("ranks", "size", "ring", "tree", "note")
+	for _, prediction := range f.Predictions {
+		var ranks, tree, note string
+		if prediction.Ranks > 0 {
+			ranks = strconv.Itoa(prediction.Ranks)
 		}
-		if p.TreeUS != nil {
-			tree = units.FormatMicros(*p.TreeUS)
+		if prediction.TreeUS != nil {
+			tree = units.FormatMicros(*prediction.TreeUS)
 		}
-		if p.Extrapolated {
+		if prediction.Extrapolated {
 			note = "outside the measured sizes"
 		}
-		s.addRow(ranks, units.FormatSize(p.Bytes), units.FormatMicros(p.RingUS), tree, note)
+		t.addRow(ranks, units.FormatSize(prediction.Bytes), units.FormatMicros(prediction.RingUS), tree, note)
 	}
-	s.Table.dropEmptyColumns()
-	return s
+	t.dropEmptyColumns()
+
+	return section{
+		Heading: "Predictions, not measurements",
+		Text: "They assume that the measured run was a ring, and that every link is like those measured. " +
+			"A slower link, such as between nodes, is not accounted for.",
+		Table: t,
+	}
 }

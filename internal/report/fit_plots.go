@@ -2,7 +2,6 @@ package report
 
 import (
 	"bytes"
-	"cmp"
 	"math"
 
 	"gonum.org/v1/plot"
@@ -11,62 +10,118 @@ import (
 	"github.com/gorun/gorun/units"
 )
 
-// textPlotRow places a row's times between low and high.
-func textPlotRow(row fit.Row, low, high float64) string {
-	const width = 48
-	column := func(time float64) int { return int(math.Round(width * math.Log(time/low) / math.Log(high/low))) }
-	measured, fitted := column(row.MeasuredUS), column(row.FittedUS)
-	cells := bytes.Repeat([]byte{' '}, width+1)
-	if cells[measured], cells[fitted] = 'o', '+'; measured == fitted {
-		cells[measured] = '*'
-	}
-	return "|" + string(cells)
-}
+const (
+	textPlotWidth = 48 // characters
+	// A segment is curved on logarithmic axes, so it is drawn as this many straight lines.
+	linesPerSegment = 40
+)
 
-// powerTicks labels whole numbers on an axis of exponents.
-func powerTicks(label func(exponent float64) string) plot.Ticker {
-	return plot.TickerFunc(func(low, high float64) (ticks []plot.Tick) {
-		const most = 7
-		step := max(1, math.Ceil((high-low)/most))
-		for exponent := step * math.Ceil(low/step); exponent <= high; exponent += step {
-			ticks = append(ticks, plot.Tick{Value: exponent, Label: label(exponent)})
+// addTextPlot adds a column to the table of residuals, which plots each row's measured and fitted time.
+func addTextPlot(residuals *table, rows []fit.Row) {
+	low, high := math.Inf(1), 0.0
+	for _, row := range rows {
+		low = min(low, row.MeasuredUS, row.FittedUS)
+		high = max(high, row.MeasuredUS, row.FittedUS)
+	}
+	high = max(high, 2*low) // so that nearly equal times look equal
+
+	position := func(time float64) int {
+		return int(math.Round(textPlotWidth * math.Log(time/low) / math.Log(high/low)))
+	}
+
+	residuals.Header = append(residuals.Header, "time on a log scale: o measured, + fitted, * both")
+	for i, row := range rows {
+		measured, fitted := position(row.MeasuredUS), position(row.FittedUS)
+
+		line := bytes.Repeat([]byte{' '}, textPlotWidth+1)
+		line[measured] = 'o'
+		line[fitted] = '+'
+		if measured == fitted {
+			line[measured] = '*'
 		}
-		return ticks
-	})
+		residuals.Rows[i] = append(residuals.Rows[i], "|"+string(line))
+	}
 }
 
 func fitPlots(f *fit.Fit) (section, error) {
-	var measured, errors marks
-	for _, row := range f.Rows {
-		x := math.Log2(float64(row.Bytes))
-		measured, errors = append(measured, mark{x: x, y: math.Log10(row.MeasuredUS)}), append(errors, mark{x: x, y: row.ErrorPct})
+	times, err := timeChart(f).figure("Time")
+	if err != nil {
+		return section{}, err
 	}
-	times, residuals := newChart("size", "time"), newChart("size", "error of the fit, %")
-	times.points(0, "measured", measured)
-	for i, segment := range f.Segments {
-		const pieces = 40
-		from, to := math.Log2(float64(segment.FromBytes)), math.Log2(float64(segment.ToBytes))
-		var fitted marks
-		for piece := range pieces + 1 {
-			x := from + (to-from)*float64(piece)/pieces
-			size := min(max(math.Exp2(x), float64(segment.FromBytes)), float64(segment.ToBytes))
-			fitted = append(fitted, mark{x: x, y: math.Log10(f.TimeAt(size))})
-		}
-		times.line(i+1, 0, fitted)
-	}
-	times.Y.Min, times.Y.Max = math.Floor(times.Y.Min), math.Ceil(times.Y.Max)
-	times.Y.Tick.Marker = powerTicks(func(exponent float64) string { return units.FormatMicros(math.Pow(10, exponent)) })
-	residuals.line(0, 2, marks{{x: errors[0].x}, {x: errors[len(errors)-1].x}})
-	residuals.points(0, "", errors)
-	residuals.Y.Min, residuals.Y.Max = min(residuals.Y.Min, -1), max(residuals.Y.Max, 1)
 
-	s := section{Heading: "The fit", Text: "Each coloured line is a segment. Size and time are on log scales."}
-	var failed error
-	for i, c := range []*chart{times, residuals} {
-		c.X.Min, c.X.Max = math.Floor(c.X.Min), math.Ceil(c.X.Max)
-		c.X.Tick.Marker = powerTicks(func(exponent float64) string { return units.FormatSize(int64(math.Exp2(exponent))) })
-		svg, err := c.svg(0.95*chartWidth, chartHeight)
-		s.Figures, failed = append(s.Figures, figure{[]string{"Time", "Residuals"}[i], svg}), cmp.Or(failed, err)
+	residuals, err := residualChart(f).figure("Residuals")
+	if err != nil {
+		return section{}, err
 	}
-	return s, failed
+
+	return section{
+		Heading: "The fit",
+		Text:    "Each coloured line is a segment. Size and time are on log scales.",
+		Figures: []figure{times, residuals},
+	}, nil
+}
+
+// timeChart plots log10 of the time against log2 of the size.
+func timeChart(f *fit.Fit) *chart {
+	var measured points
+	for _, row := range f.Rows {
+		measured = append(measured, point{x: math.Log2(float64(row.Bytes)), y: math.Log10(row.MeasuredUS)})
+	}
+
+	c := newChart("size", "time")
+	c.addMarkers(styleOf(0), "", measured)
+	for i, segment := range f.Segments {
+		c.addLine(styleOf(i+1), fittedCurve(f, float64(segment.FromBytes), float64(segment.ToBytes)))
+	}
+
+	labelLogAxis(&c.X, sizeLabel)
+	labelLogAxis(&c.Y, func(exponent float64) string { return units.FormatMicros(math.Pow(10, exponent)) })
+	return c
+}
+
+func fittedCurve(f *fit.Fit, fromBytes, toBytes float64) points {
+	from, to := math.Log2(fromBytes), math.Log2(toBytes)
+
+	var curve points
+	for i := range linesPerSegment + 1 {
+		x := from + (to-from)*float64(i)/linesPerSegment
+		size := min(max(math.Exp2(x), fromBytes), toBytes) // rounding must not reach into the next segment
+		curve = append(curve, point{x: x, y: math.Log10(f.TimeAt(size))})
+	}
+	return curve
+}
+
+func residualChart(f *fit.Fit) *chart {
+	var residuals points
+	for _, row := range f.Rows {
+		residuals = append(residuals, point{x: math.Log2(float64(row.Bytes)), y: row.ErrorPct})
+	}
+	zero := points{{x: residuals[0].x}, {x: residuals[len(residuals)-1].x}}
+
+	c := newChart("size", "error of the fit, %")
+	c.addLine(styleOf(0).withDashes(), zero)
+	c.addMarkers(styleOf(0), "", residuals)
+
+	labelLogAxis(&c.X, sizeLabel)
+	// At least ±1% is shown, so that a close fit looks close.
+	c.Y.Min = min(c.Y.Min, -1)
+	c.Y.Max = max(c.Y.Max, 1)
+	return c
+}
+
+func sizeLabel(exponent float64) string {
+	return units.FormatSize(int64(math.Exp2(exponent)))
+}
+
+// labelLogAxis extends an axis of exponents to whole numbers, and puts ticks at some of them.
+func labelLogAxis(axis *plot.Axis, label func(exponent float64) string) {
+	axis.Min = math.Floor(axis.Min)
+	axis.Max = math.Ceil(axis.Max)
+
+	var ticks plot.ConstantTicks
+	step := max(1, math.Ceil((axis.Max-axis.Min)/(maxTicks-1)))
+	for exponent := step * math.Ceil(axis.Min/step); exponent <= axis.Max; exponent += step {
+		ticks = append(ticks, plot.Tick{Value: exponent, Label: label(exponent)})
+	}
+	axis.Tick.Marker = ticks
 }

@@ -4,40 +4,29 @@ import (
 	_ "embed"
 	"html/template"
 	"io"
+	"unicode/utf8"
+)
 
-	"github.com/gorun/gorun/internal/measure/archive"
-	"github.com/gorun/gorun/internal/measure/results"
+const (
+	// A cell of more than maxUnbrokenCell characters may wrap. Shorter ones, which are mostly figures, never do.
+	maxUnbrokenCell = 18
+	// A table of more than maxNarrowColumns columns is shown on a narrow screen as one block for each row.
+	maxNarrowColumns = 4
 )
 
 //go:embed page.html
 var pageTemplate string
 
-type figure struct {
-	Caption string
-	SVG     template.HTML
-}
+// writeHTML writes a self-contained page, which needs no network and runs no script.
+func (d document) writeHTML(w io.Writer) error {
+	functions := template.FuncMap{
+		"isLong": func(cell string) bool { return utf8.RuneCountInString(cell) > maxUnbrokenCell },
+		"isWide": func(t table) bool { return len(t.Header) > maxNarrowColumns },
+	}
 
-// page is what the template shows. Only a sweep has a manifest.
-type page struct {
-	Document document
-	Sections []section
-	Manifest *results.Manifest
-}
-
-// write writes one file that needs no network and runs no script.
-func (p page) write(w io.Writer) error {
-	parsed, err := template.New("page").Parse(pageTemplate)
+	page, err := template.New("page").Funcs(functions).Parse(pageTemplate)
 	if err != nil {
 		return err
 	}
-	return parsed.Execute(w, p)
-}
-
-func writeHTML(w io.Writer, d document, sweep *archive.Sweep, s *results.Summary) error {
-	plots := &sweepPlots{trials: sweep.Trials, summary: s, namer: newCellNamer(cellsOf(s))}
-	sections := []section{plots.overheads(), plots.stepTimes(), plots.scaling(), plots.pcie()}
-	if plots.err != nil {
-		return plots.err
-	}
-	return page{d, sections, &sweep.Manifest}.write(w)
+	return page.Execute(w, d)
 }

@@ -3,8 +3,8 @@ package report
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
+	"strconv"
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/vg"
@@ -13,78 +13,76 @@ import (
 	"github.com/gorun/gorun/internal/measure/stats"
 )
 
-// A section shows at most so many plots, and the overhead plot so many rows. The table has them all.
 const (
-	maxFigures      = 24
-	maxOverheadRows = 120
+	// maxFigures is the most charts in a section. The table always has every row.
+	maxFigures = 24
+
+	// The overhead chart grows with its rows, and is split when they are too many. Heights are in points.
+	maxOverheadRows    = 120
+	overheadRowHeight  = 13
+	overheadAxisHeight = 50
+
+	maxRankTicks = 16
+	// variantSpread is the width, in ranks, over which the variants' markers for one rank are spread.
+	variantSpread = 0.6
 )
 
-// sweepPlots makes the sections of a sweep's page.
-type sweepPlots struct {
+// sweepPlotter draws the charts of a sweep's page.
+type sweepPlotter struct {
 	trials  []results.Trial
 	summary *results.Summary
 	namer   cellNamer
-	err     error
+	err     error // the first from any chart
 }
 
-func (p *sweepPlots) add(s *section, caption string, c *chart, width, height vg.Length) {
-	if len(s.Figures) == maxFigures {
-		return
+// rowGroup is the rows of one case in one cell: one for each variant.
+type rowGroup []results.Row
+
+// sweepPlots returns the sections of charts, leaving out those for which the sweep has no data.
+func sweepPlots(trials []results.Trial, summary *results.Summary) ([]section, error) {
+	p := &sweepPlotter{trials: trials, summary: summary, namer: summaryNamer(summary)}
+	sections := []section{p.overheadSection(), p.ranksSection(), p.scalingSection(), p.pcieSection()}
+	return slices.DeleteFunc(sections, func(s section) bool { return len(s.Figures) == 0 }), p.err
+}
+
+// addFigure adds a chart to a section, unless it has no data. It reports whether the section has room for more.
+func (p *sweepPlotter) addFigure(s *section, caption string, c *chart) (hasRoom bool) {
+	if len(c.legend) == 0 && c.err == nil {
+		return true
 	}
-	svg, err := c.svg(width, height)
+
+	drawn, err := c.figure(caption)
 	p.err = cmp.Or(p.err, err)
-	if s.Figures = append(s.Figures, figure{caption, svg}); len(s.Figures) == maxFigures {
-		s.Text += fmt.Sprintf(" No more than the first %d are drawn.", maxFigures)
+	s.Figures = append(s.Figures, drawn)
+	if len(s.Figures) < maxFigures {
+		return true
 	}
+
+	s.Text += fmt.Sprintf(" No more than the first %d charts are drawn.", maxFigures)
+	return false
 }
 
-// orElse gives a section without plots its reason.
-func (s section) orElse(reason string) section {
-	if len(s.Figures) == 0 {
-		s.Text = reason
+func (p *sweepPlotter) groups() []rowGroup {
+	var groups []rowGroup
+	for rows := range slices.Chunk(p.summary.Rows, len(p.summary.Variants)) {
+		groups = append(groups, rows)
 	}
-	return s
+	return groups
 }
 
-// groups parts the rows into runs of one cell and case.
-func (p *sweepPlots) groups() [][]results.Row {
-	return slices.Collect(slices.Chunk(p.summary.Rows, len(p.summary.Variants)))
+func (p *sweepPlotter) nameOf(row results.Row) string {
+	return p.namer.name(row.Cell, row.Case)
 }
 
-func (p *sweepPlots) overheads() section {
-	s := section{Heading: "Overhead", Text: "Time added to the baseline's, with 95% intervals. Rows with a compute limit are left out: throttling is not overhead."}
-	rows := slices.DeleteFunc(slices.Clone(p.summary.Rows), func(row results.Row) bool {
-		return row.Comparison == nil || row.Comparison.Verdict == results.Throttled || row.Comparison.Verdict == results.Void
-	})
-	for part := range slices.Chunk(rows, maxOverheadRows) {
-		c := newChart("overhead, %", "")
-		var ticks plot.ConstantTicks
-		byVariant := map[int]marks{}
-		y := 0.0
-		for i, row := range part {
-			if y--; i == 0 || row.CellIndex != part[i-1].CellIndex || row.Case != part[i-1].Case {
-				y--
-				ticks = append(ticks, plot.Tick{Value: y, Label: shorten(p.namer.name(row.Cell, row.Case))})
-			}
-			ratio, ci := row.Comparison.Ratio, row.Comparison.CI
-			byVariant[row.Variant] = append(byVariant[row.Variant], mark{100 * (ratio - 1), y, 100 * (ratio - ci[0]), 100 * (ci[1] - ratio)})
+// measuredCases returns a row's case from each of its successful trials.
+func (p *sweepPlotter) measuredCases(row results.Row) []results.Case {
+	var cases []results.Case
+	for _, trial := range p.trials {
+		if trial.Cell != row.CellIndex || trial.Variant != row.Variant || trial.Error != "" {
+			continue
 		}
-		c.line(0, 2, marks{{y: -1}, {y: y - 1}})
-		for _, variant := range slices.Sorted(maps.Keys(byVariant)) {
-			c.rangesAcross(variant, byVariant[variant])
-			c.points(variant, variantLabel(p.summary, variant), byVariant[variant])
-		}
-		c.Y.Tick.Marker = ticks
-		p.add(&s, "Against "+variantLabel(p.summary, 0)+", on "+p.summary.Device.String(), c, 1.4*chartWidth, vg.Length(60-11*y))
-	}
-	return s.orElse("There is no comparison of overhead.")
-}
-
-// casesOf returns a row's case in each of its trials.
-func (p *sweepPlots) casesOf(row results.Row) (cases []results.Case) {
-	for _, t := range p.trials {
-		for _, c := range t.Result.Cases {
-			if t.Cell == row.CellIndex && t.Variant == row.Variant && t.Error == "" && c.Name == row.Case && c.Skipped == "" {
+		for _, c := range trial.Result.Cases {
+			if c.Name == row.Case && c.Skipped == "" {
 				cases = append(cases, c)
 			}
 		}
@@ -92,118 +90,173 @@ func (p *sweepPlots) casesOf(row results.Row) (cases []results.Case) {
 	return cases
 }
 
-func (p *sweepPlots) stepTimes() section {
-	s := section{Heading: "Each rank's step times", Text: "A rank's median step, with a bar from its fastest step to its 99th percentile; each is the median over the rounds."}
-	for _, group := range p.groups() {
-		if len(s.Figures) == maxFigures {
+func (p *sweepPlotter) overheadSection() section {
+	s := section{
+		Heading: "Overhead",
+		Text: "Time added to the baseline's, with 95% intervals. " +
+			"Rows with a compute limit are left out: throttling is not overhead.",
+	}
+
+	rows := slices.DeleteFunc(slices.Clone(p.summary.Rows), func(row results.Row) bool {
+		c := row.Comparison
+		return c == nil || c.Verdict == results.Throttled || c.Verdict == results.Void
+	})
+
+	caption := "Against " + variantLabel(p.summary, baseline) + ", on " + p.summary.Device.String()
+	for chunk := range slices.Chunk(rows, maxOverheadRows) {
+		if !p.addFigure(&s, caption, p.overheadChart(chunk)) {
 			break
 		}
-		c, drawn := newChart("rank", "ms a step"), false
-		for _, row := range group {
-			var m marks
-			for rank, cases := 0, p.casesOf(row); rank < row.Ranks; rank++ {
-				var medians, fastest, slowest []float64
-				for _, measured := range cases {
-					if rank < len(measured.Ranks) {
-						times := measured.Ranks[rank].MSPerStep
-						medians, fastest, slowest = append(medians, times.Median), append(fastest, times.Min), append(slowest, times.P99)
-					}
-				}
-				if len(medians) > 0 {
-					median, beside := stats.Median(medians), 0.6*((float64(row.Variant)+0.5)/float64(len(group))-0.5)
-					m = append(m, mark{float64(rank) + beside, median, median - stats.Median(fastest), stats.Median(slowest) - median})
-				}
-			}
-			c.rangesUp(row.Variant, m)
-			c.points(row.Variant, variantLabel(p.summary, row.Variant), m)
-			drawn = drawn || len(m) > 0
-		}
-		if drawn {
-			var ticks plot.ConstantTicks
-			for rank := 0; rank < group[0].Ranks; rank += 1 + (group[0].Ranks-1)/16 {
-				ticks = append(ticks, plot.Tick{Value: float64(rank), Label: fmt.Sprint(rank)})
-			}
-			c.X.Tick.Marker, c.X.Min, c.X.Max, c.Y.Min = ticks, -0.5, float64(group[0].Ranks)-0.5, 0
-			p.add(&s, p.namer.name(group[0].Cell, group[0].Case), c, 0.8*chartWidth, chartHeight)
-		}
 	}
-	return s.orElse("Only workloads report their steps.")
+	return s
 }
 
-// axesOf returns a cell's place on every axis.
-func (p *sweepPlots) axesOf(cell results.Cell) map[string]string {
-	axes := settingsOf(cell)
-	maps.DeleteFunc(axes, func(name, _ string) bool { _, isShared := p.namer.shared[name]; return isShared })
-	if axes["nproc"] = fmt.Sprint(cell.Ranks); slices.ContainsFunc(p.summary.Rows, func(row results.Row) bool { return row.MemoryBytes+int64(row.ComputePercent) != 0 }) {
-		axes["limits"] = cmp.Or(limitsText(cell.MemoryBytes, cell.ComputePercent), "none")
+// overheadChart draws one interval under another, with a heading above each group. y counts rows downwards from 0.
+func (p *sweepPlotter) overheadChart(rows []results.Row) *chart {
+	c := newChart("overhead, %", "")
+	byVariant := make([]points, len(p.summary.Variants))
+
+	y := 0.0
+	for i, row := range rows {
+		startsGroup := i == 0 || row.CellIndex != rows[i-1].CellIndex || row.Case != rows[i-1].Case
+		if startsGroup {
+			y--
+			c.Add(rowLabel{y: y, text: p.nameOf(row)})
+		}
+
+		y--
+		ratio, interval := row.Comparison.Ratio, row.Comparison.CI
+		byVariant[row.Variant] = append(byVariant[row.Variant], point{
+			x:     100 * (ratio - 1),
+			y:     y,
+			below: 100 * (ratio - interval[0]),
+			above: 100 * (interval[1] - ratio),
+		})
+
+		// The line at zero is drawn row by row, so that it does not cross the headings.
+		c.addLine(styleOf(baseline), points{{y: y + 0.5}, {y: y - 0.5}})
 	}
-	return axes
+
+	for variant, data := range byVariant {
+		c.addXErrorBars(styleOf(variant), data)
+		c.addMarkers(styleOf(variant), variantLabel(p.summary, variant), data)
+	}
+
+	c.HideY()
+	c.Y.Max = -0.5
+	c.height = vg.Length(overheadAxisHeight - overheadRowHeight*y)
+	return c
 }
 
-func (p *sweepPlots) scaling() section {
-	s := section{Heading: "Scaling", Text: "Each axis that has several values, with the other axes held still."}
-	type slice struct{ axis, caption string }
-	var order []slice
-	members := map[slice][][]results.Row{}
+func (p *sweepPlotter) ranksSection() section {
+	s := section{
+		Heading: "Each rank's step times",
+		Text: "A rank's median step, with a bar from its fastest step to its 99th percentile. " +
+			"Each is the median over the rounds.",
+	}
+
 	for _, group := range p.groups() {
-		axes := p.axesOf(group[0].Cell)
-		for _, axis := range slices.Sorted(maps.Keys(axes)) {
-			others := maps.Clone(axes)
-			delete(others, axis)
-			key := slice{axis, subject(group[0].Cell, group[0].Case) + " " + pairs(others)}
-			if group[0].Skipped != "" {
-				continue
-			} else if members[key] = append(members[key], group); len(members[key]) == 2 {
-				order = append(order, key)
-			}
-		}
-	}
-	for _, key := range order[:min(len(order), maxFigures)] {
-		c := newChart(key.axis, p.summary.Unit)
-		var ticks plot.ConstantTicks
-		lines := make([]marks, len(p.summary.Variants))
-		for x, group := range members[key] {
-			ticks = append(ticks, plot.Tick{Value: float64(x), Label: shorten(p.axesOf(group[0].Cell)[key.axis])})
-			for _, row := range group {
-				if row.Value > 0 {
-					lines[row.Variant] = append(lines[row.Variant], mark{x: float64(x), y: row.Value})
-				}
-			}
-		}
-		for variant, m := range lines {
-			c.line(variant, 0, m)
-			c.points(variant, variantLabel(p.summary, variant), m)
-		}
-		c.X.Tick.Marker, c.X.Min, c.X.Max, c.Y.Min = ticks, -0.25, float64(len(ticks))-0.75, 0
-		p.add(&s, key.caption, c, 0.8*chartWidth, chartHeight)
-	}
-	return s.orElse("No axis has more than one value.")
-}
-
-func (p *sweepPlots) pcie() section {
-	s := section{Heading: "PCIe over time", Text: "Traffic to the GPU (solid) and from it (dashed) during each variant's turns in its first round, as NVML samples it."}
-	for _, group := range p.groups() {
-		if len(s.Figures) == maxFigures || p.summary.Device.Kind == "cpu" {
+		if !p.addFigure(&s, p.nameOf(group[0]), p.ranksChart(group)) {
 			break
 		}
-		c, drawn := newChart("seconds", "MB/s"), false
-		for _, row := range group {
-			cases := p.casesOf(row)
-			if len(cases) == 0 || cases[0].Telemetry == nil {
-				continue
-			}
-			var to, from marks
-			for _, point := range cases[0].Telemetry.PCIeSeries {
-				to, from = append(to, mark{x: point.Seconds, y: point.RX / 1e6}), append(from, mark{x: point.Seconds, y: point.TX / 1e6})
-			}
-			c.line(row.Variant, 0, to)
-			c.line(row.Variant, 2, from)
-			c.points(row.Variant, variantLabel(p.summary, row.Variant), to)
-			drawn = drawn || len(to) > 0
+	}
+	return s
+}
+
+// ranksChart compares a job's ranks with each other. It is empty for a job of one rank.
+func (p *sweepPlotter) ranksChart(group rowGroup) *chart {
+	c := newChart("rank", "ms per step")
+
+	ranks := 0
+	for _, row := range group {
+		data := stepTimesByRank(p.measuredCases(row))
+		if len(data) < 2 {
+			continue
 		}
-		if c.Y.Min = 0; drawn {
-			p.add(&s, p.namer.name(group[0].Cell, group[0].Case), c, 0.8*chartWidth, chartHeight)
+		ranks = max(ranks, len(data))
+
+		offset := variantSpread * ((float64(row.Variant)+0.5)/float64(len(group)) - 0.5)
+		for i := range data {
+			data[i].x += offset
+		}
+		c.addYErrorBars(styleOf(row.Variant), data)
+		c.addMarkers(styleOf(row.Variant), variantLabel(p.summary, row.Variant), data)
+	}
+
+	var ticks plot.ConstantTicks
+	tickStep := 1 + ranks/(maxRankTicks+1)
+	for rank := 0; rank < ranks; rank += tickStep {
+		ticks = append(ticks, plot.Tick{Value: float64(rank), Label: strconv.Itoa(rank)})
+	}
+
+	c.X.Tick.Marker = ticks
+	c.X.Min = -0.5
+	c.X.Max = float64(ranks) - 0.5
+	c.Y.Min = 0
+	return c
+}
+
+// stepTimesByRank returns a point for each rank, from the same case in several rounds.
+func stepTimesByRank(rounds []results.Case) points {
+	var data points
+	for rank := 0; ; rank++ {
+		var medians, fastest, slowest []float64
+		for _, round := range rounds {
+			if rank < len(round.Ranks) {
+				times := round.Ranks[rank].MSPerStep
+				medians = append(medians, times.Median)
+				fastest = append(fastest, times.Min)
+				slowest = append(slowest, times.P99)
+			}
+		}
+		if len(medians) == 0 {
+			return data
+		}
+
+		median := stats.Median(medians)
+		data = append(data, point{
+			x:     float64(rank),
+			y:     median,
+			below: median - stats.Median(fastest),
+			above: stats.Median(slowest) - median,
+		})
+	}
+}
+
+func (p *sweepPlotter) pcieSection() section {
+	s := section{
+		Heading: "PCIe over time",
+		Text:    "Traffic to the GPU (solid) and from it (dashed) in each variant's first round, as NVML samples it.",
+	}
+
+	for _, group := range p.groups() {
+		if !p.addFigure(&s, p.nameOf(group[0]), p.pcieChart(group)) {
+			break
 		}
 	}
-	return s.orElse("There are no PCIe readings: only a workload on a GPU has them.")
+	return s
+}
+
+func (p *sweepPlotter) pcieChart(group rowGroup) *chart {
+	c := newChart("seconds", "MB/s")
+	for _, row := range group {
+		rounds := p.measuredCases(row)
+		if len(rounds) == 0 || rounds[0].Telemetry == nil {
+			continue
+		}
+
+		var toGPU, fromGPU points
+		for _, sample := range rounds[0].Telemetry.PCIeSeries {
+			toGPU = append(toGPU, point{x: sample.Seconds, y: sample.RX / bytesPerMB})
+			fromGPU = append(fromGPU, point{x: sample.Seconds, y: sample.TX / bytesPerMB})
+		}
+
+		style := styleOf(row.Variant)
+		c.addLine(style, toGPU)
+		c.addLine(style.withDashes(), fromGPU)
+		c.addMarkers(style, variantLabel(p.summary, row.Variant), toGPU)
+	}
+
+	c.Y.Min = 0
+	return c
 }

@@ -10,38 +10,45 @@ import (
 	"github.com/gorun/gorun/units"
 )
 
-// Past this many ranks, the tables with several rows a rank and the timeline show only the first few and the stragglers.
-const detailedRanks = 8
-
-func percentText(value float64) string { return fmt.Sprintf("%.1f%%", value) }
-
-// TraceSummary writes where a job's time goes, as "text" or "html".
+// TraceSummary writes where a job's time goes, as "text" or "html". The diagnosis comes last in a terminal, where it
+// stays in view, and first on a page.
 func TraceSummary(w io.Writer, format string, s *trace.Summary) error {
-	head := document{Title: "Where the time goes", Facts: traceFacts(s), Warnings: s.Warnings}
-	if s.Device == "cpu" {
-		head.Notes = append(head.Notes, CPUNotice)
-	}
-	listed, detailed := someRanks(s, listedRanks), someRanks(s, detailedRanks)
+	d := document{Title: "Where the time goes", Facts: traceFacts(s), Warnings: s.Warnings}
+	d.noteIfCPU(s.Device)
+
+	// Tables with one row for each rank list more ranks than do those with several, and the timeline.
+	listed := firstRanksAndStragglers(s, maxListedRanks)
+	detailed := firstRanksAndStragglers(s, firstFewRanks)
 	if len(detailed) < len(s.Ranks) {
-		head.Notes = append(head.Notes, "Some tables show only the first ranks and the stragglers: --rank chooses others, and --json has all.")
+		d.Notes = append(d.Notes,
+			"Some tables show only the first ranks and the stragglers: --rank chooses others, and --json has all.")
 	}
-	sections := slices.DeleteFunc([]section{
-		temporalSection(listed), kernelTypeSection(listed), topKernelSection(s), idleSection(detailed),
-		launchSection(listed), copySection(detailed), stragglerSection(s.Lateness),
-	}, func(s section) bool { return len(s.Table.Rows) == 0 })
-	for i := range sections {
-		sections[i].Table.dropEmptyColumns()
+
+	tables := nonEmptyTables(
+		gpuTimeSection(listed),
+		kernelTypeSection(listed),
+		topKernelSection(s),
+		idleSection(detailed),
+		launchSection(listed),
+		copySection(detailed),
+		stragglerSection(s.Lateness),
+	)
+	diagnosis := section{Heading: "Diagnosis: " + string(s.Diagnosis.Kind), List: s.Diagnosis.Evidence}
+	advice := section{Heading: "What to try", List: s.Diagnosis.Advice}
+
+	if format != formatHTML {
+		diagnosis.Text = s.Diagnosis.Summary
+		d.Sections = append(tables, diagnosis, advice)
+		return d.writeText(w)
 	}
-	if format == "html" {
-		timeline, err := timelineSection(detailed)
-		if err != nil {
-			return err
-		}
-		sections = slices.Insert(sections, 0, timeline)
+
+	timeline, err := timelineSection(detailed)
+	if err != nil {
+		return err
 	}
-	return writeSections(w, format, head, append(sections,
-		section{Heading: "Diagnosis: " + string(s.Diagnosis.Kind), Text: s.Diagnosis.Summary, Table: document{Facts: s.Diagnosis.Evidence}},
-		section{Heading: "What to try", Table: document{Facts: s.Diagnosis.Advice}}))
+	d.Conclusion = s.Diagnosis.Summary
+	d.Sections = append([]section{diagnosis, advice, timeline}, tables...)
+	return d.writeHTML(w)
 }
 
 func traceFacts(s *trace.Summary) []string {
@@ -52,109 +59,184 @@ func traceFacts(s *trace.Summary) []string {
 	if s.WorldSize > len(s.Ranks) {
 		source += fmt.Sprintf(": %d of the job's %d ranks", len(s.Ranks), s.WorldSize)
 	}
+
+	facts := []string{source}
 	if s.RoundedUS {
-		return []string{source, "Times are rounded inwards to whole microseconds, which overstates idle time."}
+		facts = append(facts, "Times are rounded inwards to whole microseconds, which overstates idle time.")
 	}
-	return []string{source}
+	return facts
 }
 
-func someRanks(s *trace.Summary, most int) (ranks []*trace.Rank) {
-	for i, r := range s.Ranks {
-		if i < most || slices.Contains(s.Stragglers[:min(len(s.Stragglers), most)], r.Rank) {
-			ranks = append(ranks, r)
+// firstRanksAndStragglers returns up to limit of each, in rank order.
+func firstRanksAndStragglers(s *trace.Summary, limit int) []*trace.Rank {
+	stragglers := s.Stragglers[:min(len(s.Stragglers), limit)]
+
+	var ranks []*trace.Rank
+	for i, rank := range s.Ranks {
+		if i < limit || slices.Contains(stragglers, rank.Rank) {
+			ranks = append(ranks, rank)
 		}
 	}
 	return ranks
 }
 
-func temporalSection(ranks []*trace.Rank) section {
-	s := tableSection("GPU time", "rank", "steps", "step", "span", "idle", "compute", "non-compute", "communication overlapped")
-	for _, r := range ranks {
-		steps, step, overlap := "", "", ""
-		if r.Steps > 0 {
-			steps, step = strconv.Itoa(r.Steps), units.FormatMicros(r.StepUS)
+// nonEmptyTables returns the sections that have rows, without their empty columns.
+func nonEmptyTables(sections ...section) []section {
+	var kept []section
+	for _, s := range sections {
+		if len(s.Table.Rows) > 0 {
+			s.Table.dropEmptyColumns()
+			kept = append(kept, s)
 		}
-		if r.OverlapPct != nil {
-			overlap = percentText(*r.OverlapPct)
-		}
-		s.addRow(strconv.Itoa(r.Rank), steps, step, units.FormatMicros(r.SpanUS), percentText(r.IdlePct), percentText(r.ComputePct), percentText(r.NonComputePct), overlap)
 	}
-	return s
+	return kept
+}
+
+func gpuTimeSection(ranks []*trace.Rank) section {
+	t := newTable("rank", "steps", "step", "span", "idle", "compute", "non-compute", "communication overlapped")
+	for _, rank := range ranks {
+		var steps, stepTime, overlap string
+		if rank.Steps > 0 {
+			steps = strconv.Itoa(rank.Steps)
+			stepTime = units.FormatMicros(rank.StepUS)
+		}
+		if rank.OverlapPct != nil {
+			overlap = formatPercent(*rank.OverlapPct)
+		}
+
+		t.addRow(
+			strconv.Itoa(rank.Rank),
+			steps,
+			stepTime,
+			units.FormatMicros(rank.SpanUS),
+			formatPercent(rank.IdlePct),
+			formatPercent(rank.ComputePct),
+			formatPercent(rank.NonComputePct),
+			overlap,
+		)
+	}
+	return section{Heading: "GPU time", Table: t}
 }
 
 func kernelTypeSection(ranks []*trace.Rank) section {
-	s := tableSection("Busy time, by what runs", "rank", "COMP", "COMM", "MEM", "COMP+COMM", "COMP+MEM", "COMM+MEM", "COMP+COMM+MEM")
-	for _, r := range ranks {
-		row := make([]string, len(s.Table.Header))
-		row[0] = strconv.Itoa(r.Rank)
-		for _, t := range r.KernelTypes {
-			row[slices.Index(s.Table.Header, t.Type)] = percentText(t.Pct)
+	t := newTable("rank", "COMP", "COMM", "MEM", "COMP+COMM", "COMP+MEM", "COMM+MEM", "COMP+COMM+MEM")
+	for _, rank := range ranks {
+		row := make([]string, len(t.Header))
+		row[0] = strconv.Itoa(rank.Rank)
+		for _, share := range rank.KernelTypes {
+			row[slices.Index(t.Header, share.Type)] = formatPercent(share.Pct)
 		}
-		s.addRow(row...)
+		t.addRow(row...)
 	}
-	return s
+	return section{Heading: "Busy time, by what runs", Table: t}
 }
 
-func topKernelSection(summary *trace.Summary) section {
-	s := tableSection("Top kernels", "share", "total", "count", "mean", "type", "name")
-	if len(summary.Ranks) > 1 {
-		s.Heading += ", over all ranks"
+func topKernelSection(s *trace.Summary) section {
+	t := newTable("share", "total", "count", "mean", "type", "name")
+	for _, kernel := range s.TopKernels {
+		t.addRow(
+			formatPercent(kernel.Pct),
+			units.FormatMicros(kernel.TotalUS),
+			fmt.Sprint(kernel.Count),
+			units.FormatMicros(kernel.MeanUS),
+			kernel.Type,
+			trace.Abbreviate(kernel.Name),
+		)
 	}
-	for _, k := range summary.TopKernels {
-		s.addRow(percentText(k.Pct), units.FormatMicros(k.TotalUS), fmt.Sprint(k.Count), units.FormatMicros(k.MeanUS), k.Type, trace.Abbreviate(k.Name))
+
+	heading := "Top kernels"
+	if len(s.Ranks) > 1 {
+		heading += ", over all ranks"
 	}
-	return s
+	return section{Heading: heading, Table: t}
 }
 
 func idleSection(ranks []*trace.Rank) section {
-	s := tableSection("Idle time of each stream, by cause", "rank", "stream", "host wait", "kernel wait", "other")
-	for _, r := range ranks {
-		for _, idle := range r.Idle {
+	t := newTable("rank", "stream", "host wait", "kernel wait", "other")
+	for _, rank := range ranks {
+		for _, idle := range rank.Idle {
 			stream := fmt.Sprint(idle.Stream)
-			if r.Idle[0].Device != r.Idle[len(r.Idle)-1].Device {
+			usesSeveralGPUs := rank.Idle[0].Device != rank.Idle[len(rank.Idle)-1].Device // they are sorted by device
+			if usesSeveralGPUs {
 				stream += fmt.Sprint(" of GPU ", idle.Device)
 			}
-			s.addRow(strconv.Itoa(r.Rank), stream, units.FormatMicros(idle.HostWaitUS), units.FormatMicros(idle.KernelWaitUS), units.FormatMicros(idle.OtherUS))
+
+			t.addRow(
+				strconv.Itoa(rank.Rank),
+				stream,
+				units.FormatMicros(idle.HostWaitUS),
+				units.FormatMicros(idle.KernelWaitUS),
+				units.FormatMicros(idle.OtherUS),
+			)
 		}
 	}
-	return s
+	return section{Heading: "Idle time of each stream, by cause", Table: t}
 }
 
 func launchSection(ranks []*trace.Rank) section {
-	s := tableSection("Launches: median (99th percentile)", "rank", "calls", "of host time", "call", "kernel", "delay to start", "kernels shorter than their call")
-	spread := func(s *trace.Spread) string {
-		if s == nil {
-			return ""
+	t := newTable("rank", "calls", "of host time", "call", "kernel", "delay to start",
+		"kernels shorter than their call")
+
+	for _, rank := range ranks {
+		launches := rank.Launches
+		if launches.Kernels == 0 {
+			continue
 		}
-		return units.FormatMicros(s.MedianUS) + " (" + units.FormatMicros(s.P99US) + ")"
+
+		t.addRow(
+			strconv.Itoa(rank.Rank),
+			strconv.Itoa(launches.Calls),
+			formatPercent(launches.HostPct),
+			formatSpread(launches.Call),
+			formatSpread(launches.Kernel),
+			formatSpread(launches.Delay),
+			fmt.Sprintf("%d of %d", launches.ShortKernels, launches.Kernels),
+		)
 	}
-	for _, r := range ranks {
-		if l := r.Launches; l.Kernels > 0 {
-			s.addRow(strconv.Itoa(r.Rank), strconv.Itoa(l.Calls), percentText(l.HostPct), spread(l.Call), spread(l.Kernel), spread(l.Delay),
-				fmt.Sprintf("%d of %d", l.ShortKernels, l.Kernels))
-		}
+	return section{Heading: "Launches: median (99th percentile)", Table: t}
+}
+
+func formatSpread(spread *trace.Spread) string {
+	if spread == nil {
+		return ""
 	}
-	return s
+	return units.FormatMicros(spread.MedianUS) + " (" + units.FormatMicros(spread.P99US) + ")"
 }
 
 func copySection(ranks []*trace.Rank) section {
-	s := tableSection("Copies", "rank", "count", "size", "time", "GB/s", "peak GB/s", "kind")
-	for _, r := range ranks {
-		for _, c := range r.Copies {
-			size, mean, peak := "", "", ""
-			if c.GBps > 0 {
-				size, mean, peak = units.FormatSize(c.Bytes), fmt.Sprintf("%.2f", c.GBps), fmt.Sprintf("%.2f", c.PeakGBps)
+	t := newTable("rank", "count", "size", "time", "GB/s", "peak GB/s", "kind")
+	for _, rank := range ranks {
+		for _, copies := range rank.Copies {
+			var size, meanRate, peakRate string
+			if copies.GBps > 0 {
+				size = units.FormatSize(copies.Bytes)
+				meanRate = fmt.Sprintf("%.2f", copies.GBps)
+				peakRate = fmt.Sprintf("%.2f", copies.PeakGBps)
 			}
-			s.addRow(strconv.Itoa(r.Rank), fmt.Sprint(c.Count), size, units.FormatMicros(c.TimeUS), mean, peak, trace.Abbreviate(c.Name))
+
+			t.addRow(
+				strconv.Itoa(rank.Rank),
+				fmt.Sprint(copies.Count),
+				size,
+				units.FormatMicros(copies.TimeUS),
+				meanRate,
+				peakRate,
+				trace.Abbreviate(copies.Name),
+			)
 		}
 	}
-	return s
+	return section{Heading: "Copies", Table: t}
 }
 
-func stragglerSection(late []trace.Lateness) section {
-	s := tableSection("Stragglers", "rank", "late by", "of its step", "late in")
-	for _, l := range late {
-		s.addRow(strconv.Itoa(l.Rank), units.FormatMicros(l.LateUS), percentText(l.StepPct), fmt.Sprintf("%d of %s", l.LateSteps, units.Count(l.Steps, "step")))
+func stragglerSection(stragglers []trace.Lateness) section {
+	t := newTable("rank", "late by", "of its step", "late in")
+	for _, straggler := range stragglers {
+		t.addRow(
+			strconv.Itoa(straggler.Rank),
+			units.FormatMicros(straggler.LateUS),
+			formatPercent(straggler.StepPct),
+			fmt.Sprintf("%d of %s", straggler.LateSteps, units.Count(straggler.Steps, "step")),
+		)
 	}
-	return s
+	return section{Heading: "Stragglers", Table: t}
 }

@@ -10,57 +10,99 @@ import (
 )
 
 // TraceDiff writes how two traces differ, as "text" or "html".
-func TraceDiff(w io.Writer, format string, d *trace.Diff) error {
-	head := document{Title: "What changed between two traces", Warnings: d.Warnings}
-	for i, side := range []trace.Side{d.A, d.B} {
-		head.Facts = append(head.Facts, fmt.Sprintf("%c: %s (%s, %s, %s)", 'A'+i, side.Path,
-			units.Count(side.Ranks, "rank"), units.Count(side.Steps/side.Ranks, "whole step"), units.Count(side.Launches/side.Ranks, "launch call")))
+func TraceDiff(w io.Writer, format string, diff *trace.Diff) error {
+	per := " per " + diff.Per
+	d := document{
+		Title:      "What changed between two traces",
+		Conclusion: diff.Verdict.Summary,
+		Facts:      []string{"A: " + describeSide(diff.A), "B: " + describeSide(diff.B)},
+		Warnings:   diff.Warnings,
+		Sections: []section{
+			{Heading: "Time" + per, Table: timeByPlaceTable(diff)},
+			changeSection("Largest changes in self time", per, diff.Changes),
+			changeSection("Largest changes in count", per, diff.CountChanges),
+		},
 	}
-	if d.A.Device == "cpu" || d.B.Device == "cpu" {
-		head.Notes = []string{CPUNotice}
+
+	d.noteIfCPU(diff.A.Device, diff.B.Device)
+	d.Notes = append(d.Notes,
+		"One pair of traces has no interval, so a difference may be noise; `gorun sweep` says whether it is real.")
+
+	if format != formatHTML {
+		d.Sections = append(d.Sections, section{Heading: "Verdict", Text: diff.Verdict.Summary})
 	}
-	head.Notes = append(head.Notes, "One pair of traces has no interval, so a difference may be noise; `gorun sweep` says whether it is real.")
-	per := " per " + d.Per
-	places := tableSection("Time"+per, "on", "place", "A", "B", "change")
-	places.addRow("", "elapsed", units.FormatMicros(d.A.TimeUS), units.FormatMicros(d.B.TimeUS), signedTime(d.DeltaUS))
-	for _, p := range d.Places {
-		places.addRow(map[bool]string{false: "host", true: "GPU"}[p.Place.OnGPU()], string(p.Place), units.FormatMicros(p.AUS), units.FormatMicros(p.BUS), signedTime(p.DeltaUS))
-	}
-	return writeSections(w, format, head, []section{
-		places, changeSection("Largest changes in self time", per, d.Changes), changeSection("Largest changes in count", per, d.CountChanges),
-		{Heading: "Verdict", Text: d.Verdict.Summary},
-	})
+	return d.write(w, format)
 }
 
-func signedTime(us float64) string {
+// describeSide gives a trace's path, and its size for each rank.
+func describeSide(side trace.Side) string {
+	return fmt.Sprintf("%s (%s, %s, %s)",
+		side.Path,
+		units.Count(side.Ranks, "rank"),
+		units.Count(side.Steps/side.Ranks, "whole step"),
+		units.Count(side.Launches/side.Ranks, "launch call"),
+	)
+}
+
+func timeByPlaceTable(diff *trace.Diff) table {
+	t := newTable("on", "place", "A", "B", "change")
+	addRow := func(processor, place string, aUS, bUS, deltaUS float64) {
+		t.addRow(processor, place, units.FormatMicros(aUS), units.FormatMicros(bUS), formatSignedTime(deltaUS))
+	}
+
+	addRow("", "elapsed", diff.A.TimeUS, diff.B.TimeUS, diff.DeltaUS)
+	for _, change := range diff.Places {
+		processor := "host"
+		if change.Place.OnGPU() {
+			processor = "GPU"
+		}
+		addRow(processor, string(change.Place), change.AUS, change.BUS, change.DeltaUS)
+	}
+	return t
+}
+
+func changeSection(heading, per string, changes []trace.Change) section {
+	if len(changes) == 0 {
+		return section{Heading: heading, Text: "None."}
+	}
+
+	t := newTable("self"+per, "count"+per, "time each", "self time each", "place", "name")
+	for _, change := range changes {
+		a, b := change.A, change.B
+		t.addRow(
+			formatSignedTime(change.DeltaSelfUS),
+			fromTo(formatCount(a.Count), formatCount(b.Count)),
+			fromTo(formatTimeEach(a.Count, a.PerCallUS), formatTimeEach(b.Count, b.PerCallUS)),
+			fromTo(formatTimeEach(a.Count, a.SelfPerCallUS), formatTimeEach(b.Count, b.SelfPerCallUS)),
+			string(change.Place),
+			trace.Abbreviate(change.Name),
+		)
+	}
+	return section{Heading: heading, Table: t}
+}
+
+func formatSignedTime(us float64) string {
 	if us > 0 {
 		return "+" + units.FormatMicros(us)
 	}
 	return units.FormatMicros(us)
 }
 
-func changeSection(heading, per string, changes []trace.Change) section {
-	s := tableSection(heading, "self"+per, "count"+per, "time each", "self time each", "place", "name")
-	if len(changes) == 0 {
-		s.Text = "None."
+// formatCount writes a mean number of calls, which need not be whole.
+func formatCount(count float64) string {
+	const wholeFrom = 1000
+	if count >= wholeFrom {
+		return fmt.Sprintf("%.0f", count)
 	}
-	count := func(u trace.Usage) string {
-		if u.Count >= 1000 {
-			return fmt.Sprintf("%.0f", u.Count)
-		}
-		return strconv.FormatFloat(u.Count, 'g', 4, 64)
+	return strconv.FormatFloat(count, 'g', significantDigits, 64)
+}
+
+// formatTimeEach writes the time of one call, or a dash if there were none.
+func formatTimeEach(count, us float64) string {
+	if count == 0 {
+		return "-"
 	}
-	each := func(u trace.Usage, us float64) string {
-		if u.Count == 0 {
-			return "-"
-		}
-		return units.FormatMicros(us)
-	}
-	for _, c := range changes {
-		s.addRow(signedTime(c.DeltaSelfUS), fromTo(count(c.A), count(c.B)), fromTo(each(c.A, c.A.PerCallUS), each(c.B, c.B.PerCallUS)),
-			fromTo(each(c.A, c.A.SelfPerCallUS), each(c.B, c.B.SelfPerCallUS)), string(c.Place), trace.Abbreviate(c.Name))
-	}
-	return s
+	return units.FormatMicros(us)
 }
 
 func fromTo(a, b string) string {

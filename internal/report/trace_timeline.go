@@ -4,6 +4,7 @@ import (
 	_ "embed"
 	"fmt"
 	"html/template"
+	"image/color"
 	"slices"
 	"strings"
 
@@ -14,102 +15,194 @@ import (
 //go:embed trace_timeline.html
 var timelineTemplate string
 
-// The timeline's layout, in pixels.
+// The timeline's layout, in the units of its view box.
 const (
-	timelineLeft, timelineWidth = 150.0, 1000.0
-	timelineTop, laneHeight     = 44.0, 18.0
+	timelineLeft  = 180.0 // the rows' labels stand before it
+	timelineWidth = 960.0
+	timelineTop   = 24.0 // the ticks' labels stand above it
+	rowHeight     = 18.0
+
+	maxRowLabel      = 26 // characters
+	nanosecondsPerUS = 1e3
 )
 
-var timelineColours = []struct {
-	place   trace.Place
-	variant int
+// placeColours gives each kind of event its colour, in the order of the legend.
+var placeColours = []struct {
+	place  trace.Place
+	colour color.RGBA
 }{
-	{trace.LaunchCalls, 5},
-	{trace.CollectiveCalls, 4},
-	{trace.WaitingCalls, 0},
-	{trace.OtherCalls, 6},
-	{trace.Kernels, 2},
-	{trace.Collectives, 1},
-	{trace.Copies, 3},
+	{trace.LaunchCalls, orange},
+	{trace.CollectiveCalls, purple},
+	{trace.WaitingCalls, grey},
+	{trace.OtherCalls, skyBlue},
+	{trace.Kernels, blue},
+	{trace.Collectives, vermilion},
+	{trace.Copies, green},
 }
 
-// shape is a rectangle, a line or a label of the drawing.
-type shape struct {
-	X, Y, Width, Opacity float64
-	Colour, Text         string
-}
-
+// timelineDrawing is what trace_timeline.html draws.
 type timelineDrawing struct {
-	Height                             float64
-	Legend, Ticks, Labels, Bars, Steps []shape
+	Height     float64
+	Ticks      []timelineMark
+	RowLabels  []timelineMark
+	StepStarts []timelineMark
+	Bars       []timelineBar
 }
 
+type timelineMark struct {
+	X, Y float64
+	Text string
+}
+
+type timelineBar struct {
+	X, Y, Width float64
+	Opacity     float64
+	Colour      string
+	Tooltip     string
+}
+
+// timeScale converts one rank's timestamps to x coordinates.
+type timeScale struct {
+	originNS int64   // the timestamp at the left edge
+	spanNS   float64 // the time that the width covers
+}
+
+func (s timeScale) x(timestampNS int64) float64 {
+	return timelineLeft + timelineWidth*float64(timestampNS-s.originNS)/s.spanNS
+}
+
+// timelineSection draws an overview of the ranks, and a close-up of the first.
 func timelineSection(ranks []*trace.Rank) (section, error) {
-	s := section{Heading: "Timeline", Text: "A bar is paler where events fill less of it; point at one for its longest event. Black marks start steps. To zoom freely, open the files in Perfetto."}
-	parsed, err := template.New("timeline").Parse(timelineTemplate)
-	if err != nil {
-		return s, err
-	}
-	add := func(caption string, drawing timelineDrawing) {
-		var svg strings.Builder
-		if err == nil {
-			err = parsed.Execute(&svg, drawing)
-		}
-		s.Figures = append(s.Figures, figure{caption, template.HTML(svg.String())})
-	}
 	var overviews []trace.Timeline
-	for _, r := range ranks {
-		overviews = append(overviews, r.Overview)
+	for _, rank := range ranks {
+		overviews = append(overviews, rank.Overview)
 	}
+
 	caption := "The steps analysed"
 	if !shareAClock(overviews) {
 		caption += ", each rank from its own start, since their times do not overlap"
 	}
-	add(caption, drawTimelines(ranks, overviews))
-	add(fmt.Sprintf("A close-up from the middle of rank %d", ranks[0].Rank), drawTimelines(ranks, []trace.Timeline{ranks[0].CloseUp}))
-	return s, err
-}
-
-func shareAClock(timelines []trace.Timeline) bool {
-	return !slices.ContainsFunc(timelines, func(t trace.Timeline) bool { return t.Start > timelines[0].End || t.End < timelines[0].Start })
-}
-
-// drawTimelines draws a timeline for each of the first ranks.
-func drawTimelines(ranks []*trace.Rank, timelines []trace.Timeline) (d timelineDrawing) {
-	colours := map[trace.Place]string{}
-	for i, c := range timelineColours {
-		rgb := palette[c.variant]
-		colours[c.place] = fmt.Sprintf("#%02x%02x%02x", rgb.R, rgb.G, rgb.B)
-		d.Legend = append(d.Legend, shape{X: timelineLeft + 140*float64(i), Colour: colours[c.place], Text: string(c.place)})
+	overview, err := timelineFigure(caption, ranks, overviews)
+	if err != nil {
+		return section{}, err
 	}
-	origins, length := make([]int64, len(timelines)), 1.0
-	for i, t := range timelines {
-		origins[i] = t.Start
+
+	caption = fmt.Sprintf("A close-up from the middle of rank %d", ranks[0].Rank)
+	closeUp, err := timelineFigure(caption, ranks[:1], []trace.Timeline{ranks[0].CloseUp})
+	if err != nil {
+		return section{}, err
+	}
+
+	return section{
+		Heading: "Timeline",
+		Text: "A bar is paler where events fill less of it; point at one for its longest event. " +
+			"A black mark starts a step. To zoom freely, open the files in Perfetto.",
+		Figures: []figure{overview, closeUp},
+	}, nil
+}
+
+// timelineFigure draws one timeline for each of the ranks.
+func timelineFigure(caption string, ranks []*trace.Rank, timelines []trace.Timeline) (figure, error) {
+	scales := timeScales(timelines)
+
+	drawing := timelineDrawing{Height: timelineTop}
+	drawing.addTicks(scales[0].spanNS)
+	for i, timeline := range timelines {
+		drawing.addRank(ranks[i].Rank, timeline, scales[i])
+	}
+
+	parsed, err := template.New("timeline").Parse(timelineTemplate)
+	if err != nil {
+		return figure{}, err
+	}
+
+	var svg strings.Builder
+	if err := parsed.Execute(&svg, drawing); err != nil {
+		return figure{}, err
+	}
+	return figure{Caption: caption, Legend: drawing.legend(), SVG: template.HTML(svg.String()), FullWidth: true}, nil
+}
+
+// shareAClock reports whether every timeline overlaps the first.
+func shareAClock(timelines []trace.Timeline) bool {
+	first := timelines[0]
+	isApart := func(t trace.Timeline) bool { return t.Start > first.End || t.End < first.Start }
+	return !slices.ContainsFunc(timelines, isApart)
+}
+
+// timeScales returns a scale for each timeline. All have the same span, and the same origin if they share a clock.
+func timeScales(timelines []trace.Timeline) []timeScale {
+	origins := make([]int64, len(timelines))
+	for i, timeline := range timelines {
+		origins[i] = timeline.Start
 	}
 	if shareAClock(timelines) {
 		origins = slices.Repeat([]int64{slices.Min(origins)}, len(origins))
 	}
-	for i, t := range timelines {
-		length = max(length, float64(t.End-origins[i]))
+
+	spanNS := 1.0
+	for i, timeline := range timelines {
+		spanNS = max(spanNS, float64(timeline.End-origins[i]))
 	}
-	pixels := func(nanoseconds float64) float64 { return timelineWidth * nanoseconds / length }
-	for _, tick := range roundTicks(0, length) {
-		d.Ticks = append(d.Ticks, shape{X: timelineLeft + pixels(tick.Value), Text: units.FormatMicros(tick.Value / 1e3)})
+
+	scales := make([]timeScale, len(timelines))
+	for i, origin := range origins {
+		scales[i] = timeScale{originNS: origin, spanNS: spanNS}
 	}
-	d.Height = timelineTop
-	for i, t := range timelines {
-		x := func(time int64) float64 { return timelineLeft + pixels(float64(time-origins[i])) }
-		for _, start := range t.Steps {
-			d.Steps = append(d.Steps, shape{X: x(start), Y: d.Height - 4})
+	return scales
+}
+
+func (d *timelineDrawing) addTicks(spanNS float64) {
+	for _, tick := range roundTicks(0, spanNS) {
+		d.Ticks = append(d.Ticks, timelineMark{
+			X:    timelineLeft + timelineWidth*tick.Value/spanNS,
+			Text: units.FormatMicros(tick.Value / nanosecondsPerUS),
+		})
+	}
+}
+
+// addRank adds a row for the rank's host calls and for each of its streams, below what is already drawn.
+func (d *timelineDrawing) addRank(rank int, timeline trace.Timeline, scale timeScale) {
+	for _, start := range timeline.Steps {
+		d.StepStarts = append(d.StepStarts, timelineMark{X: scale.x(start), Y: d.Height})
+	}
+
+	for _, row := range timeline.Lanes {
+		label := elide(fmt.Sprintf("rank %d, %s", rank, row.Name), maxRowLabel)
+		d.RowLabels = append(d.RowLabels, timelineMark{Y: d.Height, Text: label})
+
+		for _, bar := range row.Bars {
+			d.Bars = append(d.Bars, timelineBar{
+				X:       scale.x(bar.Start),
+				Y:       d.Height,
+				Width:   scale.x(bar.End) - scale.x(bar.Start),
+				Opacity: bar.Busy,
+				Colour:  colourOfPlace(bar.Place),
+				Tooltip: printable(trace.Abbreviate(bar.Name)),
+			})
 		}
-		for _, lane := range t.Lanes {
-			d.Labels = append(d.Labels, shape{Y: d.Height + 12, Text: fmt.Sprintf("rank %d, %s", ranks[i].Rank, lane.Name)})
-			for _, bar := range lane.Bars {
-				d.Bars = append(d.Bars, shape{x(bar.Start), d.Height, pixels(float64(bar.End - bar.Start)), bar.Busy, colours[bar.Place], plain(trace.Abbreviate(bar.Name))})
-			}
-			d.Height += laneHeight
-		}
-		d.Height += laneHeight / 2
+		d.Height += rowHeight
 	}
-	return d
+	d.Height += rowHeight / 2
+}
+
+// legend names the colours that the drawing uses.
+func (d *timelineDrawing) legend() []legendEntry {
+	var legend []legendEntry
+	for _, entry := range placeColours {
+		colour := cssColour(entry.colour)
+		if slices.ContainsFunc(d.Bars, func(bar timelineBar) bool { return bar.Colour == colour }) {
+			legend = append(legend, legendEntry{Symbol: "■", Colour: colour, Label: string(entry.place)})
+		}
+	}
+	return legend
+}
+
+func colourOfPlace(place trace.Place) string {
+	for _, entry := range placeColours {
+		if entry.place == place {
+			return cssColour(entry.colour)
+		}
+	}
+	return "black"
 }

@@ -91,7 +91,7 @@ func TestTheHTMLReportInABrowser(t *testing.T) {
 	dom := evaluateIn(t, page, `[d.title, [...d.querySelectorAll('svg')].filter(s => s.getBoundingClientRect().height > 50 && s.querySelector('path')).length,
 		d.querySelectorAll('tbody tr').length, d.querySelectorAll('script, img, [src], [href]').length,
 		d.documentElement.scrollWidth <= 1200, d.querySelector('tbody').textContent.includes('<img src=x>')].join(';')`)
-	if !strings.Contains(dom, "FOUND gorun: What each interposer costs;4;4;0;true;true") {
+	if !strings.Contains(dom, "FOUND gorun: What each interposer costs;3;4;0;true;true") {
 		t.Error(dom)
 	}
 }

@@ -45,8 +45,8 @@ func checkLabelInHTML(t *testing.T, page string) {
 	if strings.Contains(page, "<script") || strings.Contains(page, "<img") || !strings.Contains(page, "&lt;script") {
 		t.Error("the label is missing, or is not escaped")
 	}
-	if plots := strings.Count(page, "</svg>"); plots != 4 {
-		t.Errorf("%d plots, want 4", plots)
+	if plots := strings.Count(page, "</svg>"); plots != 3 {
+		t.Errorf("%d plots, want 3", plots)
 	}
 }
 
