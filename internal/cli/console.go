@@ -6,6 +6,8 @@ import (
 
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
+
+	"github.com/gorun/gorun/launcher"
 )
 
 const (
@@ -16,7 +18,8 @@ const (
 // console is standard error, shared by the log, plugins' output and, on a terminal, a progress bar.
 // Anything written clears the bar first.
 type console struct {
-	file *os.File
+	file   *os.File
+	writer messageWriter
 
 	mu       sync.Mutex
 	bar      *progressbar.ProgressBar // nil while none is showing
@@ -24,7 +27,7 @@ type console struct {
 }
 
 func newConsole(file *os.File) *console {
-	return &console{file: file}
+	return &console{file: file, writer: messageWriter{launcher.NewOutputQueue(file)}}
 }
 
 func (c *console) Write(data []byte) (int, error) {
@@ -34,7 +37,7 @@ func (c *console) Write(data []byte) (int, error) {
 	c.clearBar()
 	c.lineOpen = len(data) > 0 && data[len(data)-1] != '\n'
 
-	return c.file.Write(data)
+	return c.writer.Write(data)
 }
 
 // showProgress draws the bar at a fraction from 0 to 1. A failure to draw is no reason to stop a run.
@@ -48,7 +51,7 @@ func (c *console) showProgress(label string, fraction float64) {
 
 	if c.bar == nil {
 		c.bar = progressbar.NewOptions(progressSteps,
-			progressbar.OptionSetWriter(c.file),
+			progressbar.OptionSetWriter(c.writer),
 			progressbar.OptionSetWidth(progressWidth),
 			progressbar.OptionSetPredictTime(false),
 			progressbar.OptionSetElapsedTime(false),

@@ -95,7 +95,7 @@ func readFitOptions(c *cli.Context) (fit.Options, error) {
 
 func (in *invocation) fitFile(path string, options fit.Options) (*fit.Fit, error) {
 	if path == "-" {
-		return fit.From("standard input", in.stdin, options)
+		return fit.From("standard input", in.files.Stdin, options)
 	}
 
 	file, err := os.Open(path)

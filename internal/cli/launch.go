@@ -100,6 +100,8 @@ func (in *invocation) readLaunch(c *cli.Context) (job.Launch, error) {
 		return job.Launch{}, err
 	}
 
+	in.endAfter(launch.Timeout)
+
 	resolved, err := cluster.Resolve(c.Context, cluster.Request{
 		Nodes:      c.String("nnodes"),
 		NodeRank:   c.String("node-rank"),

@@ -15,7 +15,9 @@ package cli
 import (
 	"context"
 	"fmt"
+	"io"
 	"os"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -27,14 +29,16 @@ import (
 
 // invocation is one run of the gorun command.
 type invocation struct {
-	stdin   *os.File
-	stdout  *os.File
-	stderr  *os.File
+	files   launcher.Files // gorun's three streams as they are, for a program's ranks
+	stdout  io.Writer
 	console *console // stderr, safe to share
 	log     hclog.Logger
 	logJSON bool
 	catalog host.Catalog
 	node    *job.Node // nil until needNode is called
+
+	started time.Time
+	cancel  context.CancelCauseFunc // ends the command
 }
 
 // Main runs gorun with the arguments that follow its name, and returns its exit status.
@@ -43,20 +47,44 @@ func Main(args []string, stdin, stdout, stderr *os.File) int {
 		return 0
 	}
 
-	in := &invocation{stdin: stdin, stdout: stdout, stderr: stderr, console: newConsole(stderr)}
-
-	if hidden := findHiddenCommand(args); hidden != nil {
-		return in.finish(hidden())
+	in := &invocation{
+		files:   launcher.Files{Stdin: stdin, Stdout: stdout, Stderr: stderr},
+		stdout:  stdout,
+		console: newConsole(stderr),
+		started: time.Now(),
 	}
 
-	return in.finish(in.run(args))
-}
+	if hidden := findHiddenCommand(args); hidden != nil {
+		return in.finish(context.Background(), hidden())
+	}
 
-// run carries out a user's command line.
-func (in *invocation) run(args []string) (err error) {
 	ctx, stop := job.WithInterrupts(context.Background())
 	defer stop()
 
+	ctx, in.cancel = context.WithCancelCause(ctx)
+	in.stdout = newResultWriter(ctx, stdout)
+
+	status := make(chan int, 1)
+
+	go func() { status <- in.finish(ctx, in.run(ctx, args)) }()
+
+	select {
+	case finished := <-status:
+		return finished
+	case <-job.Overdue(ctx):
+		return in.abandon(context.Cause(ctx))
+	}
+}
+
+// abandon returns the exit status of a command that is stuck, and says so if standard error takes it.
+func (in *invocation) abandon(cause error) int {
+	fmt.Fprintf(in.console.writer, "gorun: %v; gave up on a blocked call to a pipe, a file or a driver\n", cause)
+
+	return failure.Status(cause)
+}
+
+// run carries out a user's command line.
+func (in *invocation) run(ctx context.Context, args []string) (err error) {
 	in.setLog(hclog.Warn, false)
 
 	in.catalog, err = newCatalog()
@@ -70,7 +98,9 @@ func (in *invocation) run(args []string) (err error) {
 }
 
 // finish prints the error, if there is one, and returns the exit status.
-func (in *invocation) finish(err error) int {
+func (in *invocation) finish(ctx context.Context, err error) int {
+	defer in.console.writer.flush(ctx, err)
+
 	in.console.hideProgress()
 
 	switch {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/gorun/gorun/failure"
 	"github.com/gorun/gorun/internal/job"
-	"github.com/gorun/gorun/launcher"
 	"github.com/gorun/gorun/plugins/host"
 )
 
@@ -72,9 +71,7 @@ func (in *invocation) runProgram(c *cli.Context, argv []string, maybeTypo bool) 
 		return err
 	}
 
-	files := launcher.Files{Stdin: in.stdin, Stdout: in.stdout, Stderr: in.stderr}
-
-	return node.LaunchProgram(c.Context, launch, program, files)
+	return node.LaunchProgram(c.Context, launch, program, in.files)
 }
 
 func readProgram(c *cli.Context, argv []string) (job.ProgramRequest, error) {

@@ -25,6 +25,9 @@ func (in *invocation) runWorkload(ctx context.Context, name string, before, afte
 		return err
 	}
 
+	// The flags cannot be parsed until the plugin has described its own, which it may never do.
+	in.endAfter(findTimeout(slices.Concat(before, after)))
+
 	plugin, err := node.Plugin(ctx, host.Workload, name)
 	if err != nil {
 		return err

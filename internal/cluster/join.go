@@ -77,6 +77,7 @@ func Join(
 		Hosting:     m.server != nil,
 		JoinTimeout: place.JoinTimeout,
 		LastCall:    place.LastCall,
+		Grace:       place.Grace,
 	}, say)
 	if err != nil {
 		return nil, err

@@ -51,4 +51,6 @@ type Place struct {
 	ConnectTimeout time.Duration
 	// LastCall is how long to wait for more nodes, once MinNodes have joined.
 	LastCall time.Duration
+	// Grace is the longest that this node should take to end an attempt. Zero sets no limit.
+	Grace time.Duration
 }

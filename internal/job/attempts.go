@@ -16,6 +16,9 @@ import (
 // After it has stopped the job, a node waits this long beyond the ranks' grace for the other nodes to confirm.
 const confirmationTimeout = 5 * time.Second
 
+// cleanupAllowance is the time, beyond its ranks' grace, that a node may need to be ready for another attempt.
+const cleanupAllowance = time.Minute
+
 // errAttemptOver is the cause of an attempt's context once the attempt has returned.
 var errAttemptOver = errors.New("the attempt is over")
 
@@ -45,6 +48,11 @@ func (l Launch) requiring(terms ...map[string]string) Launch {
 	return l
 }
 
+// TimedOut returns the failure of a job that has reached its --timeout.
+func TimedOut(timeout time.Duration) error {
+	return failure.Errorf(failure.Timeout, "the job ran for longer than its --timeout of %s", timeout)
+}
+
 // AttemptFunc runs this node's part of one attempt. If another node fails, its context is
 // cancelled with a *rendezvous.Ending as the cause.
 type AttemptFunc func(context.Context, Placement) error
@@ -53,11 +61,9 @@ type AttemptFunc func(context.Context, Placement) error
 // gives up. It returns the job's error, whose status and message are the same on every node.
 func (n *Node) Attempt(ctx context.Context, launch Launch, request Request, attempt AttemptFunc) error {
 	if launch.Timeout > 0 {
-		timedOut := failure.Errorf(failure.Timeout, "the job ran for longer than its --timeout of %s", launch.Timeout)
-
 		var cancel context.CancelFunc
 
-		ctx, cancel = context.WithTimeoutCause(ctx, launch.Timeout, timedOut)
+		ctx, cancel = context.WithTimeoutCause(ctx, launch.Timeout, TimedOut(launch.Timeout))
 		defer cancel()
 	}
 
@@ -68,6 +74,8 @@ func (n *Node) Attempt(ctx context.Context, launch Launch, request Request, atte
 
 		return loop.run(ctx)
 	}
+
+	launch.Place.Grace = request.Grace + cleanupAllowance
 
 	joined, err := cluster.Join(ctx, launch.Place, request.Ranks, launch.MaxRestarts, launch.Terms, n.Say)
 	if err != nil {
@@ -90,6 +98,9 @@ type attemptLoop struct {
 	attempt AttemptFunc
 	members membership
 	store   rendezvous.Member // zero on one node
+
+	// isRestart says that the current attempt is not the job's first.
+	isRestart bool
 }
 
 func (l *attemptLoop) run(ctx context.Context) error {
@@ -111,7 +122,8 @@ func (l *attemptLoop) run(ctx context.Context) error {
 			return preferOwnError(l.conclude(ctx, jobErr), attemptErr)
 		}
 
-		if round.Attempt > 0 {
+		l.isRestart = round.Attempt > 0
+		if l.isRestart {
 			l.node.Say(fmt.Sprintf("%s\ngorun: starting attempt %d (%d of %d restarts used)",
 				round.Cause, round.Attempt+1, round.Restarts, l.launch.MaxRestarts))
 		}
@@ -125,7 +137,7 @@ func (l *attemptLoop) run(ctx context.Context) error {
 // runAttempt returns what this node has to tell the others, if anything, and the attempt's error.
 func (l *attemptLoop) runAttempt(ctx context.Context, round rendezvous.Round) (*rendezvous.Ending, error) {
 	placement := Placement{World: l.launch.worldOf(round), Round: round, Store: l.store, Fail: l.tellOtherNodes}
-	placement.Store.Scope = fmt.Sprintf("attempt-%d/", round.Attempt)
+	placement.Store.Scope = round.Scope()
 
 	ctx, cancel := context.WithCancelCause(ctx)
 	remoteEnding := make(chan *rendezvous.Ending, 1)
@@ -136,12 +148,56 @@ func (l *attemptLoop) runAttempt(ctx context.Context, round rendezvous.Round) (*
 
 	cancel(errAttemptOver)
 
-	ending := endingOf(err)
-	if ending == <-remoteEnding {
+	remote := <-remoteEnding
+
+	if cause := context.Cause(ctx); !errors.Is(cause, errAttemptOver) && isConsequence(err, cause) {
+		err = cause
+	}
+
+	if remote != nil && errors.Is(err, remote) {
 		return nil, err // the node where it happened tells of it
 	}
 
-	return ending, err
+	return l.endingOf(err), err
+}
+
+// isConsequence reports whether an attempt's error only follows from the cause of its being stopped.
+func isConsequence(err, cause error) bool {
+	if err == nil || errors.Is(err, cause) {
+		return false
+	}
+
+	switch asFailure(err).Kind {
+	case failure.Other:
+		// A call that is cut short can fail in any way. That must not end a job that would restart.
+		return true
+	case failure.OutputClosed:
+		// Ctrl-C also ends the reader in `gorun ... | tee log`.
+		return !asFailure(cause).Restartable
+	default:
+		return false
+	}
+}
+
+// endingOf is [endingOf], with a mark on a failure that an elastic job can survive by going on without this node.
+func (l *attemptLoop) endingOf(err error) *rendezvous.Ending {
+	ending := endingOf(err)
+	if ending == nil {
+		return nil
+	}
+
+	marked := *ending
+
+	switch asFailure(err).Kind {
+	case failure.OutputClosed:
+		marked.NodeOnly = true
+	case failure.Other, failure.Usage:
+		// In the first attempt, such an error is most likely a mistake that every node would repeat.
+		_, isSupervisors := errors.AsType[launcher.SupervisorError](err)
+		marked.NodeOnly = isSupervisors || l.isRestart
+	}
+
+	return &marked
 }
 
 // exchangeStops cancels the attempt if another node fails, and returns that node's ending. If the
@@ -162,11 +218,11 @@ func (l *attemptLoop) exchangeStops(ctx context.Context, cancel context.CancelCa
 }
 
 func (l *attemptLoop) tellOtherNodes(err error) {
-	l.members.Fail(*endingOf(err))
+	l.members.Fail(*l.endingOf(err))
 }
 
 // conclude returns the job's error. A node that was interrupted while it waited for a round first
-// tells the other nodes, and waits for their ranks to end.
+// tells the other nodes, and waits for their ranks to end, or for a second Ctrl-C.
 func (l *attemptLoop) conclude(ctx context.Context, err error) error {
 	_, isAgreed := errors.AsType[*rendezvous.Ending](err)
 	_, isAlone := l.members.(*singleNode)
@@ -177,6 +233,15 @@ func (l *attemptLoop) conclude(ctx context.Context, err error) error {
 
 	ctx, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), l.grace+confirmationTimeout, err)
 	defer cancel()
+
+	ctx, stopWaiting := context.WithCancelCause(ctx)
+	defer stopWaiting(nil)
+
+	disarm := context.AfterFunc(l.node.signals.hurry, func() { stopWaiting(err) })
+	defer disarm()
+
+	waitsForRanks.Add(1)
+	defer waitsForRanks.Add(-1)
 
 	l.tellOtherNodes(err)
 

@@ -49,8 +49,12 @@ func (s *singleNode) Next(ctx context.Context, port int, ending *rendezvous.Endi
 		return nil, nil
 	}
 
-	if ctx.Err() != nil || !s.policy.Restart(ending) {
+	if !s.policy.Restart(ending) {
 		return nil, ending
+	}
+
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
 	}
 
 	s.round.Attempt++

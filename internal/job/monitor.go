@@ -46,9 +46,11 @@ func (m *monitor) start(ctx context.Context) {
 	m.done = make(chan struct{})
 	m.missedInterposer = map[int]bool{}
 	m.node.signals.add(m)
+	waitsForRanks.Add(1)
 
 	go func() {
 		defer close(m.done)
+		defer waitsForRanks.Add(-1)
 		defer m.node.signals.remove(m)
 
 		m.watch(ctx)
@@ -202,7 +204,10 @@ func (m *monitor) wait() error {
 		stall := fmt.Errorf("%s on %s wrote nothing for the --stall-timeout of %s",
 			rendezvous.NameRanks(outcome.Silent), host, m.plan.Stall)
 
-		return failure.New(failure.Stall, stall).At(outcome.Silent[0], host)
+		stalled := failure.New(failure.Stall, stall).At(outcome.Silent[0], host)
+		stalled.Restartable = !outcome.OutputClosed
+
+		return stalled
 	}
 
 	if failed := outcome.Failure; failed != nil {
@@ -213,7 +218,10 @@ func (m *monitor) wait() error {
 	}
 
 	if err := cmp.Or(outcome.Err(), m.stopReason); err != nil {
-		return asFailure(err)
+		failed := asFailure(err)
+		failed.Restartable = failed.Restartable && !outcome.OutputClosed // nobody would read another attempt
+
+		return failed
 	}
 
 	if m.plan.pmi != nil {

@@ -7,7 +7,9 @@ import (
 	"io"
 	"os"
 	"regexp"
+	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -33,7 +35,7 @@ type Node struct {
 	Say     func(string)
 	Scratch *launcher.Scratch
 
-	signals signalRelay
+	signals *signalRelay
 
 	// These caches keep a sweep from starting a plugin, or probing the driver, for every trial.
 	plugins          map[pluginKey]*host.Client
@@ -54,12 +56,15 @@ func NewNode(catalog host.Catalog, log hclog.Logger, stderr io.Writer, say func(
 		return nil, err
 	}
 
+	scratch.Guard()
+
 	return &Node{
 		Catalog:          catalog,
 		Log:              log,
 		Stderr:           stderr,
 		Say:              say,
 		Scratch:          scratch,
+		signals:          newSignalRelay(),
 		plugins:          map[pluginKey]*host.Client{},
 		devices:          map[string]*hardware.Device{},
 		interposerChecks: map[string]interposerCheck{},
@@ -69,21 +74,39 @@ func NewNode(catalog host.Catalog, log hclog.Logger, stderr io.Writer, say func(
 
 // Close stops the plugins and removes the private directory.
 func (n *Node) Close() error {
-	n.signals.close()
+	defer n.signals.close()
 
-	return errors.Join(n.ClosePlugins(host.Workload), n.ClosePlugins(host.Interposer), n.Scratch.Close())
+	return errors.Join(n.closePlugins(host.Workload, host.Interposer), n.Scratch.Close())
 }
 
 // ClosePlugins stops the processes that [Node.Plugin] started for one kind of plugin.
-func (n *Node) ClosePlugins(kind host.Kind) error {
-	var errs []error
+func (n *Node) ClosePlugins(kind host.Kind) error { return n.closePlugins(kind) }
+
+// closePlugins closes them all at once, so that the waits for those that will not exit do not add up.
+func (n *Node) closePlugins(kinds ...host.Kind) error {
+	var clients []*host.Client
 
 	for key, client := range n.plugins {
-		if key.kind == kind {
-			errs = append(errs, client.Close())
+		if slices.Contains(kinds, key.kind) {
+			clients = append(clients, client)
 			delete(n.plugins, key)
 		}
 	}
+
+	errs := make([]error, len(clients))
+
+	var closing sync.WaitGroup
+
+	for i, client := range clients {
+		closing.Go(func() {
+			disarm := context.AfterFunc(n.signals.hurry, func() { client.Job.Stop(syscall.SIGKILL) })
+			defer disarm()
+
+			errs[i] = client.Close()
+		})
+	}
+
+	closing.Wait()
 
 	return errors.Join(errs...)
 }

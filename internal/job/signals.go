@@ -19,11 +19,7 @@ func WithInterrupts(parent context.Context) (ctx context.Context, stop func()) {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
 	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT)
-
-	if !signal.Ignored(syscall.SIGHUP) { // nohup ignores it
-		signal.Notify(signals, syscall.SIGHUP)
-	}
+	signal.Notify(signals, stopSignals()...)
 
 	ctx, cancel := context.WithCancelCause(parent)
 
@@ -41,6 +37,17 @@ func WithInterrupts(parent context.Context) (ctx context.Context, stop func()) {
 	}
 }
 
+// stopSignals returns the signals that end a job.
+func stopSignals() []os.Signal {
+	signals := []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT}
+
+	if !signal.Ignored(syscall.SIGHUP) { // nohup ignores it
+		signals = append(signals, syscall.SIGHUP)
+	}
+
+	return signals
+}
+
 func interruptedBy(received syscall.Signal) error {
 	interrupted := failure.New(failure.Interrupted, errors.New("stopped by "+launcher.SignalName(received)))
 	interrupted.Signal = received
@@ -50,12 +57,23 @@ func interruptedBy(received syscall.Signal) error {
 
 // signalRelay passes gorun's signals on to ranks, which are in a session of their own that the
 // terminal does not reach. One relay serves all of a node's jobs, so that Ctrl-Z stops every one of
-// them before it stops gorun. The zero value is ready for use.
+// them before it stops gorun.
 type signalRelay struct {
+	// hurry is cancelled by a second Ctrl-C, which ends every wait for something to shut down.
+	hurry      context.Context
+	startHurry context.CancelFunc
+
 	mu         sync.Mutex
 	signals    chan os.Signal // nil until the first job starts
 	monitors   map[*monitor]struct{}
 	interrupts int
+}
+
+func newSignalRelay() *signalRelay {
+	r := &signalRelay{}
+	r.hurry, r.startHurry = context.WithCancel(context.Background())
+
+	return r
 }
 
 func (r *signalRelay) add(m *monitor) {
@@ -101,6 +119,8 @@ func (r *signalRelay) relay(received syscall.Signal) {
 		// The first Ctrl-C cancels the job's context. The second does not wait for the ranks.
 		r.interrupts++
 		if r.interrupts > 1 {
+			r.startHurry()
+
 			for m := range r.monitors {
 				m.ranks.Stop(syscall.SIGKILL)
 			}

@@ -26,6 +26,11 @@ type background struct {
 func startGorun(t *testing.T, args ...string) *background {
 	t.Helper()
 
+	return newGorun(t, args...).start(t)
+}
+
+// newGorun returns a gorun whose streams and environment may still be changed.
+func newGorun(t *testing.T, args ...string) *background {
 	b := &background{
 		Cmd:  exec.Command(kit.Gorun(), args...),
 		mark: "TEST_MARK=" + rand.Text(),
@@ -35,6 +40,12 @@ func startGorun(t *testing.T, args ...string) *background {
 	b.Stderr = &b.stderr
 	b.WaitDelay = 5 * time.Second
 	b.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	return b
+}
+
+// start starts gorun, and kills it when the test ends.
+func (b *background) start(t *testing.T) *background {
+	t.Helper()
 
 	if err := b.Start(); err != nil {
 		t.Fatal(err)
@@ -56,6 +67,25 @@ func (b *background) signal(t *testing.T, signal syscall.Signal) {
 func (b *background) exitStatus() int {
 	_ = b.Wait() // ProcessState has all that the error says
 	return b.ProcessState.ExitCode()
+}
+
+// expectEnd waits for gorun to end with the status, and checks that it leaves no process and no file.
+func (b *background) expectEnd(t *testing.T, want int) {
+	t.Helper()
+
+	// This is less than any of gorun's own limits on a plugin, so it is not one of those that ends it.
+	overdue := time.AfterFunc(45*time.Second, func() { _ = b.Process.Kill() })
+	status := b.exitStatus()
+
+	if !overdue.Stop() || status != want {
+		t.Errorf("exit status %d, want %d: %s", status, want, &b.stderr)
+	}
+
+	eventually(t, "no process lives", func() bool { return len(b.processes("")) == 0 })
+	eventually(t, "the temporary directory is empty", func() bool {
+		left, err := os.ReadDir(b.tmp)
+		return err == nil && len(left) == 0
+	})
 }
 
 // processes returns those of gorun and its descendants whose command line holds the text.
@@ -89,6 +119,16 @@ func eventually(t *testing.T, what string, holds func() bool) {
 	}
 }
 
+// awaitFile waits for a file to exist.
+func awaitFile(t *testing.T, path string) {
+	t.Helper()
+
+	eventually(t, path+" exists", func() bool {
+		_, err := os.Stat(path)
+		return err == nil
+	})
+}
+
 // awaitContent waits for a file to hold exactly the text.
 func awaitContent(t *testing.T, path, want string) {
 	t.Helper()
@@ -97,4 +137,28 @@ func awaitContent(t *testing.T, path, want string) {
 		text, _ := os.ReadFile(path) // it may not exist yet
 		return string(text) == want
 	})
+}
+
+// awaitText waits for a file to contain the text.
+func awaitText(t *testing.T, path, want string) {
+	t.Helper()
+
+	eventually(t, path+" contains "+want, func() bool {
+		text, _ := os.ReadFile(path) // it may not exist yet
+		return bytes.Contains(text, []byte(want))
+	})
+}
+
+// logToFile sends gorun's standard error to a file, which can be read while it runs, and returns the path.
+func (b *background) logToFile(t *testing.T) string {
+	t.Helper()
+
+	file, err := os.Create(filepath.Join(t.TempDir(), "stderr"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { file.Close() })
+
+	b.Stderr = file
+	return file.Name()
 }

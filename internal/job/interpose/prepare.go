@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/gorun/gorun/failure"
 	"github.com/gorun/gorun/launcher"
@@ -121,13 +122,25 @@ func WithPreloads(env, libraries []string) []string {
 	return launcher.MergeEnv(env, []string{"LD_PRELOAD=" + preload})
 }
 
-// Release tells the plugin that the job has ended. It does so even if ctx is cancelled.
+// releaseGrace is how long a plugin has to clean up after a job that is being stopped.
+const releaseGrace = 3 * time.Second
+
+// Release tells the plugin that the job has ended. It does so even if ctx is cancelled, but then
+// waits only for releaseGrace.
 func (s *Setup) Release(ctx context.Context) error {
 	if s.plugin == nil {
 		return nil
 	}
 
-	err := s.plugin.Release(context.WithoutCancel(ctx), s.dir)
+	callCtx, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer cancel(nil)
+
+	disarm := context.AfterFunc(ctx, func() {
+		time.AfterFunc(releaseGrace, func() { cancel(context.Cause(ctx)) })
+	})
+	defer disarm()
+
+	err := s.plugin.Release(callCtx, s.dir)
 
 	return errors.Join(err, os.RemoveAll(s.dir))
 }
