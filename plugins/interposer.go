@@ -2,6 +2,20 @@ package plugins
 
 import "context"
 
+// The features that an interposer may declare. Each lets users give the flag --gpu-FEATURE.
+const (
+	FeaturePriority = "priority"
+	FeatureBurst    = "burst"
+	FeatureSwap     = "swap"
+)
+
+// The values of [Request.Priority]. A higher priority runs first.
+const (
+	PriorityHigh   = "high"
+	PriorityNormal = "normal"
+	PriorityLow    = "low"
+)
+
 // Interposer describes a library that sits between a job and the CUDA driver.
 type Interposer struct {
 	Name string
@@ -18,6 +32,9 @@ type Interposer struct {
 	Prepare func(context.Context, Request) (Preparation, error)
 	// Release is optional. It runs after the job's processes have ended, with the request's ScratchDir.
 	Release func(ctx context.Context, scratchDir string) error
+	// GPUFeatures lists those of [FeaturePriority], [FeatureBurst] and [FeatureSwap] that Prepare acts
+	// on. gorun refuses a job that asks for another.
+	GPUFeatures []string
 }
 
 // Request is what the user asked of the interposer, for one job on one node.
@@ -29,6 +46,12 @@ type Request struct {
 	ComputePercent int
 	// ScratchDir is new and empty, and is removed after Release.
 	ScratchDir string
+	// Priority is [PriorityHigh], [PriorityNormal] or [PriorityLow], or empty if the user gave none.
+	Priority string
+	// Burst makes ComputePercent a guarantee, and lets the job use idle time too.
+	Burst bool
+	// Swap lets the job's memory leave the GPU while other jobs need it.
+	Swap bool
 }
 
 // Preparation is what gorun applies to each rank.

@@ -18,10 +18,11 @@ type interposerServer struct {
 
 func (s *interposerServer) Describe(context.Context, *pluginpb.DescribeRequest) (*pluginpb.Description, error) {
 	description := &pluginpb.Description{
-		Name:    s.interposer.Name,
-		Summary: s.interposer.Summary,
-		Params:  describeParams(s.interposer.Options),
-		Model:   s.interposer.Model,
+		Name:        s.interposer.Name,
+		Summary:     s.interposer.Summary,
+		Params:      describeParams(s.interposer.Options),
+		Model:       s.interposer.Model,
+		GpuFeatures: s.interposer.GPUFeatures,
 	}
 
 	if s.interposer.Library != nil {
@@ -43,6 +44,9 @@ func (s *interposerServer) Prepare(
 		MemoryBytes:    request.GetMemoryBytes(),
 		ComputePercent: int(request.GetComputePercent()),
 		ScratchDir:     request.GetScratchDir(),
+		Priority:       request.GetPriority(),
+		Burst:          request.GetBurst(),
+		Swap:           request.GetSwap(),
 	})
 	if err != nil {
 		return nil, status.Error(codes.InvalidArgument, err.Error())

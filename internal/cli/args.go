@@ -89,6 +89,8 @@ func takeFlag(args []string, flags []cli.Flag) (taken, rest []string, err error)
 		return []string{respelt + "=" + value}, args[1:], nil
 	case !takesValue(flag):
 		return []string{respelt}, args[1:], nil
+	case isBareSwitchAxis(flag, args[1:]):
+		return []string{respelt + "=true"}, args[1:], nil
 	case len(args) < 2:
 		return nil, nil, failure.Usagef("%s needs a value", args[0])
 	default:

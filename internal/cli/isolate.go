@@ -114,9 +114,9 @@ func readIsolate(c *cli.Context) (isolate.Request, error) {
 
 	readInto(c, "device", hardware.ParseKind, &request.Device, &err)
 	readInto(c, "gpu-compute", interpose.ParseCompute, &request.Limits.ComputePercent, &err)
-	readInto(c, "gpu-memory", interpose.ParseMemory, &request.Limits.MemoryBytes, &err)
+	readInto(c, "gpu-memory", interpose.ParseMemory, &request.Limits.Memory, &err)
 	readInto(c, "neighbour-compute", interpose.ParseCompute, &request.NeighbourLimits.ComputePercent, &err)
-	readInto(c, "neighbour-memory", interpose.ParseMemory, &request.NeighbourLimits.MemoryBytes, &err)
+	readInto(c, "neighbour-memory", interpose.ParseMemory, &request.NeighbourLimits.Memory, &err)
 	readInto(c, "threshold", parseFraction, &request.Threshold, &err)
 	readInto(c, "duration", units.ParseSpan, &request.Duration, &err)
 	readInto(c, "stall-timeout", units.ParseSpan, &request.Stall, &err)

@@ -13,7 +13,8 @@ import (
 
 // runFlags are all the flags of `gorun WORKLOAD` and `gorun PROGRAM`.
 func runFlags() []cli.Flag {
-	return slices.Concat(requestFlags(), measuringFlags(), launchFlags(), programOnlyFlags(), logFlags())
+	return slices.Concat(
+		requestFlags(), sharingFlags(), measuringFlags(), launchFlags(), programOnlyFlags(), logFlags())
 }
 
 func deviceFlag() cli.Flag {
@@ -31,8 +32,6 @@ func requestFlags() []cli.Flag {
 			"start `N` ranks on this node: a number, gpu, cpu or auto", "n", "np", "nproc-per-node")),
 		deviceFlag(),
 		text(jobFlags, "interposer", interpose.None, "run under a CUDA interposer, given as `NAME[:KEY=VALUE...]`"),
-		text(jobFlags, "gpu-memory", "", "limit the whole job to `SIZE` of memory on each GPU"),
-		text(jobFlags, "gpu-compute", "", "limit the whole job to `PERCENT` of each GPU's time"),
 		toggle(jobFlags, "mps", "run the ranks under a private MPS daemon"),
 		envFlag(),
 		fromPET(text(jobFlags, "shutdown-timeout", "30s", "when the job ends, give ranks `DURATION` before SIGKILL"),
@@ -90,8 +89,8 @@ func readRequest(c *cli.Context) (job.Request, error) {
 		return job.Request{}, err
 	}
 
-	readInto(c, "gpu-memory", interpose.ParseMemory, &request.Limits.MemoryBytes, &err)
-	readInto(c, "gpu-compute", interpose.ParseCompute, &request.Limits.ComputePercent, &err)
+	err = readSharing(c, &request)
+
 	readInto(c, "shutdown-timeout", units.ParseDuration, &request.Grace, &err)
 	readInto(c, "stall-timeout", units.ParseSpan, &request.Stall, &err)
 

@@ -28,14 +28,15 @@ const (
 
 // listedPlugin is an entry of `gorun list`.
 type listedPlugin struct {
-	Name    string        `json:"name"`
-	Summary string        `json:"summary"`
-	Builtin bool          `json:"builtin"`
-	Path    string        `json:"path"`
-	Library string        `json:"library,omitempty"`
-	Cases   []string      `json:"cases,omitempty"`
-	Params  []listedParam `json:"params"`
-	Error   string        `json:"error,omitempty"` // why the plugin could not describe itself
+	Name     string        `json:"name"`
+	Summary  string        `json:"summary"`
+	Builtin  bool          `json:"builtin"`
+	Path     string        `json:"path"`
+	Library  string        `json:"library,omitempty"`
+	Cases    []string      `json:"cases,omitempty"`
+	Features []string      `json:"gpu_features,omitempty"`
+	Params   []listedParam `json:"params"`
+	Error    string        `json:"error,omitempty"` // why the plugin could not describe itself
 
 	kind host.Kind
 }
@@ -140,14 +141,15 @@ func askPlugin(ctx context.Context, plugin host.Plugin, options host.Options) li
 
 func describePlugin(plugin host.Plugin, description *pluginpb.Description) listedPlugin {
 	listed := listedPlugin{
-		Name:    plugin.Name,
-		Summary: description.GetSummary(),
-		Builtin: plugin.Builtin,
-		Path:    plugin.Path,
-		Library: description.GetLibrary(),
-		Cases:   description.GetCases(),
-		Params:  []listedParam{}, // [] in JSON, not null
-		kind:    plugin.Kind,
+		Name:     plugin.Name,
+		Summary:  description.GetSummary(),
+		Builtin:  plugin.Builtin,
+		Path:     plugin.Path,
+		Library:  description.GetLibrary(),
+		Cases:    description.GetCases(),
+		Features: description.GetGpuFeatures(),
+		Params:   []listedParam{}, // [] in JSON, not null
+		kind:     plugin.Kind,
 	}
 
 	for _, param := range description.GetParams() {
@@ -209,6 +211,10 @@ func (p listedPlugin) text() string {
 
 	if len(p.Cases) > 0 {
 		row("cases", strings.Join(p.Cases, ", "))
+	}
+
+	if len(p.Features) > 0 {
+		row("takes", "--gpu-"+strings.Join(p.Features, ", --gpu-"))
 	}
 
 	for _, param := range p.Params {

@@ -106,6 +106,7 @@ func takeWorkloadFlag(plugin *host.Client, args []string, known []cli.Flag) (tak
 // of runFlags belongs here, so that a command line keeps its meaning.
 var flagsThatYield = []string{
 	"virtual-local-rank", "duplicate-stdout-filters", "duplicate-stderr-filters", "logs-specs", "event-log-handler",
+	"gpu-priority", "gpu-burst", "gpu-swap", "job-name",
 }
 
 // yieldsToParam reports whether, after a workload's name, its parameter of the same name wins over the flag.

@@ -40,6 +40,7 @@ func (n *Node) Describe(
 	header := results.Result{
 		Schema:     results.Schema,
 		Gorun:      version.String(),
+		JobName:    request.JobName,
 		WorldSize:  request.worldSize(),
 		Device:     describedDevice,
 		Interposer: check.interposer,
@@ -128,6 +129,7 @@ func (c *interposerCheck) describe(request Request, setup *interpose.Setup) {
 		Model:              setup.Model,
 		MemoryBytes:        request.Limits.MemoryBytes,
 		ComputePercent:     request.Limits.ComputePercent,
+		Sharing:            request.Limits.Sharing,
 		InheritedLibraries: inherited.Libraries,
 		InheritedLimits:    inherited.Variables,
 	}

@@ -22,6 +22,7 @@ var launchExtensions = []extension{
 	withDevice,
 	withMPS, // before the interposer, which the daemon must not inherit
 	withInterposer,
+	withJobName,
 	withTorchrunEnv,
 	withTorchrunSettings,
 	withVirtualLocalRank,
@@ -101,9 +102,12 @@ func withInterposer(ctx context.Context, in planInput) (contribution, error) {
 
 	release := func() error { return setup.Release(ctx) }
 
-	if err := checkInherited(in, setup); err != nil {
+	inherited := interpose.FindInherited(in.env, interpose.SystemPreload)
+	if err := checkInherited(in, inherited, setup); err != nil {
 		return contribution{}, errors.Join(err, release())
 	}
+
+	setup.Warnings = append(setup.Warnings, inherited.QuotaWarnings(in.env, setup)...)
 
 	return contribution{
 		env:      setup.Variables,
@@ -132,10 +136,9 @@ func prepareInterposer(ctx context.Context, in planInput) (*interpose.Setup, err
 }
 
 // checkInherited fails if the environment already holds an interposer or a limit that conflicts with the request.
-func checkInherited(in planInput, setup *interpose.Setup) error {
+func checkInherited(in planInput, inherited interpose.Inherited, setup *interpose.Setup) error {
 	request := in.request
 
-	inherited := interpose.FindInherited(in.env, interpose.SystemPreload)
 	if inherited.IsEmpty() {
 		return nil
 	}

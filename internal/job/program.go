@@ -108,6 +108,10 @@ func (n *Node) planProgram(ctx context.Context, input planInput) (*launchPlan, e
 	input.node = n
 	input.request = program.Request
 
+	if err := n.ResolveLimits(ctx, &input.request); err != nil {
+		return nil, err
+	}
+
 	// Starting CUDA takes a while, so the device is looked for only if the job depends on it.
 	if program.Device != hardware.Auto || (program.MPS && !input.dryRun) {
 		device, err := n.Device(ctx, program.Device, program.Env)
@@ -150,7 +154,8 @@ func (n *Node) runPlan(
 		}
 	}
 
-	n.Log.Debug("starting ranks", "program", program.Path, "ranks", program.Ranks, "interposer", program.Interposer.Label)
+	n.Log.Debug("starting ranks",
+		"program", program.Path, "ranks", program.Ranks, "interposer", program.Interposer.Label)
 
 	files.Channels = plan.channels
 	began := time.Now()

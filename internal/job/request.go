@@ -22,6 +22,7 @@ const TrialGrace = 5 * time.Second
 
 // Request is what the user asked of any job, workload or program.
 type Request struct {
+	JobName    string // --job-name
 	Ranks      int    // on this node
 	Device     string // hardware.Auto, CUDA or CPU
 	Interposer interpose.Request
@@ -39,6 +40,8 @@ type Request struct {
 	Stall time.Duration
 	// Grace is how long ranks have between the signal that stops them and SIGKILL.
 	Grace time.Duration
+
+	defaultName string // a workload's
 }
 
 func (r Request) worldSize() int { return cmp.Or(r.Placement.World.Size, r.Ranks) }
@@ -47,11 +50,18 @@ func (r Request) nodes() int { return max(1, r.Placement.World.Nodes) }
 
 // terms returns the settings that every node of a job must have alike, by the flag that sets each.
 func (r Request) terms() map[string]string {
-	return map[string]string{
+	terms := map[string]string{
 		"--interposer":  r.Interposer.Name + " as " + r.Interposer.Label,
-		"--gpu-memory":  fmt.Sprint(r.Limits.MemoryBytes),
+		"--gpu-memory":  r.Limits.AsAsked(),
 		"--gpu-compute": fmt.Sprint(r.Limits.ComputePercent),
 	}
+
+	// Left out unless asked for, so that a node can still join one that runs an older gorun.
+	if words := r.Limits.Words(); len(words) > 0 {
+		terms["--gpu-priority, --gpu-burst and --gpu-swap"] = strings.Join(words, ", ")
+	}
+
+	return terms
 }
 
 // CountRanks reads --nproc: a number, or gpu, cpu or auto.

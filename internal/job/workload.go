@@ -74,6 +74,11 @@ func (n *Node) PlanWorkload(ctx context.Context, request WorkloadRequest) (*Work
 		return nil, err
 	}
 
+	if err := n.ResolveLimits(ctx, &request.Request); err != nil {
+		return nil, err
+	}
+
+	request.defaultName = request.Workload
 	w := &Workload{Request: request, Device: device, Cases: cases, node: n, plugin: plugin.Plugin}
 
 	params, err := w.askPlugin(ctx, plugin)
@@ -159,7 +164,8 @@ func (w *Workload) checkFit(bytesPerRank int64) error {
 	}
 
 	return failure.Usagef("%s cannot fit: it needs %s for each of %s on a device, and %s %s; %s",
-		w.plugin, units.FormatSize(bytesPerRank), units.Count(ranks, "rank"), source, units.FormatSize(available), remedy)
+		w.plugin, units.FormatSize(bytesPerRank), units.Count(ranks, "rank"), source,
+		units.FormatSize(available), remedy)
 }
 
 // At returns the workload as placed for an attempt. Several nodes make a larger world, which is planned anew.

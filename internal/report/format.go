@@ -68,8 +68,8 @@ func formatValue(value any) string {
 	return fmt.Sprint(value)
 }
 
-// formatLimits writes a job's limits as "memory 4 GiB, compute 25%", or nothing if it has none.
-func formatLimits(memoryBytes int64, computePercent int) string {
+// formatLimits writes a job's limits as "memory 4 GiB, compute 25%, burst", or nothing if it has none.
+func formatLimits(memoryBytes int64, computePercent int, sharing results.Sharing) string {
 	var limits []string
 	if memoryBytes != 0 {
 		limits = append(limits, "memory "+units.FormatSize(memoryBytes))
@@ -77,7 +77,7 @@ func formatLimits(memoryBytes int64, computePercent int) string {
 	if computePercent != 0 {
 		limits = append(limits, fmt.Sprintf("compute %d%%", computePercent))
 	}
-	return strings.Join(limits, ", ")
+	return strings.Join(append(limits, sharing.Words()...), ", ")
 }
 
 // describeInterposer says in one line what a run was under.
@@ -95,7 +95,7 @@ func describeInterposer(interposer results.Interposer) string {
 	if interposer.Intercepts != nil && !*interposer.Intercepts {
 		parts = append(parts, "INTERCEPTS NOTHING")
 	}
-	parts = append(parts, formatLimits(interposer.MemoryBytes, interposer.ComputePercent))
+	parts = append(parts, formatLimits(interposer.MemoryBytes, interposer.ComputePercent, interposer.Sharing))
 	return joinNonEmpty(", ", parts...)
 }
 

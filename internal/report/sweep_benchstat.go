@@ -69,6 +69,9 @@ func benchmarkName(row results.Row, interposer string, namer cellNamer) string {
 	if row.ComputePercent != 0 {
 		settings["gpu-compute"] = fmt.Sprint(row.ComputePercent)
 	}
+	if words := row.Words(); len(words) > 0 {
+		settings["sharing"] = strings.Join(words, "+")
+	}
 
 	name := "Gorun" + namePart("workload", row.Workload) + namePart("case", row.Case)
 	for _, key := range sortedKeys(settings) {

@@ -79,7 +79,7 @@ func (n cellNamer) name(cell results.Cell, caseName string) string {
 }
 
 func cellLimits(cell results.Cell) string {
-	return formatLimits(cell.MemoryBytes, cell.ComputePercent)
+	return formatLimits(cell.MemoryBytes, cell.ComputePercent, cell.Sharing)
 }
 
 // fullCaseName returns WORKLOAD/CASE, or just WORKLOAD where the case's name adds nothing.

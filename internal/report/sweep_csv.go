@@ -3,6 +3,7 @@ package report
 import (
 	"encoding/csv"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -20,12 +21,16 @@ var csvHeader = []string{
 	"smallest_visible", "added_ns_per_launch", "share_achieved_pct",
 }
 
+// sharingHeader comes last, so that the older columns keep their places.
+var sharingHeader = []string{"gpu_priority", "gpu_burst", "gpu_swap"}
+
 func writeCSV(w io.Writer, s *results.Summary) error {
-	records := [][]string{csvHeader}
+	records := [][]string{slices.Concat(csvHeader, sharingHeader)}
 	for _, row := range s.Rows {
 		record := make([]string, len(csvHeader))
 		copy(record, append(rowFields(s, row), comparisonFields(row.Comparison)...))
-		records = append(records, record)
+		sharing := []string{escapeFormula(row.Priority), strconv.FormatBool(row.Burst), strconv.FormatBool(row.Swap)}
+		records = append(records, append(record, sharing...))
 	}
 	return csv.NewWriter(w).WriteAll(records)
 }

@@ -19,6 +19,10 @@ func checkDescription(kind Kind, description *pluginpb.Description) error {
 	description.Summary = oneLine(description.GetSummary())
 	description.Library = oneLine(description.GetLibrary())
 
+	for i, feature := range description.GetGpuFeatures() {
+		description.GpuFeatures[i] = oneLine(feature)
+	}
+
 	for _, param := range description.GetParams() {
 		param.Help = oneLine(param.GetHelp())
 	}

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -23,8 +25,13 @@ var Preload = plugins.Interposer{
 		plugins.String(envOptionPrefix, "", "a variable to set, as env.KEY=VALUE"),
 		plugins.String("memory-var", "", "the variable that takes --gpu-memory, in bytes"),
 		plugins.String("compute-var", "", "the variable that takes --gpu-compute, in percent"),
+		plugins.String("priority-var", "", "the variable that takes --gpu-priority, as 0 (high), 1 or 2 (low)"),
+		plugins.String("burst-var", "", "the variable that --gpu-burst sets to 1"),
+		plugins.String("swap-var", "", "the variable that --gpu-swap sets to 1"),
 	},
 	Prepare: preparePreload,
+
+	GPUFeatures: []string{plugins.FeaturePriority, plugins.FeatureBurst, plugins.FeatureSwap},
 }
 
 func preparePreload(_ context.Context, request plugins.Request) (plugins.Preparation, error) {
@@ -40,12 +47,17 @@ func preparePreload(_ context.Context, request plugins.Request) (plugins.Prepara
 
 	env := envFromOptions(request.Options)
 
-	if err := passLimit(env, request.Options, "memory", request.MemoryBytes); err != nil {
-		return plugins.Preparation{}, err
-	}
+	settings := settingsOf(request)
+	for _, setting := range slices.Sorted(maps.Keys(settings)) {
+		option := setting + "-var"
 
-	if err := passLimit(env, request.Options, "compute", int64(request.ComputePercent)); err != nil {
-		return plugins.Preparation{}, err
+		variable := request.Options.String(option)
+		if variable == "" {
+			return plugins.Preparation{}, fmt.Errorf(
+				"--gpu-%s would not reach the library; name its variable with %s=NAME", setting, option)
+		}
+
+		env[variable] = settings[setting]
 	}
 
 	return plugins.Preparation{Preload: []string{path}, Env: env}, nil
@@ -65,20 +77,29 @@ func envFromOptions(options plugins.Params) map[string]string {
 	return env
 }
 
-// passLimit puts the limit on a resource, if there is one, in the variable that the option RESOURCE-var names.
-func passLimit(env map[string]string, options plugins.Params, resource string, limit int64) error {
-	if limit == 0 {
-		return nil
+// settingsOf returns the value for each --gpu-SETTING that the user gave.
+func settingsOf(request plugins.Request) map[string]string {
+	settings := map[string]string{}
+
+	if request.MemoryBytes != 0 {
+		settings["memory"] = strconv.FormatInt(request.MemoryBytes, 10)
 	}
 
-	option := resource + "-var"
-
-	variable := options.String(option)
-	if variable == "" {
-		return fmt.Errorf("--gpu-%s would not reach the library; name its variable with %s=NAME", resource, option)
+	if request.ComputePercent != 0 {
+		settings["compute"] = strconv.Itoa(request.ComputePercent)
 	}
 
-	env[variable] = strconv.FormatInt(limit, 10)
+	if request.Priority != "" {
+		settings[plugins.FeaturePriority] = priorityNumbers[request.Priority]
+	}
 
-	return nil
+	if request.Burst {
+		settings[plugins.FeatureBurst] = "1"
+	}
+
+	if request.Swap {
+		settings[plugins.FeatureSwap] = "1"
+	}
+
+	return settings
 }

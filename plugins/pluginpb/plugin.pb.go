@@ -122,13 +122,15 @@ func (*DescribeRequest) Descriptor() ([]byte, []int) {
 }
 
 type Description struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Summary       string                 `protobuf:"bytes,2,opt,name=summary,proto3" json:"summary,omitempty"`
-	Params        []*Param               `protobuf:"bytes,3,rep,name=params,proto3" json:"params,omitempty"`
-	Cases         []string               `protobuf:"bytes,4,rep,name=cases,proto3" json:"cases,omitempty"`     // a workload's
-	Library       string                 `protobuf:"bytes,5,opt,name=library,proto3" json:"library,omitempty"` // an interposer's own library, if it has one
-	Model         bool                   `protobuf:"varint,6,opt,name=model,proto3" json:"model,omitempty"`    // the interposer imitates another, and results must say so
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Name    string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Summary string                 `protobuf:"bytes,2,opt,name=summary,proto3" json:"summary,omitempty"`
+	Params  []*Param               `protobuf:"bytes,3,rep,name=params,proto3" json:"params,omitempty"`
+	Cases   []string               `protobuf:"bytes,4,rep,name=cases,proto3" json:"cases,omitempty"`     // a workload's
+	Library string                 `protobuf:"bytes,5,opt,name=library,proto3" json:"library,omitempty"` // an interposer's own library, if it has one
+	Model   bool                   `protobuf:"varint,6,opt,name=model,proto3" json:"model,omitempty"`    // the interposer imitates another, and results must say so
+	// Which of "priority", "burst" and "swap" an interposer takes. gorun refuses a job that asks for another.
+	GpuFeatures   []string `protobuf:"bytes,7,rep,name=gpu_features,json=gpuFeatures,proto3" json:"gpu_features,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -203,6 +205,13 @@ func (x *Description) GetModel() bool {
 		return x.Model
 	}
 	return false
+}
+
+func (x *Description) GetGpuFeatures() []string {
+	if x != nil {
+		return x.GpuFeatures
+	}
+	return nil
 }
 
 type Param struct {
@@ -1238,8 +1247,12 @@ type PrepareRequest struct {
 	MemoryBytes    int64                  `protobuf:"varint,2,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"` // the limits for the whole job on each GPU; 0 is none
 	ComputePercent int32                  `protobuf:"varint,3,opt,name=compute_percent,json=computePercent,proto3" json:"compute_percent,omitempty"`
 	ScratchDir     string                 `protobuf:"bytes,4,opt,name=scratch_dir,json=scratchDir,proto3" json:"scratch_dir,omitempty"` // fresh and empty, and removed after Release
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Each of these is set only if the description has the feature of the same name.
+	Priority      string `protobuf:"bytes,5,opt,name=priority,proto3" json:"priority,omitempty"` // "high", "normal" or "low"; empty if the user gave none
+	Burst         bool   `protobuf:"varint,6,opt,name=burst,proto3" json:"burst,omitempty"`      // compute_percent is a guarantee, and the job may also use idle time
+	Swap          bool   `protobuf:"varint,7,opt,name=swap,proto3" json:"swap,omitempty"`        // the job's memory may leave the GPU while others need it
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PrepareRequest) Reset() {
@@ -1298,6 +1311,27 @@ func (x *PrepareRequest) GetScratchDir() string {
 		return x.ScratchDir
 	}
 	return ""
+}
+
+func (x *PrepareRequest) GetPriority() string {
+	if x != nil {
+		return x.Priority
+	}
+	return ""
+}
+
+func (x *PrepareRequest) GetBurst() bool {
+	if x != nil {
+		return x.Burst
+	}
+	return false
+}
+
+func (x *PrepareRequest) GetSwap() bool {
+	if x != nil {
+		return x.Swap
+	}
+	return false
 }
 
 type Preparation struct {
@@ -1454,14 +1488,15 @@ var File_plugin_proto protoreflect.FileDescriptor
 const file_plugin_proto_rawDesc = "" +
 	"\n" +
 	"\fplugin.proto\x12\x0fgorun.plugin.v1\"\x11\n" +
-	"\x0fDescribeRequest\"\xb1\x01\n" +
+	"\x0fDescribeRequest\"\xd4\x01\n" +
 	"\vDescription\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\asummary\x18\x02 \x01(\tR\asummary\x12.\n" +
 	"\x06params\x18\x03 \x03(\v2\x16.gorun.plugin.v1.ParamR\x06params\x12\x14\n" +
 	"\x05cases\x18\x04 \x03(\tR\x05cases\x12\x18\n" +
 	"\alibrary\x18\x05 \x01(\tR\alibrary\x12\x14\n" +
-	"\x05model\x18\x06 \x01(\bR\x05model\"\x92\x02\n" +
+	"\x05model\x18\x06 \x01(\bR\x05model\x12!\n" +
+	"\fgpu_features\x18\a \x03(\tR\vgpuFeatures\"\x92\x02\n" +
 	"\x05Param\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
 	"\x04type\x18\x02 \x01(\x0e2\x1a.gorun.plugin.v1.ParamTypeR\x04type\x12\x12\n" +
@@ -1562,13 +1597,16 @@ const file_plugin_proto_rawDesc = "" +
 	"\rTraceResponse\x12\x1a\n" +
 	"\bwarnings\x18\x01 \x03(\tR\bwarnings\"\x11\n" +
 	"\x0fTeardownRequest\"\x12\n" +
-	"\x10TeardownResponse\"\x81\x02\n" +
+	"\x10TeardownResponse\"\xc7\x02\n" +
 	"\x0ePrepareRequest\x12F\n" +
 	"\aoptions\x18\x01 \x03(\v2,.gorun.plugin.v1.PrepareRequest.OptionsEntryR\aoptions\x12!\n" +
 	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\x12'\n" +
 	"\x0fcompute_percent\x18\x03 \x01(\x05R\x0ecomputePercent\x12\x1f\n" +
 	"\vscratch_dir\x18\x04 \x01(\tR\n" +
-	"scratchDir\x1a:\n" +
+	"scratchDir\x12\x1a\n" +
+	"\bpriority\x18\x05 \x01(\tR\bpriority\x12\x14\n" +
+	"\x05burst\x18\x06 \x01(\bR\x05burst\x12\x12\n" +
+	"\x04swap\x18\a \x01(\bR\x04swap\x1a:\n" +
 	"\fOptionsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb9\x02\n" +

@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 )
 
@@ -39,7 +40,8 @@ func TestGoPluginsBuiltAgainstTheReleaseRun(t *testing.T) {
 		"-o", pluginDir+"/gorun-workload-old-combined", "./old-combined")
 	runCommand(t, "go", "build", "-C", sdk, "-trimpath", "-buildvcs=false",
 		"-o", pluginDir+"/gorun-interposer-count-calls", "./examples/count-calls")
-	runCommand(t, "cc", "-D_GNU_SOURCE", "-fPIC", "-shared", "-fvisibility=hidden", "-Wl,-Bsymbolic", "-I"+sdk+"/native",
+	runCommand(t, "cc", "-D_GNU_SOURCE", "-fPIC", "-shared", "-fvisibility=hidden", "-Wl,-Bsymbolic",
+		"-I"+sdk+"/native",
 		"-o", pluginDir+"/libcount-calls.so", sdk+"/examples/count-calls/library/count.c", sdk+"/native/hook/hook.c",
 		"-ldl", "-pthread")
 	env := []string{"GORUN_PLUGIN_PATH=" + pluginDir}
@@ -55,5 +57,10 @@ func TestGoPluginsBuiltAgainstTheReleaseRun(t *testing.T) {
 		checkPluginRuns(t, env, `count-calls: [1-9]\d* launches`,
 			"kernel-storm", "--case", "argmin", "--steps", "3", "--interposer", "count-calls")
 		checkPluginRuns(t, env, `count-calls: [1-9]\d* launches`, "plugin", "check", "count-calls")
+
+		refusal := runGorun(env, "--interposer", "count-calls", "--gpu-priority", "high", "true")
+		if refusal.Status != 2 || !strings.Contains(refusal.Stderr, "does not support --gpu-priority") {
+			t.Errorf("a flag that it cannot know was not refused: %+v", refusal)
+		}
 	})
 }

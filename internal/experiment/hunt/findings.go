@@ -102,8 +102,8 @@ func (e *Experiment) commandAt(point Point) string {
 		words = append(words, "--nproc", strconv.Itoa(request.Ranks))
 	}
 
-	if request.Limits.MemoryBytes != 0 {
-		words = append(words, "--gpu-memory", strconv.FormatInt(request.Limits.MemoryBytes, 10))
+	if request.Limits.Memory != (interpose.Memory{}) {
+		words = append(words, "--gpu-memory", request.Limits.AsAsked())
 	}
 
 	for _, entry := range request.Env {

@@ -131,7 +131,7 @@ func (r *Request) setDefaults(node *job.Node) error {
 	}
 
 	neighbour := &r.NeighbourLimits
-	neighbour.MemoryBytes = cmp.Or(neighbour.MemoryBytes, r.Limits.MemoryBytes)
+	neighbour.Memory = cmp.Or(neighbour.Memory, r.Limits.Memory)
 	neighbour.ComputePercent = cmp.Or(neighbour.ComputePercent, 100-r.Limits.ComputePercent)
 
 	if neighbour.ComputePercent == 0 {

@@ -83,7 +83,8 @@ func (r *runner) checkMemoryLimit(ctx context.Context, interposer interpose.Requ
 		Promised:   float64(limit),
 	}
 
-	request := r.jobRequest(victimRole, interposer, interpose.Limits{MemoryBytes: limit})
+	capped := interpose.Limits{Memory: interpose.Memory{MemoryBytes: limit}}
+	request := r.jobRequest(victimRole, interposer, capped)
 	report, err := r.node.ProbeCap(ctx, request, r.device, kind)
 	hasOtherError := report.Error != "" && !report.OutOfMemory
 

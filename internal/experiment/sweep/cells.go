@@ -62,8 +62,11 @@ func (e *Experiment) planCells(ctx context.Context) error {
 }
 
 func cellKey(r job.WorkloadRequest) string {
+	limits := r.Limits
+	limits.MemoryPercent = 0 // a percentage and a size that come to the same bytes are one cell
+
 	return fmt.Sprintf("%q %q %q %d %v %v",
-		r.Workload, r.Params, r.Env, r.Ranks, r.Placement.Round.NodeSizes, r.Limits)
+		r.Workload, r.Params, r.Env, r.Ranks, r.Placement.Round.NodeSizes, limits)
 }
 
 // findSubjects returns each workload with each choice of its parameters. A program is one subject,
@@ -184,6 +187,7 @@ func (e *Experiment) crossWithAxes(ctx context.Context, subject job.WorkloadRequ
 			}
 
 			subject.Request = job.Request{
+				JobName:   e.Request.JobName,
 				Ranks:     ranks,
 				Device:    e.Request.Device,
 				Env:       env,
@@ -195,6 +199,10 @@ func (e *Experiment) crossWithAxes(ctx context.Context, subject job.WorkloadRequ
 
 			for _, limits := range e.Request.limits() {
 				subject.Limits = limits
+				if err := e.node.ResolveLimits(ctx, &subject.Request); err != nil {
+					return nil, err
+				}
+
 				requests = append(requests, subject)
 			}
 		}
@@ -211,6 +219,7 @@ func (e *Experiment) addCell(ctx context.Context, request job.WorkloadRequest) e
 		Env:            e.redactEnv(request.Env),
 		MemoryBytes:    request.Limits.MemoryBytes,
 		ComputePercent: request.Limits.ComputePercent,
+		Sharing:        request.Limits.Sharing,
 	}
 
 	var variants []*trial.Variant
@@ -302,6 +311,7 @@ func (e *Experiment) addToManifest(variantIndex int, header results.Result) {
 		*interposer = header.Interposer
 		interposer.MemoryBytes = 0
 		interposer.ComputePercent = 0
+		interposer.Sharing = results.Sharing{}
 	}
 
 	e.warn(header.Warnings...)

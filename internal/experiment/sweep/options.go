@@ -30,13 +30,15 @@ const (
 // The names of the options, by what they take.
 var (
 	// ListOptions take A,B.
-	ListOptions = []string{"workload", "interposer", "nproc", "gpu-memory", "gpu-compute", "case"}
+	ListOptions = []string{
+		"workload", "interposer", "nproc", "gpu-memory", "gpu-compute", "gpu-priority", "gpu-burst", "gpu-swap", "case",
+	}
 	// KeyedOptions take KEY=A,B.
 	KeyedOptions = []string{"env", "param"}
 	// ScalarOptions take one value.
 	ScalarOptions = []string{
 		"rounds", "duration", "steps", "device", "mps", "sequential", "seed", "stall-timeout", "trial-timeout",
-		"metric", "higher-is-better", "prepare", "max-overhead", "out",
+		"metric", "higher-is-better", "prepare", "max-overhead", "out", "job-name",
 	}
 )
 

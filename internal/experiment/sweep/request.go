@@ -4,6 +4,7 @@ import (
 	"math"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gorun/gorun/failure"
@@ -32,12 +33,16 @@ type Request struct {
 	Cases       []string
 	Program     []string
 	ProgramPath string
+	JobName     string
 
 	// The axes.
 	Interposers []interpose.Request // the first is the baseline
 	Ranks       []string            // as --nproc takes them
-	Memory      []int64             // 0 is no limit
+	Memory      []interpose.Memory  // zero is no limit
 	Compute     []int               // 0 is no limit
+	Priorities  []string            // empty is none
+	Bursts      []bool
+	Swaps       []bool
 
 	// The method.
 	Rounds     int
@@ -98,6 +103,10 @@ func (o Options) readValues() (*Request, error) {
 		Ranks:       readList(r, "nproc", asText, "1"),
 		Memory:      readList(r, "gpu-memory", orNone(interpose.ParseMemory), "none"),
 		Compute:     readList(r, "gpu-compute", orNone(interpose.ParseCompute), "none"),
+		Priorities:  readList(r, "gpu-priority", parsePriority, "none"),
+		Bursts:      readList(r, "gpu-burst", units.ParseBool, "false"),
+		Swaps:       readList(r, "gpu-swap", units.ParseBool, "false"),
+		JobName:     readOne(r, "job-name", job.ParseName),
 		Rounds:      readOne(r, "rounds", units.IntBetween(minRounds, math.MaxInt32), "10"),
 		Goal: harness.Goal{
 			Duration: readOne(r, "duration", units.ParseSpan),
@@ -123,8 +132,20 @@ func (o Options) readValues() (*Request, error) {
 	return request, r.err
 }
 
+// parsePriority also takes "none". Unlike a limit of 0, a priority of 0 is one: the highest.
+func parsePriority(text string) (string, error) {
+	if strings.EqualFold(text, "none") {
+		return "", nil
+	}
+
+	return interpose.ParsePriority(text)
+}
+
 func (r *Request) checkSize() error {
-	lengths := []int{max(1, len(r.Workloads)), len(r.Interposers), len(r.Ranks), len(r.Memory), len(r.Compute)}
+	lengths := []int{
+		max(1, len(r.Workloads)), len(r.Interposers), len(r.Ranks),
+		len(r.Memory), len(r.Compute), len(r.Priorities), len(r.Bursts), len(r.Swaps),
+	}
 	for _, name := range r.Options.keyedAxes() {
 		lengths = append(lengths, len(r.Options[name].Values))
 	}
@@ -144,7 +165,7 @@ func (r *Request) checkSize() error {
 
 // checkConflicts refuses options that contradict one another.
 func (r *Request) checkConflicts() error {
-	hasLimit := slices.Max(r.Memory) > 0 || slices.Max(r.Compute) > 0
+	limitFlags := r.limitFlags()
 	canLimit := slices.ContainsFunc(r.Interposers, func(i interpose.Request) bool { return i.Name != interpose.None })
 
 	switch {
@@ -157,11 +178,29 @@ func (r *Request) checkConflicts() error {
 		return failure.Usagef("--steps and --duration both say how long to measure; give one")
 	case r.HigherIsBetter && r.Metric == nil:
 		return failure.Usagef("--higher-is-better describes a --metric, and there is none")
-	case hasLimit && !canLimit:
-		return failure.Usagef("no variant can enforce --gpu-memory or --gpu-compute; add optimized to --interposer")
+	case len(limitFlags) > 0 && !canLimit:
+		return failure.Usagef("no variant can enforce %s; add optimized to --interposer",
+			strings.Join(limitFlags, " or "))
 	default:
 		return nil
 	}
+}
+
+// limitFlags names the flags through which some cell asks something of its interposer.
+func (r *Request) limitFlags() []string {
+	var flags []string
+
+	for _, limits := range r.limits() {
+		if limits.Memory != (interpose.Memory{}) || limits.ComputePercent != 0 {
+			return []string{"--gpu-memory", "--gpu-compute"}
+		}
+
+		if asked := limits.MissingFlags(nil); len(asked) > len(flags) {
+			flags = asked
+		}
+	}
+
+	return flags
 }
 
 // checkOptionsApply refuses a program's options in a sweep of workloads, and the reverse.
@@ -231,15 +270,29 @@ func (r *Request) environments() [][]string {
 	return environments
 }
 
-// limits returns each pair of a memory limit and a compute limit.
+// limits returns each combination of the values of the --gpu-* axes.
 func (r *Request) limits() []interpose.Limits {
-	var limits []interpose.Limits
+	limits := []interpose.Limits{{}}
 
-	for _, memory := range r.Memory {
-		for _, compute := range r.Compute {
-			limits = append(limits, interpose.Limits{MemoryBytes: memory, ComputePercent: compute})
+	limits = cross(limits, r.Memory, func(l *interpose.Limits, memory interpose.Memory) { l.Memory = memory })
+	limits = cross(limits, r.Compute, func(l *interpose.Limits, percent int) { l.ComputePercent = percent })
+	limits = cross(limits, r.Priorities, func(l *interpose.Limits, priority string) { l.Priority = priority })
+	limits = cross(limits, r.Bursts, func(l *interpose.Limits, burst bool) { l.Burst = burst })
+	limits = cross(limits, r.Swaps, func(l *interpose.Limits, swap bool) { l.Swap = swap })
+
+	return limits
+}
+
+// cross returns a copy of each of the limits for each of an axis's values.
+func cross[T any](limits []interpose.Limits, values []T, set func(*interpose.Limits, T)) []interpose.Limits {
+	var crossed []interpose.Limits
+
+	for _, combination := range limits {
+		for _, value := range values {
+			set(&combination, value)
+			crossed = append(crossed, combination)
 		}
 	}
 
-	return limits
+	return crossed
 }

@@ -61,7 +61,7 @@ func PlanWorkload(ctx context.Context, node *job.Node, request job.WorkloadReque
 	}
 
 	variant := &Variant{
-		Request:  request.Request,
+		Request:  workload.Request.Request,
 		Device:   workload.Device,
 		Header:   workload.Header(),
 		Workload: workload,
@@ -75,6 +75,10 @@ func PlanWorkload(ctx context.Context, node *job.Node, request job.WorkloadReque
 func PlanProgram(ctx context.Context, node *job.Node, request job.Request, program *Program) (*Variant, error) {
 	device, err := node.Device(ctx, request.Device, request.Env)
 	if err != nil {
+		return nil, err
+	}
+
+	if err := node.ResolveLimits(ctx, &request); err != nil {
 		return nil, err
 	}
 

@@ -17,8 +17,15 @@ import (
 // SystemPreload is the file through which HAMi's device plugin gets into every process of a pod.
 const SystemPreload = "/etc/ld.so.preload"
 
-// PodRemedy says how to get a pod without the library that HAMi's device plugin injects.
-const PodRemedy = "under HAMi's device plugin, set CUDA_DISABLE_CONTROL=true in the pod's spec"
+// PodRemedy says how to get a pod without what HAMi's device plugin injects. The switch drops only the library.
+const PodRemedy = "under HAMi's device plugin, set CUDA_DISABLE_CONTROL=true in the pod's spec, " +
+	"and unset the CUDA_DEVICE_SM_LIMIT and each CUDA_DEVICE_MEMORY_LIMIT_N that the pod still gets"
+
+const (
+	policyVariable   = "GPU_CORE_UTILIZATION_POLICY"
+	priorityVariable = "CUDA_TASK_PRIORITY"
+	cacheVariable    = "CUDA_DEVICE_MEMORY_SHARED_CACHE"
+)
 
 var limitVariable = regexp.MustCompile(`^CUDA_DEVICE_(MEMORY|SM)_LIMIT(_\d+)?$`)
 
@@ -79,16 +86,19 @@ func findLibrary(name, searchPath string) string {
 	return name
 }
 
-// affectsLimits reports whether a KEY=VALUE sets a limit, or turns the compute limit off.
+// affectsLimits reports whether a KEY=VALUE sets a limit or a priority, or turns scheduling off.
 func affectsLimits(entry string) bool {
 	key, value, _ := strings.Cut(entry, "=")
 	value = strings.TrimSpace(value)
 
-	if key == "GPU_CORE_UTILIZATION_POLICY" {
+	switch key {
+	case policyVariable:
 		return strings.EqualFold(value, "disable")
+	case priorityVariable:
+		return value != ""
+	default:
+		return value != "" && value != "0" && limitVariable.MatchString(key)
 	}
-
-	return value != "" && value != "0" && limitVariable.MatchString(key)
 }
 
 // interposesCUDA tells an interposer from other preloads, such as jemalloc, by what it exports.
@@ -167,11 +177,34 @@ func (i Inherited) variableNames() string {
 // compareWith returns the flag that governs an inherited variable, whether the user gave that flag,
 // and whether the two agree.
 func (l Limits) compareWith(key, value string) (flag string, isAsked, agrees bool) {
-	if strings.Contains(key, "MEMORY") {
+	switch {
+	case strings.Contains(key, "MEMORY"):
 		size, _ := units.ParseSize(value) // a malformed size agrees with no limit
 
 		return "--gpu-memory", l.MemoryBytes != 0, size == l.MemoryBytes
+	case key == priorityVariable:
+		priority, _ := ParsePriority(value) // likewise
+
+		return "--gpu-priority", l.Priority != "", priority == l.Priority
+	case key == policyVariable && len(l.Features()) > 0:
+		return "--gpu-" + l.Features()[0], true, false
+	default:
+		return "--gpu-compute", l.ComputePercent != 0, strings.TrimSpace(value) == strconv.Itoa(l.ComputePercent)
+	}
+}
+
+// QuotaWarnings says so if the job is about to leave a quota that it inherited, such as a HAMi pod's.
+// Processes count against one quota only while they name the same cache file, and each job gets its own.
+func (i Inherited) QuotaWarnings(env []string, setup *Setup) []string {
+	inheritedCache, _ := launcher.LookupEnv(env, cacheVariable)
+	ownCache, _ := launcher.LookupEnv(setup.Variables, cacheVariable)
+	hasCap := slices.ContainsFunc(i.Variables, func(entry string) bool { return strings.Contains(entry, "MEMORY") })
+
+	if !hasCap || inheritedCache == "" || ownCache == "" {
+		return nil
 	}
 
-	return "--gpu-compute", l.ComputePercent != 0, strings.TrimSpace(value) == strconv.Itoa(l.ComputePercent)
+	return []string{"the job gets a cache file of its own in place of " + inheritedCache + ", " +
+		"so its memory is counted apart from the rest of the pod's, and HAMi's monitor does not see it; " +
+		"leave out --interposer to share the pod's"}
 }

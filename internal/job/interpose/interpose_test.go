@@ -10,6 +10,7 @@ import (
 	"testing"
 	"testing/quick"
 
+	"github.com/gorun/gorun/internal/measure/results"
 	"github.com/gorun/gorun/tests/kit"
 )
 
@@ -77,20 +78,27 @@ func TestAnInterposerInTheSystemPreloadFileInvalidatesAComparison(t *testing.T) 
 }
 
 func TestInheritedLimits(t *testing.T) {
+	oneGiB := Limits{Memory: Memory{MemoryBytes: 1 << 30}}
+	high := Limits{Sharing: results.Sharing{Priority: "high"}}
+
 	for _, c := range []struct {
 		variable   string
 		limits     Limits
 		comparison bool
 		conflicts  bool
 	}{
-		{"CUDA_DEVICE_MEMORY_LIMIT_0=1024m", Limits{MemoryBytes: 1 << 30}, true, false},
-		{"CUDA_DEVICE_MEMORY_LIMIT_3=2g", Limits{MemoryBytes: 1 << 30}, false, true},
-		{"CUDA_DEVICE_MEMORY_LIMIT=0", Limits{MemoryBytes: 1 << 30}, true, false},
+		{"CUDA_DEVICE_MEMORY_LIMIT_0=1024m", oneGiB, true, false},
+		{"CUDA_DEVICE_MEMORY_LIMIT_3=2g", oneGiB, false, true},
+		{"CUDA_DEVICE_MEMORY_LIMIT=0", oneGiB, true, false},
 		{"CUDA_DEVICE_SM_LIMIT=30", Limits{}, false, false},
 		{"CUDA_DEVICE_SM_LIMIT=30", Limits{}, true, true},
 		{"CUDA_DEVICE_SM_LIMIT=30", Limits{ComputePercent: 50}, false, true},
 		{"GPU_CORE_UTILIZATION_POLICY=DISABLE", Limits{ComputePercent: 50}, false, true},
 		{"GPU_CORE_UTILIZATION_POLICY=disable", Limits{}, true, false},
+		{"GPU_CORE_UTILIZATION_POLICY=disable", high, false, true},
+		{"CUDA_TASK_PRIORITY=0", high, false, false},
+		{"CUDA_TASK_PRIORITY=1", high, false, true},
+		{"CUDA_TASK_PRIORITY=1", Limits{}, true, false},
 	} {
 		err := FindInherited([]string{c.variable}, os.DevNull).Check([]string{"/a/library.so"}, c.limits, c.comparison)
 		if (err != nil) != c.conflicts {
@@ -108,7 +116,30 @@ func TestASymptomSplitOverTwoWritesIsSeen(t *testing.T) {
 		}
 	}
 
-	if !slices.Equal(watcher.Warnings(), []string{"warned"}) || !strings.HasSuffix(passed.String(), "host pid is error!\n") {
+	isPassedOn := strings.HasSuffix(passed.String(), "host pid is error!\n")
+	if !isPassedOn || !slices.Equal(watcher.Warnings(), []string{"warned"}) {
 		t.Errorf("%q, %q", watcher.Warnings(), &passed)
+	}
+}
+
+func TestParseMemory(t *testing.T) {
+	const gpuBytes = 81559 << 20
+
+	for text, want := range map[string]int64{
+		"4g":      4 << 30,
+		"1048576": 1 << 20,
+		"50%":     40779 << 20,
+		" 100 % ": gpuBytes,
+		"0.0001%": 1 << 20,
+	} {
+		if got, err := ParseMemory(text); err != nil || got.On(gpuBytes).MemoryBytes != want {
+			t.Errorf("%q: got %+v, %v; want %d bytes", text, got.On(gpuBytes), err, want)
+		}
+	}
+
+	for _, text := range []string{"4096", "1048575", "512k", "0", "0%", "101%", "-5%", "NaN%", "%", "4g%"} {
+		if got, err := ParseMemory(text); err == nil {
+			t.Errorf("%q: got %+v, want an error", text, got)
+		}
 	}
 }

@@ -48,6 +48,11 @@ func Prepare(
 		return nil, err
 	}
 
+	if flags := limits.MissingFlags(plugin.Description.GetGpuFeatures()); len(flags) > 0 {
+		return nil, failure.Usagef("%s does not support %s; `gorun list` shows which interposers do",
+			plugin.Plugin, strings.Join(flags, " or "))
+	}
+
 	dir, err := scratch.Subdir()
 	if err != nil {
 		return nil, err
@@ -58,6 +63,9 @@ func Prepare(
 		MemoryBytes:    limits.MemoryBytes,
 		ComputePercent: int32(limits.ComputePercent),
 		ScratchDir:     dir,
+		Priority:       limits.Priority,
+		Burst:          limits.Burst,
+		Swap:           limits.Swap,
 	})
 	if err != nil {
 		return nil, err

@@ -22,6 +22,7 @@ type Result struct {
 	Gorun      string         `json:"gorun_version"`
 	Started    time.Time      `json:"started"`
 	Workload   string         `json:"workload"`
+	JobName    string         `json:"job_name,omitempty"`
 	Params     map[string]any `json:"params"`
 	WorldSize  int            `json:"world_size"`
 	Device     Device         `json:"device"`
@@ -84,6 +85,7 @@ type Interposer struct {
 	Libraries      []Library `json:"libraries,omitempty"`
 	MemoryBytes    int64     `json:"gpu_memory_bytes,omitempty"`
 	ComputePercent int       `json:"gpu_compute_percent,omitempty"`
+	Sharing
 	// InheritedLibraries and InheritedLimits were in the environment before gorun started, as in a HAMi pod.
 	InheritedLibraries []string `json:"inherited_libraries,omitempty"`
 	InheritedLimits    []string `json:"inherited_limits,omitempty"`

@@ -54,6 +54,7 @@ type Cell struct {
 	Env            map[string]string `json:"env,omitempty"`
 	MemoryBytes    int64             `json:"gpu_memory_bytes,omitempty"`
 	ComputePercent int               `json:"gpu_compute_percent,omitempty"`
+	Sharing
 }
 
 // NoDevice is the kind of device of a program that was given no CUDA driver, or that loaded none.

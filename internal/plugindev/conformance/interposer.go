@@ -92,8 +92,9 @@ func (s *suite) checkWorkloadRuns(ctx context.Context) (string, error) {
 func (s *suite) checkMemoryLimit(ctx context.Context) (string, error) {
 	limit := s.Device.GPUs[0].Memory / 2
 	limit -= limit % mebibyte
+	capped := interpose.Limits{Memory: interpose.Memory{MemoryBytes: limit}}
 
-	return s.checkLimits(ctx, interpose.Limits{MemoryBytes: limit}, func(setup *interpose.Setup) (string, error) {
+	return s.checkLimits(ctx, capped, func(setup *interpose.Setup) (string, error) {
 		_, warnings, err := s.probe(ctx, setup)
 		if err != nil {
 			return "", err

@@ -29,6 +29,22 @@ def run_gorun(*args: str) -> subprocess.CompletedProcess[str]:
     return subprocess.run([os.environ["GORUN"], *args], env=env, capture_output=True, text=True, timeout=120)
 
 
+class InterposerTest(unittest.TestCase):
+    def test_gets_the_features_that_it_declares(self) -> None:
+        show = ("printenv", "ASKED")
+
+        self.assertEqual(run_gorun("--interposer", "echo", *show).stdout, "'' False False\n")
+        self.assertEqual(
+            run_gorun("--interposer", "echo", "--gpu-priority", "low", "--gpu-swap", *show).stdout, "'low' False True\n"
+        )
+
+    def test_is_refused_one_that_it_does_not_declare(self) -> None:
+        process = run_gorun("--interposer", "echo", "--gpu-burst", "true")
+
+        self.assertEqual(process.returncode, 2)
+        self.assertRegex(process.stderr, "interposer echo .* does not support --gpu-burst")
+
+
 class WorkloadTest(unittest.TestCase):
     def test_conforms(self) -> None:
         gorun.testing.check(TRIAL, "--param", "fault=forks")
@@ -43,6 +59,13 @@ class WorkloadTest(unittest.TestCase):
             "trial", "--steps", "3", "--buffer-size", "2k", "--rate", "1e-3", "--loud", "--tag.a", "b c"
         )
         self.assertEqual(process.stderr, "values 3 2048 0.001 True {'a': 'b c'}\ncleaned first\ncleaned second\n")
+
+    def test_a_parameter_wins_over_a_newer_flag_after_the_name(self) -> None:
+        process = run_gorun("--job-name", "gorun's", "trial", "--steps", "3", "--job-name", "own", "--json")
+        result = json.loads(process.stdout)
+
+        self.assertEqual(result["job_name"], "gorun's")
+        self.assertEqual(result["params"]["job-name"], "own")
 
     def test_reports_counters_phases_metrics_and_work(self) -> None:
         result = gorun.testing.measure(TRIAL, "--nproc", "2", "--steps", "5", "--case", "two")

@@ -21,6 +21,12 @@ class Request:
     """The compute limit for the whole job on each GPU. 0 means no limit."""
     scratch_dir: Path
     """New and empty, and removed after `release`."""
+    priority: str = ""
+    """One of "high", "normal" and "low", or empty if the user gave none."""
+    burst: bool = False
+    """Makes `compute_percent` a guarantee, and lets the job use idle time too."""
+    swap: bool = False
+    """Lets the job's memory leave the GPU while other jobs need it."""
 
 
 @dataclass
@@ -42,6 +48,8 @@ class Interposer(params.Plugin):
 
     model: ClassVar[bool] = False
     """Marks an imitation of another interposer, which results then label as one."""
+    gpu_features: ClassVar[Sequence[str]] = ()
+    """Those of "priority", "burst" and "swap" that `prepare` acts on. gorun refuses a job that asks for another."""
 
     def library(self) -> str | Path:
         """Return the path that `gorun list` shows."""
@@ -66,6 +74,7 @@ class InterposerService:
     def describe(self, request: pb.DescribeRequest, call: Call) -> pb.Description:
         description = params.describe(type(self._interposer))
         description.model = self._interposer.model
+        description.gpu_features.extend(self._interposer.gpu_features)
         description.library = os.fspath(self._interposer.library())
         return description
 
@@ -76,6 +85,9 @@ class InterposerService:
                 memory_bytes=request.memory_bytes,
                 compute_percent=request.compute_percent,
                 scratch_dir=Path(request.scratch_dir),
+                priority=request.priority,
+                burst=request.burst,
+                swap=request.swap,
             )
         )
 

@@ -17,20 +17,22 @@ class DescribeRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class Description(_message.Message):
-    __slots__ = ["cases", "library", "model", "name", "params", "summary"]
+    __slots__ = ["cases", "gpu_features", "library", "model", "name", "params", "summary"]
     CASES_FIELD_NUMBER: _ClassVar[int]
+    GPU_FEATURES_FIELD_NUMBER: _ClassVar[int]
     LIBRARY_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     PARAMS_FIELD_NUMBER: _ClassVar[int]
     SUMMARY_FIELD_NUMBER: _ClassVar[int]
     cases: _containers.RepeatedScalarFieldContainer[str]
+    gpu_features: _containers.RepeatedScalarFieldContainer[str]
     library: str
     model: bool
     name: str
     params: _containers.RepeatedCompositeFieldContainer[Param]
     summary: str
-    def __init__(self, name: _Optional[str] = ..., summary: _Optional[str] = ..., params: _Optional[_Iterable[_Union[Param, _Mapping]]] = ..., cases: _Optional[_Iterable[str]] = ..., library: _Optional[str] = ..., model: bool = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., summary: _Optional[str] = ..., params: _Optional[_Iterable[_Union[Param, _Mapping]]] = ..., cases: _Optional[_Iterable[str]] = ..., library: _Optional[str] = ..., model: bool = ..., gpu_features: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Job(_message.Message):
     __slots__ = ["cases", "device", "nodes", "params", "world_size"]
@@ -120,7 +122,7 @@ class Preparation(_message.Message):
     def __init__(self, preload: _Optional[_Iterable[str]] = ..., env: _Optional[_Mapping[str, str]] = ..., warnings: _Optional[_Iterable[str]] = ..., symptoms: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class PrepareRequest(_message.Message):
-    __slots__ = ["compute_percent", "memory_bytes", "options", "scratch_dir"]
+    __slots__ = ["burst", "compute_percent", "memory_bytes", "options", "priority", "scratch_dir", "swap"]
     class OptionsEntry(_message.Message):
         __slots__ = ["key", "value"]
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -128,15 +130,21 @@ class PrepareRequest(_message.Message):
         key: str
         value: str
         def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    BURST_FIELD_NUMBER: _ClassVar[int]
     COMPUTE_PERCENT_FIELD_NUMBER: _ClassVar[int]
     MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
     OPTIONS_FIELD_NUMBER: _ClassVar[int]
+    PRIORITY_FIELD_NUMBER: _ClassVar[int]
     SCRATCH_DIR_FIELD_NUMBER: _ClassVar[int]
+    SWAP_FIELD_NUMBER: _ClassVar[int]
+    burst: bool
     compute_percent: int
     memory_bytes: int
     options: _containers.ScalarMap[str, str]
+    priority: str
     scratch_dir: str
-    def __init__(self, options: _Optional[_Mapping[str, str]] = ..., memory_bytes: _Optional[int] = ..., compute_percent: _Optional[int] = ..., scratch_dir: _Optional[str] = ...) -> None: ...
+    swap: bool
+    def __init__(self, options: _Optional[_Mapping[str, str]] = ..., memory_bytes: _Optional[int] = ..., compute_percent: _Optional[int] = ..., scratch_dir: _Optional[str] = ..., priority: _Optional[str] = ..., burst: bool = ..., swap: bool = ...) -> None: ...
 
 class ReleaseRequest(_message.Message):
     __slots__ = ["scratch_dir"]
