@@ -41,8 +41,9 @@ type coordinator struct {
 	runID   string
 	attempt int
 	policy  RestartPolicy
-	cause   string  // why the last attempt ended
-	verdict *Ending // how the job ended, once it has
+	cause   string        // why the last attempt ended
+	delay   time.Duration // the back-off before the next attempt
+	verdict *Ending       // how the job ended, once it has
 
 	// While an attempt is forming.
 	formingSince      time.Time
@@ -51,8 +52,9 @@ type coordinator struct {
 
 	// While an attempt is running or stopping.
 	running bool
-	ending  *Ending // why it is stopping, if it is
-	endedBy *member // the node that reported the ending, if one did
+	started time.Time // when its ranks were to start
+	ending  *Ending   // why it is stopping, if it is
+	endedBy *member   // the node that reported the ending, if one did
 }
 
 // member is the coordinator's record of one node.
@@ -258,6 +260,7 @@ func (c *coordinator) finishAttempt() {
 	default:
 		c.attempt++
 		c.cause = ending.Message
+		c.delay = c.policy.Backoff(*ending, time.Since(c.started))
 		c.formingSince = time.Now()
 	}
 }
@@ -338,6 +341,8 @@ func (c *coordinator) startAttempt() {
 		MasterPort: *c.members[0].port,
 		RunID:      c.runID,
 		Cause:      c.cause,
+		// The wait for nodes counts towards the back-off.
+		Delay: max(0, c.delay-time.Since(c.formingSince)),
 	}
 
 	for _, m := range c.members {
@@ -353,6 +358,7 @@ func (c *coordinator) startAttempt() {
 	}
 
 	c.running = true
+	c.started = time.Now().Add(round.Delay)
 }
 
 // conclude ends the job on every node. The first verdict stands.

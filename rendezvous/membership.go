@@ -47,6 +47,8 @@ type Round struct {
 
 	RunID string // the same for every attempt of a job
 	Cause string // why the attempt before ended
+	// Delay is how long every node waits before it starts its ranks.
+	Delay time.Duration `json:",omitempty"`
 }
 
 const attemptScopeFormat = "attempt-%d/"

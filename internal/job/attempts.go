@@ -124,14 +124,24 @@ func (l *attemptLoop) run(ctx context.Context) error {
 
 		l.isRestart = round.Attempt > 0
 		if l.isRestart {
-			l.node.Say(fmt.Sprintf("%s\ngorun: starting attempt %d (%d of %d restarts used)",
-				round.Cause, round.Attempt+1, round.Restarts, l.launch.MaxRestarts))
+			l.announceRestart(*round)
 		}
 
 		ending, attemptErr = l.runAttempt(ctx, *round)
 
 		reservation.Close()
 	}
+}
+
+func (l *attemptLoop) announceRestart(round rendezvous.Round) {
+	message := fmt.Sprintf("%s\ngorun: starting attempt %d (%d of %d restarts used)",
+		round.Cause, round.Attempt+1, round.Restarts, l.launch.MaxRestarts)
+
+	if noticeable := round.Delay.Round(100 * time.Millisecond); noticeable >= time.Second {
+		message += " in " + noticeable.String()
+	}
+
+	l.node.Say(message)
 }
 
 // runAttempt returns what this node has to tell the others, if anything, and the attempt's error.
@@ -144,7 +154,10 @@ func (l *attemptLoop) runAttempt(ctx context.Context, round rendezvous.Round) (*
 
 	go func() { remoteEnding <- l.exchangeStops(ctx, cancel) }()
 
-	err := l.attempt(ctx, placement)
+	err := backOff(ctx, round.Delay)
+	if err == nil {
+		err = l.attempt(ctx, placement)
+	}
 
 	cancel(errAttemptOver)
 
@@ -159,6 +172,20 @@ func (l *attemptLoop) runAttempt(ctx context.Context, round rendezvous.Round) (*
 	}
 
 	return l.endingOf(err), err
+}
+
+// backOff waits before an attempt, unless the attempt is stopped first.
+func backOff(ctx context.Context, delay time.Duration) error {
+	if delay == 0 {
+		return nil
+	}
+
+	select {
+	case <-time.After(delay):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }
 
 // isConsequence reports whether an attempt's error only follows from the cause of its being stopped.

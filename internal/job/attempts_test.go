@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/gorun/gorun/failure"
@@ -52,6 +53,31 @@ func TestOnlyARanksFailureIsRestarted(t *testing.T) {
 			t.Errorf("%v: got %v with status %d after %d attempts", test.err, err, failure.Status(err), attempts)
 		}
 	}
+}
+
+func TestRestartsBackOffUntilTheJobIsStopped(t *testing.T) {
+	node := newTestNode(t)
+
+	synctest.Test(t, func(t *testing.T) {
+		var starts []time.Duration
+
+		began := time.Now()
+		attempt := func(context.Context, Placement) error {
+			starts = append(starts, time.Since(began))
+
+			return failure.Errorf(failure.RankExited, "planted")
+		}
+
+		err := node.Attempt(t.Context(), Launch{MaxRestarts: 20, Timeout: 2 * time.Second}, plainRequest(1), attempt)
+
+		if got := fmt.Sprint(starts, time.Since(began)); got != "[0s 100ms 300ms 700ms 1.5s] 2s" {
+			t.Errorf("the attempts began, and the job ended, at %s", got)
+		}
+
+		if !failure.Is(err, failure.Timeout) {
+			t.Errorf("got %v", err)
+		}
+	})
 }
 
 func TestAJobSucceedsOnALaterAttempt(t *testing.T) {

@@ -3,6 +3,7 @@ package job
 import (
 	"context"
 	"crypto/rand"
+	"time"
 
 	"github.com/gorun/gorun/rendezvous"
 )
@@ -22,7 +23,7 @@ type membership interface {
 type singleNode struct {
 	round   rendezvous.Round
 	policy  rendezvous.RestartPolicy
-	started bool
+	started time.Time // when the latest attempt's ranks were to start; zero before the first
 }
 
 func newSingleNode(ranks, maxRestarts int) *singleNode {
@@ -35,12 +36,12 @@ func newSingleNode(ranks, maxRestarts int) *singleNode {
 func (s *singleNode) Next(ctx context.Context, port int, ending *rendezvous.Ending) (*rendezvous.Round, error) {
 	s.round.MasterPort = port
 
-	if !s.started {
+	if s.started.IsZero() {
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}
 
-		s.started = true
+		s.started = time.Now()
 
 		return &s.round, nil
 	}
@@ -60,6 +61,8 @@ func (s *singleNode) Next(ctx context.Context, port int, ending *rendezvous.Endi
 	s.round.Attempt++
 	s.round.Restarts = s.policy.Restarts
 	s.round.Cause = ending.Message
+	s.round.Delay = s.policy.Backoff(*ending, time.Since(s.started))
+	s.started = time.Now().Add(s.round.Delay)
 
 	return &s.round, nil
 }
