@@ -112,7 +112,24 @@ func newLaunchPlan(ctx context.Context, input planInput, extensions []extension)
 		plan.merge(added)
 	}
 
+	plan.warnOfLostCap(request)
+
 	return plan, nil
+}
+
+// warnOfLostCap looks at the merged plan, because several extensions decide which GPUs a rank sees.
+func (p *launchPlan) warnOfLostCap(request Request) {
+	common, _ := launcher.LookupEnv(p.Env, visibleDevicesVariable)
+
+	for _, rank := range p.Specs {
+		own, _ := launcher.LookupEnv(rank.Env, visibleDevicesVariable)
+
+		if warning := interpose.HAMiCapWarning(request.Interposer, request.Limits, cmp.Or(own, common)); warning != "" {
+			p.warnings = append(p.warnings, warning)
+
+			return
+		}
+	}
 }
 
 // placeAlone gives a job that is part of no attempt, such as an experiment's trial, a world of its own.

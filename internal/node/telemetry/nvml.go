@@ -9,6 +9,7 @@ package telemetry
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
@@ -58,24 +59,47 @@ func (n *NVML) device(uuid string) nvml.Device {
 		return nil
 	}
 
-	device, result := n.library.DeviceGetHandleByUUID(uuid)
-	if result != nvml.SUCCESS {
-		return nil
+	// CUDA gives a UUID without its prefix, and only the device's name hints at a MIG instance.
+	for _, spelling := range []string{uuid, strings.Replace(uuid, "GPU-", "MIG-", 1)} {
+		if device, result := n.library.DeviceGetHandleByUUID(spelling); result == nvml.SUCCESS {
+			return device
+		}
 	}
 
-	return device
+	return nil
 }
 
-// Processes counts the processes that compute on a GPU, as far as NVML shows them.
-func (n *NVML) Processes(uuid string) int {
-	device := n.device(uuid)
-	if device == nil || !n.has("nvmlDeviceGetComputeRunningProcesses") {
-		return 0
+// wholeGPU returns the GPU that a MIG instance is part of. Any other device is returned as it is.
+func (n *NVML) wholeGPU(device nvml.Device) nvml.Device {
+	if !n.has("nvmlDeviceGetDeviceHandleFromMigDeviceHandle") {
+		return device
 	}
 
-	processes, _ := device.GetComputeRunningProcesses()
+	parent, result := device.GetDeviceHandleFromMigDeviceHandle()
+	if result != nvml.SUCCESS {
+		return device
+	}
 
-	return len(processes)
+	return parent
+}
+
+// Processes counts the processes that compute on a GPU. It fails if NVML cannot tell.
+func (n *NVML) Processes(uuid string) (int, error) {
+	device := n.device(uuid)
+	if device == nil {
+		return 0, fmt.Errorf("NVML does not know %s", uuid)
+	}
+
+	if !n.has("nvmlDeviceGetComputeRunningProcesses") {
+		return 0, errors.New("this NVML cannot list processes")
+	}
+
+	processes, result := device.GetComputeRunningProcesses()
+	if result != nvml.SUCCESS {
+		return 0, fmt.Errorf("NVML did not list the processes on %s (error %d)", uuid, int(result))
+	}
+
+	return len(processes), nil
 }
 
 // quantity is something that NVML may report of a GPU.
@@ -126,13 +150,16 @@ func (n *NVML) sample(device nvml.Device) sample {
 		s.record(memoryUsed, float64(memory.Used), result)
 	}
 
+	// The MIG instances of a GPU share its clock.
+	whole := n.wholeGPU(device)
+
 	if n.has("nvmlDeviceGetClockInfo") {
-		megahertz, result := device.GetClockInfo(nvml.CLOCK_SM)
+		megahertz, result := whole.GetClockInfo(nvml.CLOCK_SM)
 		s.record(smClock, float64(megahertz), result)
 	}
 
 	if n.has("nvmlDeviceGetCurrentClocksThrottleReasons") {
-		mask, result := device.GetCurrentClocksThrottleReasons()
+		mask, result := whole.GetCurrentClocksThrottleReasons()
 		s.record(throttleMask, float64(mask), result)
 	}
 

@@ -27,6 +27,9 @@ func oldDriver(t *testing.T) *NVML {
 
 			return kilobytes[counter], nvml.SUCCESS
 		},
+		GetDeviceHandleFromMigDeviceHandleFunc: func() (nvml.Device, nvml.Return) {
+			return nil, nvml.ERROR_INVALID_ARGUMENT
+		},
 		GetUtilizationRatesFunc: func() (nvml.Utilization, nvml.Return) {
 			return nvml.Utilization{}, nvml.ERROR_NOT_SUPPORTED
 		},
