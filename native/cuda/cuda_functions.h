@@ -178,6 +178,8 @@
   S(cuStreamBeginCaptureToGraph, cuStreamBeginCaptureToGraph, 12030,                                           \
     (CUstream stream, CUgraph graph, const CUgraphNode *after, const CUgraphEdgeData *edges, size_t count,     \
      CUstreamCaptureMode mode))                                                                                \
+  S(cuStreamGetCtx_v2, cuStreamGetCtx, 12050, (CUstream stream, CUcontext * context, CUgreenCtx * green_context)) \
+  F(cuPointerGetAttribute, cuPointerGetAttribute, 4000, (void *value, CUpointer_attribute attribute, CUdeviceptr pointer)) \
   F(cuLaunch, cuLaunch, 2000, (CUfunction function))                                                           \
   F(cuLaunchGrid, cuLaunchGrid, 2000, (CUfunction function, int width, int height))                            \
   F(cuLaunchGridAsync, cuLaunchGridAsync, 2000, (CUfunction function, int width, int height, CUstream stream)) \

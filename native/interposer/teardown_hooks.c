@@ -1,5 +1,6 @@
 /* Destroying a context frees all the memory that it owns and ends its streams. This is the only file that uses both
  * memory/ and compute/. */
+#include "compute/captures.h"
 #include "compute/streams.h"
 #include "memory/contexts.h"
 
@@ -35,6 +36,7 @@ static CUresult release_primary_context(CUdevice device, primary_context_call *r
   bool destroyed = result == CUDA_SUCCESS && context && !driver_primary_context_is_active(device);
   if (destroyed) {
     streams_forget_context(context);
+    captures_forget_context(context);
   }
   lock_release(&streams_lock);
 
@@ -52,6 +54,7 @@ CUresult cuCtxDestroy_v2(CUcontext context) {
   bool destroyed = result == CUDA_SUCCESS && context;
   if (destroyed) {
     streams_forget_context(context);
+    captures_forget_context(context);
   }
   lock_release(&streams_lock);
 

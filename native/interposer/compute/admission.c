@@ -1,35 +1,46 @@
 #include "admission.h"
 
+#include "../core/clock.h"
+#include "captures.h"
 #include "markers.h"
 #include "sampler.h"
 #include "throttle.h"
 
 __thread struct tracked_stream *admission_cache[ADMISSION_CACHE_SIZE] __attribute__((tls_model("initial-exec")));
 
-static struct admission begin_tracking(CUstream handle, CUcontext context) {
+/* Registers this process on a device. *tenant is null if its work need not be tracked. */
+static CUresult join(CUdevice device, struct tenant **tenant) {
   const struct gpu *gpu;
-  CUresult result = gpu_find(driver_device_of(context), &gpu);
-  if (result != CUDA_SUCCESS) {
-    return (struct admission){.error = result};
+  RETURN_IF_ERROR(gpu_find(device, &gpu));
+  if (device == NO_DEVICE) {
+    return CUDA_SUCCESS;
   }
 
-  if (!sampler_start()) {
-    return (struct admission){.error = CUDA_ERROR_OPERATING_SYSTEM};
+  lock_acquire(&streams_lock);
+  struct tenant *joined = tenant_join(device, gpu, now_ns());
+  bool is_needed = config_wants_scheduling() || (joined && joined->shares_device);
+  bool is_running = joined && is_needed && sampler_start();
+  lock_release(&streams_lock);
+
+  if (is_running) {
+    *tenant = joined;
+    return CUDA_SUCCESS;
   }
 
-  struct tracked_stream *stream = streams_add(handle, context, gpu);
-  if (!stream) {
-    return (struct admission){.error = CUDA_ERROR_OUT_OF_MEMORY};
+  /* A limit that cannot be enforced is an error. A job that asked for nothing runs on, unscheduled. */
+  if (config_wants_scheduling()) {
+    return CUDA_ERROR_OPERATING_SYSTEM;
   }
-  return (struct admission){.stream = stream};
+  tenant_is_scheduled = false;
+  return CUDA_SUCCESS;
 }
 
 /* Finds the stream's record, or makes one. A stream that the driver does not know gets neither a record nor an error,
  * so that the driver gives its own. */
 static struct admission find_stream(CUstream handle) {
-  CUcontext context = NULL;
-  if (driver_is_default_stream(handle)) {
-    REAL(cuCtxGetCurrent, &context);
+  CUcontext context = driver_context_of_stream(handle);
+  if (!context) {
+    return (struct admission){0};
   }
 
   struct tracked_stream *stream = streams_find(handle, context);
@@ -37,15 +48,25 @@ static struct admission find_stream(CUstream handle) {
     return (struct admission){.stream = stream};
   }
 
-  if (!driver_is_default_stream(handle) && REAL(cuStreamGetCtx, handle, &context) != CUDA_SUCCESS) {
-    context = NULL;
+  struct tenant *tenant = NULL;
+  CUresult result = join(driver_device_of(context), &tenant);
+  if (!tenant) {
+    return (struct admission){.error = result};
   }
-  return context ? begin_tracking(handle, context) : (struct admission){0};
+
+  stream = streams_add(handle, context, tenant);
+  return (struct admission){.stream = stream, .error = stream ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY};
 }
 
-struct admission admission_begin_slowly(CUstream handle) {
+struct admission admission_begin_slowly(CUstream handle, struct work work) {
+  /* Only a program that links to the wrappers gets here with the scheduler disabled. */
+  if (config_get()->scheduler_is_disabled) {
+    tenant_is_scheduled = false;
+    return (struct admission){0};
+  }
+
   /* A launch under capture runs nothing. */
-  if (!config_get()->has_compute_limit || driver_is_capturing(handle)) {
+  if (driver_is_capturing(handle)) {
     return (struct admission){0};
   }
 
@@ -57,16 +78,16 @@ struct admission admission_begin_slowly(CUstream handle) {
   }
 
   if (admission.stream) {
-    throttle_admit(admission.stream, handle);
+    throttle_admit(admission.stream, handle, work);
   }
   return admission;
 }
 
-/* The fast path is closed: either a capture is in progress, or the driver's call took so long that the sampler may
- * have stopped watching the stream. */
+/* The fast path is closed: the launch is a single one, a capture is in progress, or the turn is over. In each case the
+ * batch ends here, and the sampler, which may have gone to sleep during a slow call, must look at it. */
 void admission_end_slowly(struct tracked_stream *stream, CUstream handle) {
-  if (streams_active_captures != 0) {
-    markers_record(stream, handle);
-  }
+  CUstreamCaptureMode mode = driver_relax_capture_mode();
+  markers_close(stream, handle);
+  driver_restore_capture_mode(mode);
   sampler_watch(stream);
 }

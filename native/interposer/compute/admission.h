@@ -1,16 +1,17 @@
 /* The two steps that surround every call which puts work on a stream:
  *
- *     struct admission admission = admission_begin(handle);
+ *     struct admission admission = admission_begin(handle, work);
  *     RETURN_IF_ERROR(admission.error);
  *     ... the driver's call ...
  *     admission_end(admission.stream, handle);
  *
  * This is the library's hottest path, so it is inline. It takes no lock and reads no clock: it finds the stream's
- * record in a per-thread cache, and counts down its allowance. Everything else is the slow path. */
+ * record in a per-thread cache, and takes the work's estimated time from its allowance. Everything else is the slow
+ * path. DEFINE_SCHEDULED wraps a driver function in these steps. */
 #ifndef GORUN_ADMISSION_H
 #define GORUN_ADMISSION_H
 
-#include "../core/arithmetic.h"
+#include "costs.h"
 #include "streams.h"
 
 /* The first two places of the cache are for CU_STREAM_LEGACY and CU_STREAM_PER_THREAD. */
@@ -29,7 +30,7 @@ struct admission {
 extern __thread struct tracked_stream *admission_cache[ADMISSION_CACHE_SIZE]
     __attribute__((tls_model("initial-exec"), visibility("hidden")));
 
-struct admission admission_begin_slowly(CUstream handle);
+struct admission admission_begin_slowly(CUstream handle, struct work work);
 void admission_end_slowly(struct tracked_stream *stream, CUstream handle);
 
 static inline struct tracked_stream **admission_cache_entry(CUstream handle) {
@@ -55,19 +56,23 @@ static inline bool admission_cache_matches(const struct tracked_stream *stream, 
   return REAL(cuCtxGetCurrent, &context) == CUDA_SUCCESS && context == RELAXED_LOAD(stream->context);
 }
 
-/* Blocks until the stream may have another launch. The handle must not be null: name the default stream. */
-static inline struct admission admission_begin(CUstream handle) {
+/* Blocks until the stream may have this work. The handle must not be null: name the default stream. */
+static inline __attribute__((always_inline)) struct admission admission_begin(CUstream handle, struct work work) {
   struct tracked_stream *stream = *admission_cache_entry(handle);
   if (!admission_cache_matches(stream, handle) || !RELAXED_LOAD(stream->fast_path_open)) {
-    return admission_begin_slowly(handle);
+    return admission_begin_slowly(handle, work);
   }
 
-  int allowance = RELAXED_LOAD(stream->allowance);
-  if (allowance <= 0) {
-    return admission_begin_slowly(handle);
+  struct short_cost *cost = &costs_of_short_work[costs_index(work.key)];
+  int allowance_ns = RELAXED_LOAD(stream->allowance_ns) - RELAXED_LOAD(cost->typical_ns);
+  if (RELAXED_LOAD(cost->key) != work.key || allowance_ns < 0) {
+    return admission_begin_slowly(handle, work);
   }
 
-  RELAXED_STORE(stream->allowance, allowance - 1);
+  RELAXED_STORE(stream->allowance_ns, allowance_ns);
+  if (!work.may_wait) {
+    RELAXED_STORE(stream->batch_may_wait, false);
+  }
   return (struct admission){.stream = stream};
 }
 
@@ -82,5 +87,40 @@ static inline void admission_end(struct tracked_stream *stream, CUstream handle)
     admission_end_slowly(stream, handle);
   }
 }
+
+/* Defines the wrapper `symbol`, which puts `work` on stream_argument, or on default_stream if that is null. It is
+ * scheduled only if `condition` holds. The remaining arguments are the wrapper's parameter list, and the same names to
+ * pass to the driver.
+ *
+ * The scheduled call is a function of its own, so that with scheduling off the wrapper is a load, a branch and a jump. */
+#define DEFINE_SCHEDULED(symbol, default_stream, stream_argument, condition, work, parameters, ...) \
+  static __attribute__((noinline)) CUresult symbol##_scheduled parameters {                         \
+    if (!(condition)) {                                                                             \
+      return REAL(symbol, __VA_ARGS__);                                                             \
+    }                                                                                               \
+                                                                                                    \
+    CUstream handle = stream_argument ? stream_argument : default_stream;                           \
+    struct admission admission = admission_begin(handle, work);                                     \
+    RETURN_IF_ERROR(admission.error);                                                               \
+                                                                                                    \
+    CUresult result = REAL(symbol, __VA_ARGS__);                                                    \
+    admission_end(admission.stream, handle);                                                        \
+    return result;                                                                                  \
+  }                                                                                                 \
+                                                                                                    \
+  CUresult symbol parameters {                                                                      \
+    if (RELAXED_LOAD(tenant_is_scheduled)) {                                                        \
+      return symbol##_scheduled(__VA_ARGS__);                                                       \
+    }                                                                                               \
+    return REAL(symbol, __VA_ARGS__);                                                               \
+  }
+
+/* Defines a wrapper and its _ptsz twin, whose default stream is the thread's own. */
+#define DEFINE_SCHEDULED_TWINS(symbol, ...)               \
+  DEFINE_SCHEDULED(symbol, CU_STREAM_LEGACY, __VA_ARGS__) \
+  DEFINE_SCHEDULED(symbol##_ptsz, CU_STREAM_PER_THREAD, __VA_ARGS__)
+
+/* The stream_argument of a function that takes none. */
+#define NO_STREAM ((CUstream)NULL)
 
 #endif

@@ -1,18 +1,27 @@
 /* Markers are CUDA events recorded between batches of launches. They keep a stream's queue model (policy/queue.h) in
- * step with the GPU. */
+ * step with the GPU, and time single launches (costs.h).
+ *
+ * Each function takes the stream's lock. The caller has relaxed the capture mode. */
 #ifndef GORUN_MARKERS_H
 #define GORUN_MARKERS_H
 
 #include "streams.h"
 
-/* Ends the current batch with a marker, if it has had any launches. */
-void markers_record(struct tracked_stream *stream, CUstream handle);
+/* Opens a batch of short launches with room for allowance_ns, of which this launch takes typical_ns. */
+void markers_open_batch(struct tracked_stream *stream, struct work work, int64_t typical_ns, int64_t allowance_ns,
+                        int64_t now);
 
-/* The caller of these two holds the stream's lock, and has relaxed the capture mode. */
+/* Opens the batch of a single launch, which is about to be made. markers_close must follow it. */
+void markers_open_single(struct tracked_stream *stream, CUstream handle, struct batch single, int64_t now);
 
-void markers_record_locked(struct tracked_stream *stream, CUstream handle);
+/* Ends the open batch with a marker, if it has had any launches. */
+void markers_close(struct tracked_stream *stream, CUstream handle);
 
-/* Removes the batches whose markers the GPU has reached, and updates the estimated time of a launch. */
-void markers_poll_locked(struct tracked_stream *stream);
+/* Drops the batches that the GPU has finished. The caller holds the stream's lock. */
+void markers_poll_locked(struct tracked_stream *stream, int64_t now);
+
+/* Updates stream->status. It does not wait for the stream's lock, whose holder may be blocked in the driver: the status
+ * then stays as it was. The caller holds streams_lock. */
+void markers_sample(struct tracked_stream *stream, int64_t now);
 
 #endif

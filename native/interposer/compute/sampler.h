@@ -1,11 +1,12 @@
-/* The thread that measures GPU time. It asks the driver, a few thousand times a second, whether each recently used
- * stream has work in flight, and reports the result to share.h. With nothing to watch, it sleeps. */
+/* The scheduler's thread. While any stream has had work lately, it observes each tenant a few thousand times a second
+ * (usage.h). Otherwise it wakes only to renew this process's rows, and to see whether scheduling has been turned on. */
 #ifndef GORUN_SAMPLER_H
 #define GORUN_SAMPLER_H
 
 #include "streams.h"
 
-/* Starts the thread, unless it is running. Returns false, with the reason logged, if it cannot. */
+/* Starts the thread, unless it is running. Returns false, with the reason logged, if it cannot. The caller holds
+ * streams_lock. */
 bool sampler_start(void);
 
 /* Has the sampler watch a stream that has had a launch, waking it if it sleeps. */

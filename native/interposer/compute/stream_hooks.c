@@ -1,38 +1,57 @@
 /* The calls after which the sampler may no longer query a stream: destroying it, and beginning a capture. */
+#include "captures.h"
 #include "markers.h"
-#include "streams.h"
 
 /* A destroyed stream's work goes on, so it gets a last marker, which the sampler queries in its place. */
+static void stop_tracking(CUstream handle) {
+  struct tracked_stream *stream = streams_find(handle, NULL);
+  if (!stream) {
+    return;
+  }
+
+  bool is_capturing = captures_are_active() && driver_is_capturing(handle);
+  if (!is_capturing) {
+    CUstreamCaptureMode mode = driver_relax_capture_mode();
+    markers_close(stream, handle);
+    driver_restore_capture_mode(mode);
+  }
+  streams_remove(stream);
+}
+
 CUresult cuStreamDestroy_v2(CUstream handle) {
-  if (!config_get()->has_compute_limit || driver_is_default_stream(handle)) {
+  if (driver_is_default_stream(handle)) {
     return REAL(cuStreamDestroy_v2, handle);
   }
 
-  struct tracked_stream *stream = streams_find(handle, NULL);
-  if (stream) {
-    bool is_capturing = streams_active_captures != 0 && driver_is_capturing(handle);
-    if (!is_capturing) {
-      markers_record(stream, handle);
-    }
-    streams_remove(stream);
+  stop_tracking(handle);
+  CUresult result = REAL(cuStreamDestroy_v2, handle);
+
+  /* Destroying the stream where a capture began is the end of that capture. */
+  if (result == CUDA_SUCCESS && captures_are_active()) {
+    captures_end(handle);
   }
-  return REAL(cuStreamDestroy_v2, handle);
+  return result;
 }
 
-/* Defines the wrapper `symbol` of a call that begins a capture, from its parameter list and the same names. */
-#define DEFINE_BEGIN_CAPTURE(symbol, parameters, ...) \
-  CUresult symbol parameters {                        \
-    streams_begin_capture();                          \
-    CUresult result = REAL(symbol, __VA_ARGS__);      \
-    if (result != CUDA_SUCCESS) {                     \
-      streams_end_capture();                          \
-    }                                                 \
-    return result;                                    \
+/* Defines the wrapper `symbol` of a call that begins a capture on `stream`, or on default_stream if that is null, from
+ * its parameter list and the same names. */
+#define DEFINE_BEGIN_CAPTURE(symbol, default_stream, parameters, ...) \
+  CUresult symbol parameters { \
+    CUstream origin = stream ? stream : default_stream; \
+    if (!captures_begin(origin)) { \
+      return CUDA_ERROR_OUT_OF_MEMORY; \
+    } \
+ \
+    CUresult result = REAL(symbol, __VA_ARGS__); \
+    if (result != CUDA_SUCCESS) { \
+      captures_end(origin); \
+    } \
+    return result; \
   }
 
 #define DEFINE_BEGIN_CAPTURE_TWINS(symbol, ...) \
-  DEFINE_BEGIN_CAPTURE(symbol, __VA_ARGS__)     \
-  DEFINE_BEGIN_CAPTURE(symbol##_ptsz, __VA_ARGS__)
+  DEFINE_BEGIN_CAPTURE(symbol, CU_STREAM_LEGACY, __VA_ARGS__) \
+  DEFINE_BEGIN_CAPTURE(symbol##_ptsz, CU_STREAM_PER_THREAD, __VA_ARGS__)
 
 DEFINE_BEGIN_CAPTURE_TWINS(cuStreamBeginCapture, (CUstream stream), stream)
 
@@ -48,7 +67,7 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
   bool was_capturing = driver_is_capturing(stream);
   CUresult result = REAL(cuStreamEndCapture, stream, graph);
   if (was_capturing && !driver_is_capturing(stream)) {
-    streams_end_capture();
+    captures_end(stream);
   }
   return result;
 }

@@ -7,7 +7,6 @@
 
 struct lock streams_lock = LOCK_INITIALIZER(LOCK_STREAM_LIST);
 struct tracked_stream *streams_head;
-atomic_int streams_active_captures;
 
 /* The forking thread's cache still points to the records, so each is made to match no stream. */
 static void forget_streams(void) {
@@ -15,7 +14,6 @@ static void forget_streams(void) {
     stream->handle = NULL;
   }
   streams_head = NULL;
-  streams_active_captures = 0;
   lock_reset(&streams_lock);
 }
 AFTER_FORK(forget_streams)
@@ -69,29 +67,32 @@ static struct tracked_stream *reuse_or_allocate(CUcontext context) {
   return stream;
 }
 
-static void begin_tracking(struct tracked_stream *stream, CUstream handle, CUcontext context, const struct gpu *gpu) {
+static void begin_tracking(struct tracked_stream *stream, CUstream handle, CUcontext context, struct tenant *tenant) {
   if (!stream->context) {
     memset(stream->markers, 0, sizeof stream->markers); /* they were destroyed with their context */
   }
-  stream->granted = 0;
-  stream->queue = (struct queue){.busy_ns_at_start = stream->busy_ns};
-  stream->catch_up = (struct catch_up){0};
+  stream->granted_ns = 0;
+  stream->has_single = false;
+  stream->has_unmarked = false;
+  stream->expected_end = 0;
+  stream->queue = (struct queue){0};
+  stream->status = (struct stream_status){0};
 
-  stream->gpu = gpu_has_compute_limit(gpu) ? gpu : NULL;
+  stream->tenant = tenant;
   stream->thread = pthread_self();
-  stream->last_marker = NULL;
-  stream->allowance = 0;
+  stream->fast_path_open = false;
+  stream->allowance_ns = 0;
   stream->context = context;
   stream->handle = handle; /* last, since it makes the record visible to the launch path */
 }
 
-struct tracked_stream *streams_add(CUstream handle, CUcontext context, const struct gpu *gpu) {
+struct tracked_stream *streams_add(CUstream handle, CUcontext context, struct tenant *tenant) {
   lock_acquire(&streams_lock);
   struct tracked_stream *stream = find_locked(handle, context);
   if (!stream) {
     stream = reuse_or_allocate(context);
     if (stream) {
-      begin_tracking(stream, handle, context, gpu);
+      begin_tracking(stream, handle, context, tenant);
     }
   }
   lock_release(&streams_lock);
@@ -112,21 +113,14 @@ void streams_forget_context(CUcontext context) {
     stream->handle = NULL;
     stream->context = NULL;
     stream->watch_until = 0;
-    stream->was_busy = false;
+    stream->launched = false;
   }
 }
 
-void streams_begin_capture(void) {
-  lock_acquire(&streams_lock);
-  streams_active_captures++;
+void streams_close_fast_paths(const struct tenant *tenant) {
   for (struct tracked_stream *stream = streams_head; stream; stream = stream->next) {
-    stream->fast_path_open = false;
-  }
-  lock_release(&streams_lock);
-}
-
-void streams_end_capture(void) {
-  if (streams_active_captures > 0) {
-    streams_active_captures--;
+    if (stream->fast_path_open && (!tenant || stream->tenant == tenant)) {
+      stream->fast_path_open = false;
+    }
   }
 }

@@ -1,100 +1,198 @@
 #include "throttle.h"
 
-#include <limits.h>
+#include <errno.h>
+#include <sched.h>
 
 #include "../core/clock.h"
+#include "captures.h"
+#include "costs.h"
 #include "markers.h"
 #include "sampler.h"
 #include "share.h"
+#include "usage.h"
 
-#define QUEUE_POLL_INTERVAL (150 * MICROSECONDS)
+/* A sleep ends about this much late. Where the GPU would idle meanwhile, a thread spins for the last of its wait. */
+#define WAKE_UP_DELAY (80 * MICROSECONDS)
+/* How often a waiting thread looks at its own work in flight. */
+#define POLL_INTERVAL (150 * MICROSECONDS)
+/* How often it looks at anything else. A turn's end wakes it at once, so this is for leases that run out. */
+#define LONGEST_SLEEP (2 * MILLISECONDS)
+/* Work that has never been timed is usually short, so a thread spins this long before it sleeps for it. */
+#define FIRST_SPIN (50 * MICROSECONDS)
 
-/* Blocks until the stream's queue is short enough. Returns false on timeout: queued work may depend on a later
- * launch. */
-static bool wait_for_queue(struct tracked_stream *stream) {
-  int64_t now = now_ns();
-  int64_t deadline = now + queue_wait_timeout(&stream->queue);
-
-  for (;;) {
-    markers_poll_locked(stream);
-    if (queue_is_empty(&stream->queue) || !queue_is_too_long(&stream->queue, share_remaining(stream->gpu, now))) {
-      return true;
-    }
-    if (now > deadline) {
-      return false;
-    }
-
-    sleep_ns(QUEUE_POLL_INTERVAL);
-    now = now_ns();
+/* Waits for at most the duration, and so much less that it does not oversleep. */
+static void wait_at_most(int64_t duration_ns, int64_t longest_sleep_ns) {
+  if (duration_ns > WAKE_UP_DELAY) {
+    sleep_ns(min_i64(duration_ns - WAKE_UP_DELAY, longest_sleep_ns));
+  } else {
+    sched_yield();
   }
 }
 
-/* Blocks while the job is paused. Returns 0 when the pause has ended. If work stalls first, returns the number of
- * launches to let through during the pause (policy/catch_up.h). */
-static int wait_for_pause(struct tracked_stream *stream) {
+/* Blocks until the stream's queue is short enough. */
+static void wait_for_queue(struct tracked_stream *stream) {
   int64_t waiting_since = now_ns();
-  int64_t idle_since = waiting_since;
+  int64_t relieved_at = waiting_since;
 
   for (int64_t now = waiting_since;; now = now_ns()) {
-    int64_t paused_since = share_paused_since(stream->gpu, now);
-    if (paused_since == 0) {
-      stream->catch_up.launches = 0;
-      return 0;
+    struct queue_limits limits = {.queued_ns = stream->tenant->queue_limit_ns};
+
+    lock_acquire(&stream->lock);
+    markers_poll_locked(stream, now);
+    bool is_too_long = queue_is_too_long(&stream->queue, limits, now);
+    if (is_too_long && queue_relieve(&stream->queue, relieved_at, now)) {
+      relieved_at = now;
+    }
+    int64_t remaining_ns = queue_remaining(&stream->queue, now);
+    int64_t head_age_ns = now - stream->queue.head_since;
+    lock_release(&stream->lock);
+
+    if (!is_too_long) {
+      return;
     }
 
-    markers_poll_locked(stream);
-    int64_t stalled_since;
-    if (queue_is_empty(&stream->queue) && !share_is_busy(stream->gpu, now)) {
-      stalled_since = share_find_stalled_peer(stream->gpu, idle_since, now);
+    /* A queue that is shorter than a sleep runs dry unless this thread spins, which is no use once it has stopped. */
+    bool would_run_dry = remaining_ns < 2 * POLL_INTERVAL && head_age_ns < ESTIMATE_LATE_SLACK;
+    if (would_run_dry || now - waiting_since < FIRST_SPIN) {
+      sched_yield();
     } else {
-      idle_since = now;
-      stalled_since = catch_up_own_work_is_stalled(paused_since, waiting_since, now) ? paused_since : 0;
+      sleep_ns(POLL_INTERVAL - WAKE_UP_DELAY);
     }
-    if (stalled_since != 0) {
-      return catch_up_next_step(&stream->catch_up, stalled_since);
-    }
-
-    sleep_ns(catch_up_poll_interval(idle_since, now));
   }
 }
 
-/* Ends the current batch, waits, and grants the next. The caller holds the stream's lock. */
-static void begin_next_batch(struct tracked_stream *stream, CUstream handle) {
-  markers_record_locked(stream, handle);
-
-  bool timed_out = !wait_for_queue(stream);
-  int catch_up_launches = wait_for_pause(stream);
-
-  stream->queue.batch_size = queue_next_batch_size(&stream->queue, timed_out);
-  stream->granted = catch_up_launches != 0 ? catch_up_launches : stream->queue.batch_size;
-  stream->allowance = stream->granted - 1;
-}
-
-void throttle_admit(struct tracked_stream *stream, CUstream handle) {
-  if (!stream->gpu) {
-    stream->allowance = INT_MAX;
-    stream->fast_path_open = true;
-    return;
-  }
-
-  CUstreamCaptureMode mode = driver_relax_capture_mode();
+static int64_t queued_work(struct tracked_stream *stream, int64_t now) {
   lock_acquire(&stream->lock);
+  int64_t remaining_ns = queue_remaining(&stream->queue, now);
+  lock_release(&stream->lock);
+  return remaining_ns;
+}
 
-  /* During a pause the sampler keeps closing the fast path, but a catch-up step is still used to its end. */
-  bool is_catching_up = stream->catch_up.launches != 0 && stream->allowance > 0;
-  if (is_catching_up) {
-    stream->allowance--;
-  } else {
-    begin_next_batch(stream, handle);
+/* The answer to one request to launch. */
+struct verdict {
+  bool may_launch;
+  int64_t pause_left_ns;      /* if the job is over its ceiling */
+  bool is_draining;           /* its own work is in flight, and others may be waiting for that to end */
+  struct table_ticket ticket; /* to wait for a turn with */
+};
+
+/* A request to launch, which is repeated until it is granted. */
+struct request {
+  struct tenant *tenant;
+  enum resource resource;
+  int64_t queued_ns;
+  int64_t began;         /* when it was first made */
+  int64_t in_line_since; /* when it was last refused because of the ceiling, or else `began` */
+};
+
+/* The caller holds streams_lock. */
+static struct verdict decide(struct request *request, int64_t now) {
+  struct tenant *tenant = request->tenant;
+  enum resource resource = request->resource;
+  bool had_turn = tenant_has_turn(tenant, resource);
+
+  /* During a turn the sampler's reading is fresh enough, unless a higher priority could be kept waiting. */
+  bool is_first_try = now == request->began;
+  bool may_be_preempted = turns_company(&tenant->contender, tenant_view(tenant), now) == QUEUE_BELOW_HIGHER_PRIORITY;
+  if (!had_turn || !is_first_try || may_be_preempted) {
+    tenant_read_table(tenant, share_remaining(tenant, now), now);
   }
 
-  /* Opened before the count is read, so that a capture that begins at this moment cannot be missed. */
-  stream->fast_path_open = true;
-  if (streams_active_captures != 0) {
+  /* A ceiling limits compute. Copies only divide the link. */
+  struct verdict verdict = {.ticket = table_ticket_of(&tenant->table)};
+  verdict.pause_left_ns = resource == RESOURCE_COMPUTE ? share_pause_left(tenant, now) : 0;
+
+  if (verdict.pause_left_ns != 0) {
+    turns_withdraw(&tenant->contender, resource, now);
+    request->in_line_since = now;
+  } else {
+    verdict.may_launch = turns_request(&tenant->contender, tenant_view(tenant), resource, request->queued_ns,
+                                       request->in_line_since, now);
+  }
+
+  if (!verdict.may_launch) {
+    usage_observe(tenant, resource == RESOURCE_COMPUTE, now);
+    verdict.is_draining = tenant->has_work[resource];
+    return verdict;
+  }
+
+  if (!had_turn && resource == RESOURCE_COMPUTE) {
+    tenant->observed_at = now; /* its use of the GPU begins here, and not at the last sample */
+  }
+  tenant->contender.row.throttled_ns += (uint64_t)(now - request->began);
+  if (!had_turn || !is_first_try) {
+    tenant_publish(tenant, now);
+  }
+  return verdict;
+}
+
+static void wait_after(struct verdict verdict, int64_t queued_ns) {
+  if (verdict.is_draining) {
+    /* An estimate of 0 is one that has been overrun, and says nothing of when the work will end. */
+    wait_at_most(queued_ns != 0 ? queued_ns : POLL_INTERVAL, POLL_INTERVAL);
+  } else if (verdict.pause_left_ns != 0) {
+    wait_at_most(verdict.pause_left_ns, LONGEST_SLEEP);
+  } else {
+    table_wait(verdict.ticket, LONGEST_SLEEP);
+  }
+}
+
+/* Blocks until the job is within its ceiling, and has the turn. Returns the time. */
+static int64_t wait_for_turn(struct tracked_stream *stream, enum resource resource) {
+  int64_t now = now_ns();
+  struct request request = {.tenant = stream->tenant, .resource = resource, .began = now, .in_line_since = now};
+
+  for (;; now = now_ns()) {
+    request.queued_ns = queued_work(stream, now);
+
+    lock_acquire(&streams_lock);
+    struct verdict verdict = decide(&request, now);
+    lock_release(&streams_lock);
+
+    if (verdict.may_launch) {
+      return now;
+    }
+    wait_after(verdict, request.queued_ns);
+  }
+}
+
+/* Counts the job's use up to this moment, so that a long launch is paced by all that came before it. */
+static void update_budget(struct tenant *tenant) {
+  lock_acquire(&streams_lock);
+  usage_observe(tenant, false, now_ns());
+  lock_release(&streams_lock);
+}
+
+void throttle_admit(struct tracked_stream *stream, CUstream handle, struct work work) {
+  int saved_errno = errno;
+  CUstreamCaptureMode mode = driver_relax_capture_mode();
+  struct tenant *tenant = stream->tenant;
+
+  struct estimate estimate = costs_find(work);
+  if (tenant->ceiling && estimate.high_ns >= ESTIMATE_LONG_WORK) {
+    update_budget(tenant);
+  }
+
+  markers_close(stream, handle);
+  wait_for_queue(stream);
+  int64_t now = wait_for_turn(stream, work.resource);
+
+  estimate = costs_find(work); /* the waits may have timed it */
+  bool may_batch = work.resource == RESOURCE_COMPUTE && estimate_allows_batching(&estimate);
+  if (may_batch) {
+    markers_open_batch(stream, work, max_i64(estimate_typical(&estimate), 1), tenant->batch_limit_ns, now);
+  } else {
+    markers_open_single(stream, handle, queue_single_launch(work, &estimate), now);
+  }
+
+  /* A closed fast path makes admission_end record a marker where one is needed. It is opened before the captures are
+   * read, so that one that begins at this moment cannot be missed. */
+  stream->fast_path_open = may_batch;
+  if (captures_are_active()) {
     stream->fast_path_open = false;
   }
 
-  lock_release(&stream->lock);
-  driver_restore_capture_mode(mode);
   sampler_watch(stream);
+  driver_restore_capture_mode(mode);
+  errno = saved_errno;
 }

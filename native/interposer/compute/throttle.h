@@ -4,8 +4,8 @@
 
 #include "streams.h"
 
-/* Blocks until the stream may have another launch: until its queue is short enough, and the job is not paused. Then
- * grants it a new batch, of which this launch is the first. */
-void throttle_admit(struct tracked_stream *stream, CUstream handle);
+/* Blocks until the stream may have this work: until its queue is short enough, the job is within its ceiling, and it
+ * has the turn. Then opens a new batch, of which this work is the first or the only launch. */
+void throttle_admit(struct tracked_stream *stream, CUstream handle, struct work work);
 
 #endif

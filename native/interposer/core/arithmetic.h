@@ -15,6 +15,10 @@ static inline int64_t min_i64(int64_t a, int64_t b) {
   return a < b ? a : b;
 }
 
+static inline int64_t clamp_i64(int64_t value, int64_t low, int64_t high) {
+  return min_i64(max_i64(value, low), high);
+}
+
 static inline uint64_t min_u64(uint64_t a, uint64_t b) {
   return a < b ? a : b;
 }

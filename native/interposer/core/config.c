@@ -12,6 +12,9 @@
 #define MEMORY_VARIABLE "CUDA_DEVICE_MEMORY_LIMIT"
 #define COMPUTE_VARIABLE "CUDA_DEVICE_SM_LIMIT"
 #define POLICY_VARIABLE "GPU_CORE_UTILIZATION_POLICY"
+#define PRIORITY_VARIABLE "CUDA_TASK_PRIORITY"
+#define BURST_VARIABLE "GORUN_GPU_BURST"
+#define NAME_VARIABLE "GORUN_JOB_NAME"
 #define DEFAULT_CACHE_PATH "/tmp/cudevshr.cache"
 #define MAX_NAME 64
 
@@ -98,6 +101,7 @@ static bool read_limits(const char *suffix, bool compute_is_disabled, struct lim
 
 static void read_all_limits(void) {
   bool compute_is_disabled = read_compute_is_disabled();
+  config.scheduler_is_disabled = compute_is_disabled;
   read_limits("", compute_is_disabled, &config.default_limits);
 
   for (int index = 0; index < CONFIG_NUMBERED_DEVICES; index++) {
@@ -119,6 +123,55 @@ static void read_path(char path[PATH_MAX], const char *name, const char *fallbac
   }
 }
 
+/* HAMi takes any number, of which a lower one wins. So a value that is none is only warned of. */
+static void read_priority(void) {
+  static const char *const names[] = {"high", "normal", "low"};
+  const int lowest = 2;
+
+  const char *text = variable(PRIORITY_VARIABLE);
+  if (!text) {
+    return;
+  }
+
+  int number = -1;
+  for (int priority = 0; priority <= lowest; priority++) {
+    if (parse_is_word(text, names[priority])) {
+      number = priority;
+    }
+  }
+  if (number < 0 && !parse_percent(text, &number)) {
+    log_message(LOG_WARNING, PRIORITY_VARIABLE "=\"%.100s\" is not 0 (high), 1 or 2 (low), and is ignored", text);
+    return;
+  }
+
+  config.has_priority = true;
+  config.priority = number < lowest ? number : lowest;
+}
+
+static void read_burst(void) {
+  const char *text = variable(BURST_VARIABLE);
+  if (!text || parse_is_word(text, "0") || parse_is_word(text, "false")) {
+    return;
+  }
+
+  config.bursts = parse_is_word(text, "1") || parse_is_word(text, "true");
+  if (!config.bursts) {
+    reject(BURST_VARIABLE, "1 or 0");
+  }
+}
+
+static void read_scheduling(void) {
+  config.priority = 1;
+  if (config.scheduler_is_disabled) {
+    return;
+  }
+
+  read_priority();
+  read_burst();
+  read_path(config.node_dir, CONFIG_NODE_VARIABLE, NULL, "");
+  read_path(config.job_name, NAME_VARIABLE, NULL, "");
+}
+
 static void read_log_level(void) {
   const char *text = variable("LIBCUDA_LOG_LEVEL");
   if (text && atoi(text) >= 0) {
@@ -132,7 +185,7 @@ static void load(void) {
 
   /* The region's format is not HAMi's, so it is a file beside the one that the variable names. */
   read_path(config.region_path, CONFIG_CACHE_VARIABLE, DEFAULT_CACHE_PATH, ".gorun");
-  read_path(config.clock_path, CONFIG_CLOCK_VARIABLE, NULL, "/gpu-clock.gorun");
+  read_scheduling();
 
   is_loaded = true;
 }

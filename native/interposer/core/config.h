@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 #define CONFIG_CACHE_VARIABLE "CUDA_DEVICE_MEMORY_SHARED_CACHE"
-#define CONFIG_CLOCK_VARIABLE "GORUN_GPU_CLOCK_DIR"
+#define CONFIG_NODE_VARIABLE "GORUN_GPU_CLOCK_DIR"
 
 /* Devices 0 to 15 can have variables of their own, such as CUDA_DEVICE_MEMORY_LIMIT_3. */
 #define CONFIG_NUMBERED_DEVICES 16
@@ -27,7 +27,14 @@ struct config {
   bool has_compute_limit;                               /* on any device */
   bool is_malformed;                                    /* a variable was invalid, which has been logged */
   char region_path[PATH_MAX];                           /* the file that the job's processes share */
-  char clock_path[PATH_MAX];                            /* the file that the node's jobs share; empty if none */
+
+  /* Scheduling. */
+  bool scheduler_is_disabled; /* GPU_CORE_UTILIZATION_POLICY=disable: no share, priority or turns */
+  bool has_priority;          /* one was asked for */
+  int priority;               /* 0 is high, 1 normal and 2 low */
+  bool bursts;                /* a compute limit is a guarantee, and not a ceiling */
+  char node_dir[PATH_MAX];    /* where the node's jobs meet; empty for the default */
+  char job_name[PATH_MAX];    /* empty for the program's name */
 };
 
 /* Returns the configuration, which never changes. */
@@ -39,6 +46,12 @@ struct limits config_limits_of(unsigned nvml_index);
 static inline bool config_has_any_limit(void) {
   const struct config *config = config_get();
   return config->has_memory_limit || config->has_compute_limit;
+}
+
+/* Reports whether this job has asked for anything that turns scheduling on. */
+static inline bool config_wants_scheduling(void) {
+  const struct config *config = config_get();
+  return config->has_compute_limit || config->has_priority || config->bursts;
 }
 
 #endif

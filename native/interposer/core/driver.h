@@ -56,6 +56,26 @@ static inline CUcontext driver_switch_context(CUcontext context) {
   return previous;
 }
 
+/* Returns the context that a stream's work runs in, or null if the driver does not know the stream. */
+static inline CUcontext driver_context_of_stream(CUstream stream) {
+  CUcontext context = NULL;
+  if (driver_is_default_stream(stream)) {
+    REAL(cuCtxGetCurrent, &context);
+    return context;
+  }
+
+  /* CUDA 12 refuses the first form for a green context's stream. The second gives the device's primary context. */
+  CUresult result = REAL(cuStreamGetCtx, stream, &context);
+  if (result == CUDA_ERROR_NOT_SUPPORTED) {
+    CUgreenCtx green_context;
+    result = REAL(cuStreamGetCtx_v2, stream, &context, &green_context);
+  }
+  if (result == CUDA_ERROR_NOT_FOUND) {
+    result = REAL(cuCtxGetCurrent, &context); /* CUDA 12.4 has green contexts, but not the second form */
+  }
+  return result == CUDA_SUCCESS ? context : NULL;
+}
+
 /* Returns the current context's device, or NO_DEVICE. */
 static inline CUdevice driver_current_device(void) {
   CUdevice device;

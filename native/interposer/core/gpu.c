@@ -87,15 +87,23 @@ static void format_uuid(char *text, const CUuuid *uuid) {
   }
 }
 
+bool gpu_read_uuid(CUdevice device, char uuid[GPU_UUID_BYTES]) {
+  CUuuid bytes;
+  if (REAL(cuDeviceGetUuid_v2, &bytes, device) != CUDA_SUCCESS) {
+    return false;
+  }
+
+  format_uuid(uuid, &bytes);
+  return true;
+}
+
 /* Fills the device's entry, unless there are no limits or the driver does not know the device. */
 static __attribute__((noinline)) CUresult identify(CUdevice device) {
-  CUuuid uuid;
-  if (!config_has_any_limit() || REAL(cuDeviceGetUuid_v2, &uuid, device) != CUDA_SUCCESS) {
+  struct gpu gpu = {.device = device};
+  if (!config_has_any_limit() || !gpu_read_uuid(device, gpu.uuid)) {
     return CUDA_SUCCESS;
   }
 
-  struct gpu gpu = {.device = device};
-  format_uuid(gpu.uuid, &uuid);
   gpu.limits = limits_of(&gpu);
 
   if (!job_join()) {

@@ -7,10 +7,11 @@
 #include "region.h"
 
 #define MAX_GPUS REGION_GPUS
+#define GPU_UUID_BYTES 48
 
 struct gpu {
   CUdevice device; /* CUDA's ordinal, below MAX_GPUS; per-GPU tables are indexed by it */
-  char uuid[48];   /* as NVML writes it: "GPU-" and 36 characters */
+  char uuid[GPU_UUID_BYTES]; /* as NVML writes it: "GPU-" and 36 characters */
   struct limits limits;
   struct shared_gpu *shared;
 };
@@ -30,6 +31,9 @@ CUresult gpu_find(CUdevice device, const struct gpu **gpu);
 
 /* Returns the GPU of a device that gpu_find has found before. */
 const struct gpu *gpu_get(CUdevice device);
+
+/* Writes a device's UUID, whether or not it has limits. Returns false if the driver does not know the device. */
+bool gpu_read_uuid(CUdevice device, char uuid[GPU_UUID_BYTES]);
 
 /* Returns NVML's handle of the GPU, loading NVML if need be, or null. */
 nvmlDevice_t gpu_nvml_handle(const struct gpu *gpu);

@@ -11,12 +11,13 @@ static bool under_memory_limit(void) {
   return config_get()->has_memory_limit || config_get()->is_malformed;
 }
 
-static bool under_compute_limit(void) {
-  return config_get()->has_compute_limit;
+/* Any job may have to give way to one that arrives later, whatever its own limits. */
+static bool may_be_scheduled(void) {
+  return !config_get()->scheduler_is_disabled;
 }
 
-static bool under_any_limit(void) {
-  return under_memory_limit() || under_compute_limit();
+static bool tracks_contexts(void) {
+  return under_memory_limit() || may_be_scheduled();
 }
 
 /* If the limits cannot be enforced, CUDA fails here, before the program has begun its work. */
@@ -34,11 +35,11 @@ const struct hook hooks[] = {
     CUDA_HOOK(cuInit, NULL),
 
     /* teardown_hooks.c */
-    CUDA_HOOK(cuDevicePrimaryCtxRelease, under_any_limit),
-    CUDA_HOOK(cuDevicePrimaryCtxRelease_v2, under_any_limit),
-    CUDA_HOOK(cuDevicePrimaryCtxReset, under_any_limit),
-    CUDA_HOOK(cuDevicePrimaryCtxReset_v2, under_any_limit),
-    CUDA_HOOK(cuCtxDestroy_v2, under_any_limit),
+    CUDA_HOOK(cuDevicePrimaryCtxRelease, tracks_contexts),
+    CUDA_HOOK(cuDevicePrimaryCtxRelease_v2, tracks_contexts),
+    CUDA_HOOK(cuDevicePrimaryCtxReset, tracks_contexts),
+    CUDA_HOOK(cuDevicePrimaryCtxReset_v2, tracks_contexts),
+    CUDA_HOOK(cuCtxDestroy_v2, tracks_contexts),
 
     /* memory/context_hooks.c */
     CUDA_HOOK(cuDevicePrimaryCtxRetain, under_memory_limit),
@@ -85,21 +86,33 @@ const struct hook hooks[] = {
     NVML_HOOK(nvmlDeviceGetMemoryInfo_v2, under_memory_limit),
 
     /* compute/launch_hooks.c */
-    CUDA_HOOK_TWINS(cuLaunchKernel, under_compute_limit),
-    CUDA_HOOK_TWINS(cuLaunchKernelEx, under_compute_limit),
-    CUDA_HOOK_TWINS(cuLaunchCooperativeKernel, under_compute_limit),
-    CUDA_HOOK_TWINS(cuGraphLaunch, under_compute_limit),
-    CUDA_HOOK(cuLaunch, under_compute_limit),
-    CUDA_HOOK(cuLaunchGrid, under_compute_limit),
-    CUDA_HOOK(cuLaunchGridAsync, under_compute_limit),
-    CUDA_HOOK(cuLaunchCooperativeKernelMultiDevice, under_compute_limit),
+    CUDA_HOOK_TWINS(cuLaunchKernel, may_be_scheduled),
+    CUDA_HOOK_TWINS(cuLaunchKernelEx, may_be_scheduled),
+    CUDA_HOOK_TWINS(cuLaunchCooperativeKernel, may_be_scheduled),
+    CUDA_HOOK_TWINS(cuGraphLaunch, may_be_scheduled),
+    CUDA_HOOK(cuLaunch, may_be_scheduled),
+    CUDA_HOOK(cuLaunchGrid, may_be_scheduled),
+    CUDA_HOOK(cuLaunchGridAsync, may_be_scheduled),
+    CUDA_HOOK(cuLaunchCooperativeKernelMultiDevice, may_be_scheduled),
+    CUDA_HOOK_TWINS(cuStreamWaitValue32_v2, may_be_scheduled),
+
+    /* compute/copy_hooks.c */
+    CUDA_HOOK_TWINS(cuMemcpyHtoDAsync_v2, may_be_scheduled),
+    CUDA_HOOK_TWINS(cuMemcpyDtoHAsync_v2, may_be_scheduled),
+    CUDA_HOOK_TWINS(cuMemcpyDtoDAsync_v2, may_be_scheduled),
+    CUDA_HOOK_TWINS(cuMemcpyAsync, may_be_scheduled),
+    CUDA_HOOK_TWINS(cuMemsetD8Async, may_be_scheduled),
+    CUDA_HOOK(cuMemcpyHtoD_v2, may_be_scheduled),
+    CUDA_HOOK(cuMemcpyDtoH_v2, may_be_scheduled),
+    CUDA_HOOK(cuMemcpyDtoD_v2, may_be_scheduled),
+    CUDA_HOOK(cuMemsetD8_v2, may_be_scheduled),
 
     /* compute/stream_hooks.c */
-    CUDA_HOOK(cuStreamDestroy_v2, under_compute_limit),
-    CUDA_HOOK_TWINS(cuStreamBeginCapture, under_compute_limit),
-    CUDA_HOOK_TWINS(cuStreamBeginCapture_v2, under_compute_limit),
-    CUDA_HOOK_TWINS(cuStreamBeginCaptureToGraph, under_compute_limit),
-    CUDA_HOOK_TWINS(cuStreamEndCapture, under_compute_limit),
+    CUDA_HOOK(cuStreamDestroy_v2, may_be_scheduled),
+    CUDA_HOOK_TWINS(cuStreamBeginCapture, may_be_scheduled),
+    CUDA_HOOK_TWINS(cuStreamBeginCapture_v2, may_be_scheduled),
+    CUDA_HOOK_TWINS(cuStreamBeginCaptureToGraph, may_be_scheduled),
+    CUDA_HOOK_TWINS(cuStreamEndCapture, may_be_scheduled),
 
     END_OF_HOOKS,
 };

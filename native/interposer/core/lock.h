@@ -6,6 +6,7 @@
 #define GORUN_LOCK_H
 
 #include <pthread.h>
+#include <stdbool.h>
 
 /* THE LOCK ORDER. A thread may take a lock only if every lock that it holds is listed above that one. A build with
  * -DGORUN_CHECK_LOCK_ORDER, which the sanitizer tests use, aborts on any other order. */
@@ -16,8 +17,9 @@ enum lock_rank {
   LOCK_GRAPHS,      /* memory/graphs.c: the reservations of graphs */
   LOCK_ALLOCATIONS, /* memory/allocations.c: the table of allocations */
   LOCK_VIRTUAL,     /* memory/virtual_hooks.c: the tables of handles and mappings */
-  LOCK_STREAM,      /* compute/streams.h: one stream's queue; held while its launching thread is throttled */
-  LOCK_STREAM_LIST, /* compute/streams.c: the list of streams; held while the sampler queries the driver */
+  LOCK_STREAM_LIST, /* compute/streams.c: the streams and tenants; held while the sampler queries the driver */
+  LOCK_STREAM,      /* compute/streams.h: one stream's queue; held while a marker is recorded */
+  LOCK_COSTS,       /* compute/costs.c: the table of estimates; never held across a driver call */
   LOCK_GPUS,        /* core/gpu.c: the table of GPUs */
   LOCK_JOB,         /* core/job.c: this process's place in the job's region; never held across a driver call */
 };
@@ -43,6 +45,16 @@ static inline void lock_order_leave(enum lock_rank rank) {
 static inline void lock_acquire(struct lock *lock) {
   lock_order_enter(lock->rank);
   pthread_mutex_lock(&lock->mutex);
+}
+
+/* Takes the lock only if it is free. */
+static inline bool lock_try_acquire(struct lock *lock) {
+  if (pthread_mutex_trylock(&lock->mutex) != 0) {
+    return false;
+  }
+
+  lock_order_enter(lock->rank);
+  return true;
 }
 
 static inline void lock_release(struct lock *lock) {

@@ -1,5 +1,4 @@
-/* A region is a file that processes map in order to share their use of GPUs. Each job has one (job.h), and the jobs
- * of a node may share another (compute/share.c).
+/* A region is a file that a job's processes map in order to share their use of GPUs (job.h).
  *
  * Any process may be killed or stopped at any instruction. So a region has no lock, no running total and no
  * initialisation: a file of zeroes is valid, and each process writes only its own slot. A process owns slot N by
@@ -21,8 +20,8 @@
 /* All that is shared about one physical GPU. The arrays are by slot. Times are CLOCK_MONOTONIC nanoseconds. */
 struct shared_gpu {
   _Atomic uint64_t memory_bytes[REGION_SLOTS]; /* counted against the memory limit */
-  _Atomic int64_t busy_until[REGION_SLOTS];    /* see struct lease, in compute/policy/lease.h */
-  _Atomic int64_t busy_since[REGION_SLOTS];
+  _Atomic int64_t busy_until[REGION_SLOTS];    /* a lease (compute/policy/lease.h): it has work in flight */
+  _Atomic int64_t unused[REGION_SLOTS];
   _Atomic int64_t earned_at; /* see struct budget, in compute/policy/budget.h */
   _Atomic int64_t paused_since;
 };

@@ -1,59 +1,104 @@
 #include "queue.h"
 
-#include "../../core/arithmetic.h"
+/* A tenant that arrives waits for at most this much of a lone tenant's work. */
+#define LONE_QUEUE (25 * MILLISECONDS)
+/* Enough to keep the GPU busy while the launching thread sleeps, and short beside a turn. */
+#define SHARED_QUEUE (1500 * MICROSECONDS)
+#define BATCH (1 * MILLISECONDS)
 
-/* Busy time is sampled, so an estimate needs this much time, or else this many launches. */
-#define MIN_MEASURED_DURATION (2 * QUEUE_BATCH_DURATION)
-#define MIN_MEASURED_LAUNCHES (2 * QUEUE_MAX_BATCH_SIZE)
+/* Below a higher priority, the next kernel is launched only just before the running one ends. */
+#define YIELDING_QUEUE (60 * MICROSECONDS)
+#define YIELDING_BATCH (60 * MICROSECONDS)
 
-/* An estimate rises at once, but falls by at most this factor at a time. */
-#define MAX_ESTIMATE_DROP 4
+/* Any work that is this late is taken to be waiting, whatever it looks like. */
+#define STALL_TIMEOUT (250 * MILLISECONDS)
 
-/* With fewer batches than this the GPU would go idle between them. */
-#define MIN_BATCHES 2
+/* Relief grows faster than the time spent waiting for it, so any number of launches gets through in a few steps. */
+#define FIRST_RELIEF (16 * MILLISECONDS)
+#define RELIEF_GROWTH 8
+#define MAX_RELIEF (3600 * SECONDS)
 
-void queue_estimate_launch_time(struct queue *queue, int64_t busy_ns) {
-  int64_t measured_ns = busy_ns - queue->busy_ns_at_start;
-  if (measured_ns < MIN_MEASURED_DURATION && queue->finished_launches < MIN_MEASURED_LAUNCHES) {
+struct batch queue_single_launch(struct work work, const struct estimate *estimate) {
+  return (struct batch){
+      .work = work,
+      .typical_ns = estimate_typical(estimate),
+      .late_after_ns = estimate_late_after(estimate, work.may_wait),
+  };
+}
+
+struct batch queue_short_launches(int64_t typical_ns, bool all_may_wait) {
+  return (struct batch){
+      .work = {.resource = RESOURCE_COMPUTE, .may_wait = all_may_wait},
+      .typical_ns = typical_ns,
+      .late_after_ns = 2 * typical_ns + ESTIMATE_LATE_SLACK,
+  };
+}
+
+void queue_push(struct queue *queue, struct batch batch) {
+  struct batch *place = &queue->ring[queue_push_index(queue)];
+  queue->queued_ns += batch.typical_ns;
+
+  if (queue_is_full(queue)) {
+    *place = queue_short_launches(place->typical_ns + batch.typical_ns, place->work.may_wait && batch.work.may_wait);
     return;
   }
 
-  int64_t lowest_ns = max_i64(queue->launch_ns / MAX_ESTIMATE_DROP, 1);
-  queue->launch_ns = max_i64(measured_ns / queue->finished_launches, lowest_ns);
-
-  queue->busy_ns_at_start = busy_ns;
-  queue->finished_launches = 0;
+  *place = batch;
+  queue->next++;
 }
 
-bool queue_is_too_long(const struct queue *queue, int64_t allowed_ns) {
-  unsigned batches = queue_batches(queue);
-  if (batches < MIN_BATCHES) {
-    return false;
+void queue_pop(struct queue *queue, int64_t now) {
+  queue->queued_ns -= queue->ring[queue_head_index(queue)].typical_ns;
+  queue->oldest++;
+  queue->head_since = now;
+  queue->relief_ns = 0;
+}
+
+int64_t queue_remaining(const struct queue *queue, int64_t now) {
+  if (queue_is_empty(queue)) {
+    return 0;
   }
-  if (queue->launch_ns == 0) {
-    return batches > MIN_BATCHES;
+
+  int64_t head_done_ns = min_i64(now - queue->head_since, queue->ring[queue_head_index(queue)].typical_ns);
+  return queue->queued_ns - max_i64(head_done_ns, 0);
+}
+
+struct queue_limits queue_choose_limits(enum queue_company company, int64_t budget_ns) {
+  switch (company) {
+  case QUEUE_BELOW_HIGHER_PRIORITY:
+    return (struct queue_limits){.queued_ns = YIELDING_QUEUE, .batch_ns = YIELDING_BATCH};
+  case QUEUE_BESIDE_OTHERS:
+    return (struct queue_limits){.queued_ns = SHARED_QUEUE, .batch_ns = BATCH};
+  default:
+    return (struct queue_limits){.queued_ns = clamp_i64(budget_ns, SHARED_QUEUE, LONE_QUEUE), .batch_ns = BATCH};
   }
-  if (batches >= QUEUE_MAX_BATCHES - 1) {
+}
+
+bool queue_is_too_long(const struct queue *queue, struct queue_limits limits, int64_t now) {
+  /* The next launch may add two batches: the short launches before it, and its own. */
+  bool is_nearly_full = queue_batches(queue) + 2 > QUEUE_MAX_BATCHES;
+  if (is_nearly_full && queue->relief_ns == 0) {
     return true;
   }
-  return queue->queued_launches * queue->launch_ns > max_i64(allowed_ns, QUEUE_MIN_DURATION);
+  return queue_remaining(queue, now) > limits.queued_ns + queue->relief_ns;
 }
 
-int64_t queue_wait_timeout(const struct queue *queue) {
-  int64_t expected_ns = queue->queued_launches * queue->launch_ns;
-  return min_i64(max_i64(2 * expected_ns, QUEUE_MIN_TIMEOUT), QUEUE_MAX_TIMEOUT);
-}
-
-int queue_next_batch_size(const struct queue *queue, bool timed_out) {
-  bool knows_launch_time = queue->launch_ns != 0;
-
-  int64_t largest = QUEUE_MAX_BATCH_SIZE;
-  if (knows_launch_time && !timed_out) {
-    largest = min_i64(QUEUE_BATCH_DURATION / queue->launch_ns, largest);
+bool queue_relieve(struct queue *queue, int64_t waiting_since, int64_t now) {
+  const struct batch *head = &queue->ring[queue_head_index(queue)];
+  bool has_waited_long = now - max_i64(waiting_since, queue->head_since) > STALL_TIMEOUT;
+  if (!has_waited_long || queue_progress_of(head, now - queue->head_since) != QUEUE_WAITING) {
+    return false;
   }
 
-  /* Until the time of a launch is known, batches grow only while the GPU keeps up. */
-  bool may_grow = knows_launch_time || timed_out || queue_is_empty(queue);
-  int64_t wanted = may_grow ? 2 * queue->batch_size : queue->batch_size;
-  return (int)max_i64(min_i64(wanted, largest), 1);
+  queue->relief_ns = clamp_i64(RELIEF_GROWTH * queue->relief_ns, FIRST_RELIEF, MAX_RELIEF);
+  return true;
+}
+
+enum queue_progress queue_progress_of(const struct batch *head, int64_t age_ns) {
+  if (age_ns <= head->late_after_ns) {
+    return QUEUE_WORKING;
+  }
+
+  bool has_stalled = age_ns > max_i64(STALL_TIMEOUT, 2 * head->late_after_ns);
+  return head->work.may_wait || has_stalled ? QUEUE_WAITING : QUEUE_LATE;
 }

@@ -1,39 +1,52 @@
-/* Policy: how much work a stream may have queued.
+/* Policy: how much work a stream may have queued, and what the work at its head is doing.
  *
- * Queued work cannot be recalled, so a deep queue would spend a budget long before it is earned. Launches are
- * therefore let through in batches of about a millisecond. A marker follows each batch and tells when it has
- * finished, which gives both the queue's length and the GPU time of a launch. */
+ * Queued work cannot be recalled, so a deep queue would outlast a turn, and spend a budget long before it is earned.
+ * The queue is modelled as a ring of batches. A batch is one long launch, or many short ones, and a marker after it
+ * tells when it has finished. */
 #ifndef GORUN_POLICY_QUEUE_H
 #define GORUN_POLICY_QUEUE_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "estimate.h"
 
-#include "../../core/duration.h"
+#define QUEUE_MAX_BATCHES 128
 
-#define QUEUE_MAX_BATCHES 64
-#define QUEUE_MAX_BATCH_SIZE 128
-#define QUEUE_BATCH_DURATION (1 * MILLISECONDS)
-/* This much work may always be queued, so that the GPU stays busy while the launching thread sleeps. */
-#define QUEUE_MIN_DURATION (4 * MILLISECONDS)
-/* The bounds of queue_wait_timeout. */
-#define QUEUE_MIN_TIMEOUT (250 * MILLISECONDS)
-#define QUEUE_MAX_TIMEOUT (4 * SECONDS)
+struct batch {
+  /* For a single launch this is its work. For short launches the key is 0, and may_wait holds for all of them. */
+  struct work work;
+  int64_t typical_ns;
+  int64_t late_after_ns;
+};
 
-/* A model of one stream's queue. All zeroes is an empty queue that knows nothing of its launches. */
+/* All zeroes is an empty queue. */
 struct queue {
-  /* A ring of unfinished batches. The two counters only grow, and index it modulo its size. */
-  int batch_launches[QUEUE_MAX_BATCHES];
+  /* The two counters only grow, and index the ring modulo its size. */
+  struct batch ring[QUEUE_MAX_BATCHES];
   unsigned oldest;
   unsigned next;
-  int64_t queued_launches; /* the sum over the ring */
+  int64_t queued_ns;  /* the sum of typical_ns over the ring */
+  int64_t head_since; /* when the oldest unfinished work was first in line */
+  int64_t relief_ns;  /* added to the limit, while the head may be waiting for a later launch */
+};
 
-  int batch_size;    /* of the latest batch */
-  int64_t launch_ns; /* the recent GPU time of a launch; 0 until known */
+/* How far ahead of the GPU a stream may launch. */
+struct queue_limits {
+  int64_t queued_ns; /* a launch waits while more than this is queued */
+  int64_t batch_ns;  /* short launches are let through in batches of this much work */
+};
 
-  /* The measurement in progress, which will give the next launch_ns. */
-  int64_t finished_launches;
-  int64_t busy_ns_at_start; /* the stream's total busy time when it began */
+/* Who else is using the GPU. */
+enum queue_company {
+  QUEUE_ALONE,
+  QUEUE_BESIDE_OTHERS,
+  QUEUE_BELOW_HIGHER_PRIORITY,
+};
+
+/* What the work at the head of a queue is doing. */
+enum queue_progress {
+  QUEUE_IDLE,
+  QUEUE_WORKING,
+  QUEUE_LATE,    /* working slowly, or blocked behind another stream's collective */
+  QUEUE_WAITING, /* waiting for a peer, or for a later launch */
 };
 
 static inline unsigned queue_batches(const struct queue *queue) {
@@ -44,46 +57,46 @@ static inline bool queue_is_empty(const struct queue *queue) {
   return queue_batches(queue) == 0;
 }
 
+static inline bool queue_is_full(const struct queue *queue) {
+  return queue_batches(queue) == QUEUE_MAX_BATCHES;
+}
+
 /* Returns the place in the ring of the oldest unfinished batch. */
-static inline unsigned queue_oldest_index(const struct queue *queue) {
+static inline unsigned queue_head_index(const struct queue *queue) {
   return queue->oldest % QUEUE_MAX_BATCHES;
 }
 
 /* Returns the place in the ring that queue_push will write. In a full ring that is the newest batch's. */
 static inline unsigned queue_push_index(const struct queue *queue) {
-  bool is_full = queue_batches(queue) == QUEUE_MAX_BATCHES;
-  return (is_full ? queue->next - 1 : queue->next) % QUEUE_MAX_BATCHES;
+  return (queue_is_full(queue) ? queue->next - 1 : queue->next) % QUEUE_MAX_BATCHES;
 }
 
-/* Adds a batch of launches. If the ring is full, they join the newest batch. */
-static inline void queue_push(struct queue *queue, int launches) {
-  int *batch = &queue->batch_launches[queue_push_index(queue)];
-  if (queue_batches(queue) < QUEUE_MAX_BATCHES) {
-    *batch = 0;
-    queue->next++;
-  }
-  *batch += launches;
-  queue->queued_launches += launches;
-}
+/* Returns the batch of one launch. */
+struct batch queue_single_launch(struct work work, const struct estimate *estimate);
 
-/* Removes the oldest batch, which has finished. */
-static inline void queue_pop(struct queue *queue) {
-  int launches = queue->batch_launches[queue_oldest_index(queue)];
-  queue->queued_launches -= launches;
-  queue->finished_launches += launches;
-  queue->oldest++;
-}
+/* Returns the batch of short launches whose estimates add up to typical_ns. */
+struct batch queue_short_launches(int64_t typical_ns, bool all_may_wait);
 
-/* Updates launch_ns after a queue_pop, if enough has been measured. busy_ns is the stream's total busy time. */
-void queue_estimate_launch_time(struct queue *queue, int64_t busy_ns);
+/* Adds a batch. If the ring is full, it joins the newest one. */
+void queue_push(struct queue *queue, struct batch batch);
 
-/* Reports whether the next batch must wait, when the job may queue allowed_ns of work. */
-bool queue_is_too_long(const struct queue *queue, int64_t allowed_ns);
+/* Removes the oldest batch, which was found finished at `now`. */
+void queue_pop(struct queue *queue, int64_t now);
 
-/* Returns how long to wait for a long queue. After that its work is assumed to depend on a later launch. */
-int64_t queue_wait_timeout(const struct queue *queue);
+/* Returns how long the queued work is expected to take from now. */
+int64_t queue_remaining(const struct queue *queue, int64_t now);
 
-/* Returns the size of the next batch. timed_out says that the wait for the queue timed out. */
-int queue_next_batch_size(const struct queue *queue, bool timed_out);
+/* Returns the limits for a job that could use budget_ns before it is throttled. */
+struct queue_limits queue_choose_limits(enum queue_company company, int64_t budget_ns);
+
+/* Reports whether the next launch must wait for the queue. */
+bool queue_is_too_long(const struct queue *queue, struct queue_limits limits, int64_t now);
+
+/* Raises the limit if a launch has waited since waiting_since for a head that does not move, because the head may need
+ * a launch that the same thread has yet to make. Returns true if it did. */
+bool queue_relieve(struct queue *queue, int64_t waiting_since, int64_t now);
+
+/* Classifies a batch that has been first in line for age_ns, and is still in flight. */
+enum queue_progress queue_progress_of(const struct batch *head, int64_t age_ns);
 
 #endif

@@ -9,33 +9,27 @@
 #include "../../core/duration.h"
 
 #define SAMPLING_MEAN_INTERVAL (400 * MICROSECONDS)
-/* The interval while no stream is watched. A launch ends it early. */
-#define SAMPLING_IDLE_INTERVAL (1 * SECONDS)
+/* The mean interval during a turn that another tenant may be waiting for: the GPU idles until its end is noticed. */
+#define SAMPLING_CONTENDED_INTERVAL (100 * MICROSECONDS)
+/* The interval while no stream is watched, which bounds how late a new neighbour is noticed. A launch ends it early. */
+#define SAMPLING_IDLE_INTERVAL (20 * MILLISECONDS)
 /* A longer gap between samples means that the process was stopped or starved, and says little about the GPU. */
 #define SAMPLING_MAX_GAP (50 * MILLISECONDS)
 /* A stream is watched for this long after its last sign of work. */
 #define SAMPLING_WATCH_DURATION (20 * MILLISECONDS)
 
 /* Returns the time until the next sample. It varies at random, so that samples cannot fall in step with a program. */
-static inline int64_t sampling_next_interval(int64_t now) {
-  int64_t jitter = (int64_t)(hash_u64((uint64_t)now) >> 33) % SAMPLING_MEAN_INTERVAL;
-  return SAMPLING_MEAN_INTERVAL / 2 + jitter;
+static inline int64_t sampling_next_interval(bool is_contended, int64_t now) {
+  int64_t mean = is_contended ? SAMPLING_CONTENDED_INTERVAL : SAMPLING_MEAN_INTERVAL;
+  int64_t jitter = (int64_t)(hash_u64((uint64_t)now) >> 33) % mean;
+  return mean / 2 + jitter;
 }
 
-/* Returns the time that a sample stands for. was_idle says that the sampler had been sleeping with nothing to watch. */
-static inline int64_t sampling_gap(int64_t previous_sample_at, bool was_idle, int64_t now) {
-  return min_i64(now - previous_sample_at, was_idle ? SAMPLING_MEAN_INTERVAL : SAMPLING_MAX_GAP);
-}
-
-/* Returns the busy time between two samples, by the trapezoid rule. */
-static inline int64_t sampling_busy_time(int64_t gap_ns, bool was_busy, bool is_busy) {
-  return gap_ns * (was_busy + is_busy) / 2;
-}
-
-/* Reports whether a stream's watch is in its second half. Its launches must then take the slow path, which renews the
- * watch, so that none goes unseen once the sampler sleeps. */
-static inline bool sampling_watch_is_ending(int64_t watch_until, int64_t now) {
-  return watch_until - now < SAMPLING_WATCH_DURATION / 2;
+/* Returns the busy time between two samples. A busy sample stands for the whole gap, which is right on average for
+ * short launches. After an idle one, long launches count until expected_end, since their start was seen exactly. */
+static inline int64_t sampling_busy_time(int64_t previous_at, bool is_busy, int64_t expected_end, int64_t now) {
+  int64_t busy_until = is_busy ? now : min_i64(expected_end, now);
+  return clamp_i64(busy_until - previous_at, 0, SAMPLING_MAX_GAP);
 }
 
 #endif

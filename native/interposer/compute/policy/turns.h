@@ -1,0 +1,72 @@
+/* Policy: whose turn it is to use a resource.
+ *
+ * The GPU's own time slices favour whoever always has work queued. So tenants take short exclusive turns: the highest
+ * priority first, and equals by weighted fair queueing. A tenant's virtual time is its time on the resource divided by
+ * its weight, and among equals the lowest virtual time goes next.
+ *
+ * There is no arbiter. Each process publishes its own row, reads all the others, and comes to its own decision here.
+ * Two processes that decide at the same moment may overlap for one turn, which does no harm. */
+#ifndef GORUN_POLICY_TURNS_H
+#define GORUN_POLICY_TURNS_H
+
+#include "lease.h"
+#include "queue.h"
+#include "row.h"
+
+/* A turn is not ended for an equal before this, which pays for the switch. */
+#define TURNS_MIN_TURN (3 * MILLISECONDS)
+/* No launch waits longer than this for a turn, whatever the table says. It is all that a low priority is guaranteed. */
+#define TURNS_MAX_WAIT (1 * SECONDS)
+/* A whole resource, in the units of a weight. */
+#define TURNS_FULL_WEIGHT 10000
+
+/* The rows of a table, as one process has read them. Its own row there may be stale or overwritten, and is ignored. */
+struct table_view {
+  const struct row *rows;
+  int count;
+  int own_index; /* -1 if it has no row */
+};
+
+/* What a process knows of one resource, and does not publish. All zeroes is a newcomer. */
+struct turn_memory {
+  int64_t counted_until; /* virtual time has been counted up to here */
+  int64_t last_work_at;  /* when it last launched, or was seen working */
+  int64_t left_at;       /* when it last gave up a turn; 0 if it never had one */
+  int64_t forced_at;     /* when it took the current turn out of order; else 0 */
+  int64_t forced_ns;     /* how long its last turn out of order lasted */
+  bool has_turn;
+  bool is_waiting;
+};
+
+/* One process, as the functions below read and update it. */
+struct contender {
+  struct row row;
+  struct turn_memory memory[RESOURCE_COUNT];
+};
+
+/* Reports whether any tenant has asked for a priority or a share. If none has, nobody is held back. */
+bool turns_are_wanted(const struct contender *self, struct table_view table, int64_t now);
+
+/* Returns who else uses the GPU, which decides how much work may be queued. */
+enum queue_company turns_company(const struct contender *self, struct table_view table, int64_t now);
+
+/* Reports whether another tenant has used the GPU lately, and so may be waiting to hear of a turn's end. */
+bool turns_are_contended(const struct contender *self, struct table_view table, int64_t now);
+
+/* Asks to launch, with queued_ns of work already queued. Returns true if the process has the turn. Otherwise it is in
+ * line, and must ask again within a lease. waiting_since is when this launch first asked. */
+bool turns_request(struct contender *self, struct table_view table, enum resource resource, int64_t queued_ns,
+                   int64_t waiting_since, int64_t now);
+
+/* Reports whether a process that has the turn may go on launching. */
+bool turns_may_continue(const struct contender *self, struct table_view table, enum resource resource, int64_t now);
+
+/* Leaves the line, because the launch now waits for something else. */
+void turns_withdraw(struct contender *self, enum resource resource, int64_t now);
+
+/* Records whether the process has work on the resource: counts its time, and renews or ends its turn. An idle process
+ * keeps the turn for a moment, to bridge a gap between its launches, unless is_blocked says that none can come. */
+void turns_update(struct contender *self, struct table_view table, enum resource resource, bool is_working,
+                  bool is_blocked, int64_t now);
+
+#endif

@@ -1,0 +1,201 @@
+#include "tenant.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "../core/fork.h"
+#include "../core/log.h"
+
+/* A row is rewritten well before its leases run out: often while it claims anything, and seldom otherwise. */
+#define CLAIM_RENEWAL (LEASE_DURATION / 4)
+#define REGISTRATION_RENEWAL (LEASE_REGISTRATION / 4)
+#define CHECK_INTERVAL (250 * MILLISECONDS)
+
+#define CPU_DRIVER_NAME "gorun CPU"
+
+atomic_bool tenant_is_scheduled = true;
+
+static struct tenant *tenants[MAX_GPUS];
+
+/* The child joins with a row of its own. The table's mapping was not inherited, and its address may be in use again. */
+static void forget_tenants(void) {
+  for (CUdevice device = 0; device < MAX_GPUS; device++) {
+    if (tenants[device]) {
+      tenants[device]->table.futex = NULL;
+      table_close(&tenants[device]->table);
+      tenants[device] = NULL;
+    }
+  }
+  tenant_is_scheduled = true;
+}
+AFTER_FORK(forget_tenants)
+
+struct tenant *tenant_of(CUdevice device) {
+  return tenants[device];
+}
+
+/* Returns a number that is the same for the processes of one job: those that name the same cache file. Containers may
+ * use one path for different files, so its directory is identified by inode. Unrelated processes share the default
+ * path, so those with different settings count as different tenants. */
+static uint64_t tenant_key(const struct row *row) {
+  char path[PATH_MAX];
+  strcpy(path, config_get()->region_path);
+  char *slash = strrchr(path, '/');
+
+  uint64_t key = hash_u64((uint64_t)row->priority << 32 | (uint64_t)row->share_percent << 8 | row->flags);
+  for (const char *next = slash ? slash + 1 : path; *next; next++) {
+    key = hash_u64(key ^ (unsigned char)*next);
+  }
+
+  if (slash) {
+    slash[1] = '\0';
+  }
+  struct stat directory;
+  if (stat(slash ? path : ".", &directory) == 0) {
+    key = hash_u64(hash_u64(key ^ directory.st_dev) ^ directory.st_ino);
+  }
+  return key;
+}
+
+static struct row describe_self(const struct gpu *gpu) {
+  const struct config *config = config_get();
+  struct row row = {
+      .magic = ROW_MAGIC,
+      .pid = getpid(),
+      .uid = getuid(),
+      .priority = config->priority,
+      .share_percent = gpu ? gpu->limits.compute_percent : 0,
+  };
+
+  if (config->bursts) {
+    row.flags |= ROW_BURSTS;
+  }
+  if (row.share_percent != 0 || config->has_priority || config->bursts) {
+    row.flags |= ROW_WANTS_SCHEDULING;
+  }
+
+  const char *name = config->job_name[0] != '\0' ? config->job_name : program_invocation_short_name;
+  memcpy(row.name, name, strnlen(name, sizeof row.name));
+  row.tenant = tenant_key(&row);
+  return row;
+}
+
+/* A device of the CPU driver belongs to its process alone, unless it is told otherwise. Such devices all have the same
+ * UUID, so in the default table unrelated jobs would take turns for nothing. */
+static bool is_shared(CUdevice device) {
+  char name[sizeof CPU_DRIVER_NAME] = "";
+  REAL(cuDeviceGetName, name, sizeof name, device);
+
+  bool is_cpu_driver = strncmp(name, CPU_DRIVER_NAME, strlen(CPU_DRIVER_NAME)) == 0;
+  return !is_cpu_driver || getenv("GORUN_CPU_DEVICE_DIR") || config_get()->node_dir[0] != '\0';
+}
+
+static void open_table(struct tenant *tenant) {
+  const char *problem = table_open(&tenant->table, tenant->uuid);
+  if (!problem) {
+    return;
+  }
+
+  /* A job that asked for nothing has lost nothing that it knows of. */
+  bool has_asked = tenant->contender.row.flags & ROW_WANTS_SCHEDULING;
+  log_message(has_asked ? LOG_WARNING : LOG_INFO,
+              "cannot use %s: %s; this job keeps its limits but takes no turns with others, until " CONFIG_NODE_VARIABLE
+              " names a directory that all of them can write",
+              tenant->table.path, problem);
+}
+
+struct tenant *tenant_join(CUdevice device, const struct gpu *gpu, int64_t now) {
+  if (tenants[device]) {
+    return tenants[device];
+  }
+
+  struct tenant *tenant = calloc(1, sizeof *tenant);
+  if (!tenant || !gpu_read_uuid(device, tenant->uuid)) {
+    free(tenant);
+    return NULL;
+  }
+
+  tenant->device = device;
+  tenant->ceiling = gpu_has_compute_limit(gpu) && !config_get()->bursts ? gpu : NULL;
+  tenant->contender.row = describe_self(gpu);
+  tenant->shares_device = is_shared(device);
+  tenant->checked_at = now;
+  if (tenant->shares_device) {
+    open_table(tenant);
+  }
+
+  tenant_read_table(tenant, 0, now);
+  tenant_publish(tenant, now);
+  tenants[device] = tenant;
+  return tenant;
+}
+
+void tenant_check_table(struct tenant *tenant, int64_t now) {
+  if (!tenant->shares_device || now - tenant->checked_at < CHECK_INTERVAL) {
+    return;
+  }
+
+  tenant->checked_at = now;
+  if (!table_is_in_place(&tenant->table)) {
+    table_close(&tenant->table);
+    table_open(&tenant->table, tenant->uuid); /* if it fails, the next check tries again */
+    tenant->published_at = 0;
+  }
+}
+
+void tenant_read_table(struct tenant *tenant, int64_t budget_ns, int64_t now) {
+  table_read(&tenant->table);
+
+  enum queue_company company = turns_company(&tenant->contender, tenant_view(tenant), now);
+  struct queue_limits limits = queue_choose_limits(company, budget_ns);
+  tenant->queue_limit_ns = limits.queued_ns;
+  tenant->batch_limit_ns = limits.batch_ns;
+}
+
+/* What has become of a row's claims since it was last written. */
+struct row_change {
+  bool has_claim;
+  bool has_new_claim;
+  bool has_freed_claim;
+};
+
+static struct row_change compare_rows(const struct row *before, const struct row *after) {
+  struct row_change change = {0};
+
+  for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
+    bool was_running = before->claims[resource].running_until != 0;
+    bool was_waiting = before->claims[resource].waiting_until != 0;
+    bool is_running = after->claims[resource].running_until != 0;
+    bool is_waiting = after->claims[resource].waiting_until != 0;
+
+    change.has_claim |= is_running || is_waiting;
+    change.has_new_claim |= (is_running && !was_running) || is_waiting != was_waiting;
+    change.has_freed_claim |= !is_running && (was_running || (was_waiting && !is_waiting));
+  }
+  return change;
+}
+
+void tenant_publish(struct tenant *tenant, int64_t now) {
+  struct row *row = &tenant->contender.row;
+  struct row_change change = compare_rows(&tenant->published, row);
+  bool is_contended = turns_are_contended(&tenant->contender, tenant_view(tenant), now);
+
+  /* Under contention the others decide by its virtual time, so that must be fresh. */
+  int64_t renewal_ns = change.has_claim ? CLAIM_RENEWAL : REGISTRATION_RENEWAL;
+  bool is_due = now - tenant->published_at >= renewal_ns || (change.has_claim && is_contended);
+  if (!is_due && !change.has_new_claim && !change.has_freed_claim) {
+    return;
+  }
+
+  row->registered_until = now + LEASE_REGISTRATION;
+  table_write_row(&tenant->table, row);
+  tenant->published = *row;
+  tenant->published_at = now;
+
+  if (change.has_freed_claim && is_contended) {
+    table_wake(&tenant->table, now);
+  }
+}

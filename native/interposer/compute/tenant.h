@@ -1,0 +1,60 @@
+/* This process as a tenant of one GPU: its row in the node table, and its state in the policy (policy/turns.h).
+ *
+ * The caller holds streams_lock (streams.h) for every function here, and to use any field that is not atomic. */
+#ifndef GORUN_TENANT_H
+#define GORUN_TENANT_H
+
+#include "../core/gpu.h"
+#include "table.h"
+
+struct tenant {
+  CUdevice device;
+  char uuid[GPU_UUID_BYTES];
+  const struct gpu *ceiling; /* the GPU with its budget, if the job's share is a ceiling; else null */
+
+  struct contender contender;
+  struct table table;
+  bool shares_device; /* false for a device that no other process can use, which needs no table */
+  int64_t checked_at; /* when the table was last found in place */
+
+  struct row published; /* the row as it was last written */
+  int64_t published_at;
+
+  int64_t observed_at; /* its use of the GPU has been counted up to here */
+  int64_t waited_at;   /* when its work last waited for a peer; 0 if never */
+  bool has_work[RESOURCE_COUNT]; /* at the last observation */
+
+  /* How far ahead its streams may launch (struct queue_limits), as of the last observation. */
+  _Atomic int64_t queue_limit_ns;
+  _Atomic int64_t batch_limit_ns;
+};
+
+/* False while no tenant of this process's GPUs has asked for scheduling. Launches then go straight to the driver. It is
+ * true at first, so that the first launch joins the table. Any thread may read it. */
+extern __attribute__((visibility("hidden"))) atomic_bool tenant_is_scheduled;
+
+/* Returns this process's tenant on a device, or null if it has not joined. */
+struct tenant *tenant_of(CUdevice device);
+
+/* Returns the tenant on a device, and registers it in the node table if it is new. gpu is null if the device has no
+ * limits. Returns null if the host is out of memory, or the driver does not know the device. */
+struct tenant *tenant_join(CUdevice device, const struct gpu *gpu, int64_t now);
+
+/* Reads the table, and sets the queue limits from it. */
+void tenant_read_table(struct tenant *tenant, int64_t budget_ns, int64_t now);
+
+/* Writes the row if others need to see it, and wakes them if a turn or a place in line has come free. */
+void tenant_publish(struct tenant *tenant, int64_t now);
+
+/* Opens the table again if it has been removed or replaced. It looks only now and then. */
+void tenant_check_table(struct tenant *tenant, int64_t now);
+
+static inline struct table_view tenant_view(const struct tenant *tenant) {
+  return table_view_of(&tenant->table);
+}
+
+static inline bool tenant_has_turn(const struct tenant *tenant, enum resource resource) {
+  return tenant->contender.memory[resource].has_turn;
+}
+
+#endif

@@ -1,0 +1,96 @@
+#include "usage.h"
+
+#include "markers.h"
+#include "policy/sampling.h"
+#include "share.h"
+
+/* One sample of all of a tenant's streams. */
+struct sample {
+  bool any_watched;
+  bool any_launched; /* through the fast path, since the last sample */
+  bool any_waiting;
+  bool is_working[RESOURCE_COUNT];
+  bool is_late[RESOURCE_COUNT];
+  int64_t expected_end;
+};
+
+/* Renews the watch of a stream that has had a launch. Returns true if the stream is being watched. */
+static bool update_watch(struct tracked_stream *stream, int64_t now) {
+  bool launched = stream->launched && atomic_exchange(&stream->launched, false);
+  if (launched && stream->context) {
+    stream->watch_until = now + SAMPLING_WATCH_DURATION;
+  }
+  return stream->watch_until != 0;
+}
+
+static void sample_stream(struct tracked_stream *stream, struct sample *sample, int64_t now) {
+  markers_sample(stream, now);
+  struct stream_status status = stream->status;
+
+  if (status.progress != QUEUE_IDLE) {
+    stream->watch_until = now + SAMPLING_WATCH_DURATION;
+  } else if (stream->watch_until < now) {
+    stream->watch_until = 0;
+  }
+
+  int allowance_ns = stream->allowance_ns;
+  sample->any_launched |= allowance_ns != 0 && allowance_ns != stream->sampled_allowance_ns;
+  stream->sampled_allowance_ns = allowance_ns;
+
+  sample->any_watched = true;
+  sample->any_waiting |= status.progress == QUEUE_WAITING;
+  sample->is_working[status.resource] |= status.progress == QUEUE_WORKING;
+  sample->is_late[status.resource] |= status.progress == QUEUE_LATE;
+  sample->expected_end = max_i64(sample->expected_end, status.expected_end);
+}
+
+static struct sample sample_streams(const struct tenant *tenant, int64_t now) {
+  struct sample sample = {0};
+  for (struct tracked_stream *stream = streams_head; stream; stream = stream->next) {
+    if (stream->tenant == tenant && update_watch(stream, now)) {
+      sample_stream(stream, &sample, now);
+    }
+  }
+
+  /* Waiting for a peer is no use of the GPU. Counting it would earn a pause, for which the peer would wait in turn, and
+   * longer still. A stream that is late beside one that waits is most likely queued behind it. */
+  for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
+    sample.is_working[resource] |= sample.is_late[resource] && !sample.any_waiting;
+  }
+  return sample;
+}
+
+static void count_compute(struct tenant *tenant, const struct sample *sample, int64_t now) {
+  bool is_busy = sample->is_working[RESOURCE_COMPUTE];
+  int64_t busy_ns = sampling_busy_time(tenant->observed_at, is_busy, sample->expected_end, now);
+
+  share_report(tenant, is_busy, busy_ns, now);
+  tenant->contender.row.used_ns += (uint64_t)busy_ns;
+  tenant->observed_at = now;
+  if (sample->any_waiting) {
+    tenant->waited_at = now;
+  }
+}
+
+bool usage_observe(struct tenant *tenant, bool is_blocked, int64_t now) {
+  struct sample sample = sample_streams(tenant, now);
+  count_compute(tenant, &sample, now);
+  bool is_paused = share_pause_left(tenant, now) != 0;
+
+  for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
+    bool is_compute = resource == RESOURCE_COMPUTE;
+    bool cannot_launch = is_compute && (is_blocked || is_paused);
+    bool is_launching = is_compute && sample.any_launched && !cannot_launch && tenant_has_turn(tenant, resource);
+
+    tenant->has_work[resource] = sample.is_working[resource];
+    turns_update(&tenant->contender, tenant_view(tenant), resource, sample.is_working[resource] || is_launching,
+                 cannot_launch, now);
+  }
+
+  if (is_paused || !turns_may_continue(&tenant->contender, tenant_view(tenant), RESOURCE_COMPUTE, now)) {
+    streams_close_fast_paths(tenant);
+  }
+
+  tenant_publish(tenant, now);
+  return sample.any_watched;
+}
