@@ -49,12 +49,14 @@ var benchmarks = map[string]func(device){
 	"launcher":   launcherSpeed,
 	"launches":   launchCost,
 	"model":      modelCosts,
+	"priorities": priorities,
 	"rendezvous": rendezvousScale,
 	"shares":     computeShares,
 	"statistics": verdictAccuracy,
 	"swap":       swapRate,
 	"tenants":    tenantShares,
 	"trace":      traceReading,
+	"turns":      turns,
 }
 
 func main() {

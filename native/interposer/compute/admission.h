@@ -92,7 +92,8 @@ static inline void admission_end(struct tracked_stream *stream, CUstream handle)
  * scheduled only if `condition` holds. The remaining arguments are the wrapper's parameter list, and the same names to
  * pass to the driver.
  *
- * The scheduled call is a function of its own, so that with scheduling off the wrapper is a load, a branch and a jump. */
+ * The scheduled call is a function of its own, so that with scheduling off the wrapper is a load, a branch and a jump.
+ */
 #define DEFINE_SCHEDULED(symbol, default_stream, stream_argument, condition, work, parameters, ...) \
   static __attribute__((noinline)) CUresult symbol##_scheduled parameters {                         \
     if (!(condition)) {                                                                             \

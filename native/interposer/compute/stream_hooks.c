@@ -36,20 +36,20 @@ CUresult cuStreamDestroy_v2(CUstream handle) {
 /* Defines the wrapper `symbol` of a call that begins a capture on `stream`, or on default_stream if that is null, from
  * its parameter list and the same names. */
 #define DEFINE_BEGIN_CAPTURE(symbol, default_stream, parameters, ...) \
-  CUresult symbol parameters { \
-    CUstream origin = stream ? stream : default_stream; \
-    if (!captures_begin(origin)) { \
-      return CUDA_ERROR_OUT_OF_MEMORY; \
-    } \
- \
-    CUresult result = REAL(symbol, __VA_ARGS__); \
-    if (result != CUDA_SUCCESS) { \
-      captures_end(origin); \
-    } \
-    return result; \
+  CUresult symbol parameters {                                        \
+    CUstream origin = stream ? stream : default_stream;               \
+    if (!captures_begin(origin)) {                                    \
+      return CUDA_ERROR_OUT_OF_MEMORY;                                \
+    }                                                                 \
+                                                                      \
+    CUresult result = REAL(symbol, __VA_ARGS__);                      \
+    if (result != CUDA_SUCCESS) {                                     \
+      captures_end(origin);                                           \
+    }                                                                 \
+    return result;                                                    \
   }
 
-#define DEFINE_BEGIN_CAPTURE_TWINS(symbol, ...) \
+#define DEFINE_BEGIN_CAPTURE_TWINS(symbol, ...)               \
   DEFINE_BEGIN_CAPTURE(symbol, CU_STREAM_LEGACY, __VA_ARGS__) \
   DEFINE_BEGIN_CAPTURE(symbol##_ptsz, CU_STREAM_PER_THREAD, __VA_ARGS__)
 

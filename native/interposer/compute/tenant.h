@@ -20,8 +20,8 @@ struct tenant {
   struct row published; /* the row as it was last written */
   int64_t published_at;
 
-  int64_t observed_at; /* its use of the GPU has been counted up to here */
-  int64_t waited_at;   /* when its work last waited for a peer; 0 if never */
+  int64_t observed_at;           /* its use of the GPU has been counted up to here */
+  int64_t waited_at;             /* when its work last waited for a peer; 0 if never */
   bool has_work[RESOURCE_COUNT]; /* at the last observation */
 
   /* How far ahead its streams may launch (struct queue_limits), as of the last observation. */

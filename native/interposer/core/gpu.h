@@ -10,7 +10,7 @@
 #define GPU_UUID_BYTES 48
 
 struct gpu {
-  CUdevice device; /* CUDA's ordinal, below MAX_GPUS; per-GPU tables are indexed by it */
+  CUdevice device;           /* CUDA's ordinal, below MAX_GPUS; per-GPU tables are indexed by it */
   char uuid[GPU_UUID_BYTES]; /* as NVML writes it: "GPU-" and 36 characters */
   struct limits limits;
   struct shared_gpu *shared;

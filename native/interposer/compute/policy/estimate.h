@@ -17,9 +17,9 @@
 struct estimate {
   int64_t low_ns;
   int64_t high_ns;
-  int timings;       /* so far; it stops counting at a few */
-  int timings_owed;  /* before the work may be batched again */
-  bool has_waited;   /* it is probably a collective, and is never batched again */
+  int timings;      /* so far; it stops counting at a few */
+  int timings_owed; /* before the work may be batched again */
+  bool has_waited;  /* it is probably a collective, and is never batched again */
 };
 
 void estimate_learn(struct estimate *estimate, bool may_wait, int64_t measured_ns);

@@ -1,0 +1,128 @@
+"""A served model or a trainer, for `bench priorities`. It knows nothing of gorun.
+
+    tenant.py resnet|llm|trainer
+
+It prints a line when it is ready. Each line of its input is then a number of seconds to run for, or `profile`, and
+is answered with a line of key=value figures.
+"""
+
+import random
+import statistics
+import sys
+import time
+from collections.abc import Callable
+
+import models
+import torch
+import torch.nn.functional as F
+
+Step = Callable[[], None]
+
+TOKENS_A_REQUEST = 4
+MEAN_GAP_SECONDS = {"resnet": 0.008, "llm": 0.015}
+
+
+def resnet_request() -> Step:
+    """One image through ResNet-50, as a CUDA graph."""
+    from torchvision.models import resnet50
+
+    model = resnet50().cuda().half().eval().requires_grad_(False)
+    image = torch.randn(1, 3, 224, 224, device="cuda", dtype=torch.half)
+    model(image)
+
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        label = model(image).argmax()
+
+    def request() -> None:
+        graph.replay()
+        label.item()
+
+    request.model = model, image  # type: ignore[attr-defined]  # the graph uses their memory
+    return request
+
+
+def llm_request() -> Step:
+    """A few tokens from an eager Llama, which is bound by Python and the cost of launches."""
+    model = models.llama().requires_grad_(False)
+    prompt = torch.randint(models.VOCABULARY, (1, 32), device="cuda")
+
+    def request() -> None:
+        for _ in range(TOKENS_A_REQUEST):
+            model(prompt)[0, -1].argmax().item()
+
+    return request
+
+
+def training_step() -> Step:
+    """A batch of 4 x 2048 tokens through a Llama, with fused AdamW."""
+    model = models.llama()
+    optimizer = torch.optim.AdamW(model.parameters(), fused=True)
+    tokens = torch.randint(models.VOCABULARY, (4, 2048), device="cuda")
+
+    def step() -> None:
+        loss = F.cross_entropy(model(tokens).flatten(0, 1), tokens.flatten())
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        loss.item()
+
+    return step
+
+
+def serve(request: Step, mean_gap: float, seconds: float) -> str:
+    gaps = random.Random(1)
+    latencies = []
+
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        time.sleep(gaps.expovariate(1 / mean_gap))
+        began = time.monotonic()
+        request()
+        latencies.append(1000 * (time.monotonic() - began))
+
+    percentiles = statistics.quantiles(latencies, n=100, method="inclusive")
+    mean = statistics.fmean(latencies)
+    return f"p50={percentiles[49]} p99={percentiles[98]} mean={mean} rate={len(latencies) / seconds}"
+
+
+def train(step: Step, seconds: float) -> str:
+    """Leaves out the last step, which runs on after its neighbours have stopped."""
+    began = time.monotonic()
+    ends = []
+
+    while time.monotonic() < began + seconds:
+        step()
+        ends.append(time.monotonic())
+
+    counted = ends[:-1] or ends
+    return f"rate={len(counted) / (counted[-1] - began)}"
+
+
+def profile(step: Step) -> str:
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profiler:
+        step()
+
+    kernels = [event.device_time for event in profiler.events() if event.device_type.name == "CUDA"]
+    return f"longest_kernel_ms={max(kernels) / 1000}"
+
+
+def main() -> None:
+    role = sys.argv[1]
+    step = {"resnet": resnet_request, "llm": llm_request, "trainer": training_step}[role]()
+    for _ in range(4):
+        step()
+    print(f"total_memory={torch.cuda.mem_get_info()[1]}", flush=True)
+
+    for line in sys.stdin:
+        if line.strip() == "profile":
+            figures = profile(step)
+        elif role == "trainer":
+            figures = train(step, float(line))
+        else:
+            figures = serve(step, MEAN_GAP_SECONDS[role], float(line))
+        print(figures, flush=True)
+
+
+if __name__ == "__main__":
+    main()
