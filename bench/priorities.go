@@ -144,7 +144,8 @@ func priorities(on device) {
 
 		if i == 0 {
 			alone.longestKernelMs = figure(tenants.trainer.ask("profile").answer(), "longest_kernel_ms")
-			show("trainer alone", "%.0f ms a step, longest kernel %.2f ms", 1000/alone.trainerRate, alone.longestKernelMs)
+			show("trainer alone", "%.0f ms a step, longest kernel %.2f ms",
+				1000/alone.trainerRate, alone.longestKernelMs)
 		}
 
 		for _, tenant := range tenants.all() {

@@ -74,10 +74,12 @@ func runLoads(node *sharedNode, tenants ...loadTenant) []progress {
 	for i, tenant := range tenants {
 		env := tenant.env
 		if tenant.share != 0 {
-			env = append(env, computeLimit(tenant.share), fmt.Sprint("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE=", tenant.share))
+			mpsShare := fmt.Sprint("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE=", tenant.share)
+			env = append(env, computeLimit(tenant.share), mpsShare)
 		}
 
-		arguments := fmt.Sprintf("load %s %d %f %f %f", tenant.load.kind, tenant.load.size, origin, tenant.beginAt, endAt)
+		arguments := fmt.Sprintf("load %s %d %f %f %f",
+			tenant.load.kind, tenant.load.size, origin, tenant.beginAt, endAt)
 		commands[i] = node.command(env, append([]string{kit.Fixture("limits")}, strings.Fields(arguments)...)...)
 		commands[i].Stdout = &outputs[i]
 		commands[i].Stderr = &outputs[i]
@@ -198,4 +200,3 @@ func (b turnsBenchmark) showLossTo(node *sharedNode, signal syscall.Signal) {
 	show(fmt.Sprint("a tenant ", signal, " in its turn"), "the other resumes in %.0f ms, and loses %.0f ms %s",
 		1000*(resumed-changeAt), lostMs, target("50 ms", lostMs <= 50))
 }
-

@@ -164,26 +164,27 @@
     (CUcontext * context, CUctxCreateParams * params, unsigned flags, CUdevice device))
 
 /* The other functions that an interposer must hook. Of these, the CPU driver has only CUDA_LATER_FUNCTIONS. */
-#define CUDA_OTHER_FUNCTIONS(F, S)                                                                             \
-  F(cuDevicePrimaryCtxRelease, cuDevicePrimaryCtxRelease, 7000, (CUdevice device))                             \
-  F(cuDevicePrimaryCtxReset, cuDevicePrimaryCtxReset, 7000, (CUdevice device))                                 \
-  CUDA_LATER_FUNCTIONS(F)                                                                                      \
-  F(cuGraphInstantiate, cuGraphInstantiate, 10000,                                                             \
-    (CUgraphExec * exec, CUgraph graph, CUgraphNode * failed, char *log, size_t size))                         \
-  F(cuGraphInstantiate_v2, cuGraphInstantiate, 11000,                                                          \
-    (CUgraphExec * exec, CUgraph graph, CUgraphNode * failed, char *log, size_t size))                         \
-  S(cuGraphInstantiateWithParams, cuGraphInstantiateWithParams, 12000,                                         \
-    (CUgraphExec * exec, CUgraph graph, CUDA_GRAPH_INSTANTIATE_PARAMS * params))                               \
-  S(cuStreamBeginCapture, cuStreamBeginCapture, 10000, (CUstream stream))                                      \
-  S(cuStreamBeginCaptureToGraph, cuStreamBeginCaptureToGraph, 12030,                                           \
-    (CUstream stream, CUgraph graph, const CUgraphNode *after, const CUgraphEdgeData *edges, size_t count,     \
-     CUstreamCaptureMode mode))                                                                                \
+#define CUDA_OTHER_FUNCTIONS(F, S)                                                                                \
+  F(cuDevicePrimaryCtxRelease, cuDevicePrimaryCtxRelease, 7000, (CUdevice device))                                \
+  F(cuDevicePrimaryCtxReset, cuDevicePrimaryCtxReset, 7000, (CUdevice device))                                    \
+  CUDA_LATER_FUNCTIONS(F)                                                                                         \
+  F(cuGraphInstantiate, cuGraphInstantiate, 10000,                                                                \
+    (CUgraphExec * exec, CUgraph graph, CUgraphNode * failed, char *log, size_t size))                            \
+  F(cuGraphInstantiate_v2, cuGraphInstantiate, 11000,                                                             \
+    (CUgraphExec * exec, CUgraph graph, CUgraphNode * failed, char *log, size_t size))                            \
+  S(cuGraphInstantiateWithParams, cuGraphInstantiateWithParams, 12000,                                            \
+    (CUgraphExec * exec, CUgraph graph, CUDA_GRAPH_INSTANTIATE_PARAMS * params))                                  \
+  S(cuStreamBeginCapture, cuStreamBeginCapture, 10000, (CUstream stream))                                         \
+  S(cuStreamBeginCaptureToGraph, cuStreamBeginCaptureToGraph, 12030,                                              \
+    (CUstream stream, CUgraph graph, const CUgraphNode *after, const CUgraphEdgeData *edges, size_t count,        \
+     CUstreamCaptureMode mode))                                                                                   \
   S(cuStreamGetCtx_v2, cuStreamGetCtx, 12050, (CUstream stream, CUcontext * context, CUgreenCtx * green_context)) \
-  F(cuPointerGetAttribute, cuPointerGetAttribute, 4000, (void *value, CUpointer_attribute attribute, CUdeviceptr pointer)) \
-  F(cuLaunch, cuLaunch, 2000, (CUfunction function))                                                           \
-  F(cuLaunchGrid, cuLaunchGrid, 2000, (CUfunction function, int width, int height))                            \
-  F(cuLaunchGridAsync, cuLaunchGridAsync, 2000, (CUfunction function, int width, int height, CUstream stream)) \
-  F(cuLaunchCooperativeKernelMultiDevice, cuLaunchCooperativeKernelMultiDevice, 9000,                          \
+  F(cuPointerGetAttribute, cuPointerGetAttribute, 4000,                                                           \
+    (void *value, CUpointer_attribute attribute, CUdeviceptr pointer))                                            \
+  F(cuLaunch, cuLaunch, 2000, (CUfunction function))                                                              \
+  F(cuLaunchGrid, cuLaunchGrid, 2000, (CUfunction function, int width, int height))                               \
+  F(cuLaunchGridAsync, cuLaunchGridAsync, 2000, (CUfunction function, int width, int height, CUstream stream))    \
+  F(cuLaunchCooperativeKernelMultiDevice, cuLaunchCooperativeKernelMultiDevice, 9000,                             \
     (CUDA_LAUNCH_PARAMS * launches, unsigned count, unsigned flags))
 
 #define CUDA_ALL_FUNCTIONS(F, S) CUDA_FUNCTIONS(F, S) CUDA_OTHER_FUNCTIONS(F, S)

@@ -37,8 +37,7 @@ func TestOnlyWhatALimitNeedsIsWrapped(t *testing.T) {
 	for _, name := range []string{"cuLaunchKernel", "cuLaunchKernelEx", "cuGraphLaunch"} {
 		launch := []string{"providers", name, name}
 		newJob(t, "CUDA_DEVICE_SM_LIMIT_0=50").expect(wrapped, launch...)
-		newJob(t, capped).expect(unwrapped, launch...)
-		newJob(t, "CUDA_DEVICE_SM_LIMIT=100").expect(unwrapped, launch...)
+		newJob(t, capped).expect(wrapped, launch...) // any tenant may have to give way
 		newJob(t, "CUDA_DEVICE_SM_LIMIT=50", "GPU_CORE_UTILIZATION_POLICY=Disable").expect(unwrapped, launch...)
 	}
 }

@@ -12,9 +12,9 @@ static int64_t simulate(int limit_percent, int64_t wanted_ns, int64_t *paused_ns
   *paused_ns = 0;
 
   for (int64_t now = START; now < START + duration;) {
-    int64_t interval = sampling_next_interval(now);
+    int64_t interval = sampling_next_interval(false, now);
     bool wants_gpu = now % BUDGET_WINDOW < wanted_ns;
-    budget.paused_since = budget_paused_since(budget, now);
+    budget.paused_since = budget_paused_since(budget, 0, now);
     now += interval;
 
     if (budget.paused_since != 0) {
@@ -55,14 +55,22 @@ TEST(idle_time_is_saved_for_one_window_only) {
   EXPECT_EQUAL(budget_remaining(START + MILLISECONDS, 50, START), 0);
 }
 
-TEST(a_pause_lasts_until_the_margin_is_saved) {
+TEST(a_pause_ends_as_soon_as_the_job_is_within_its_budget) {
   struct budget budget = {.earned_at = START + MILLISECONDS};
-  budget.paused_since = budget_paused_since(budget, START);
+  budget.paused_since = budget_paused_since(budget, 0, START);
   EXPECT_EQUAL(budget.paused_since, START);
 
-  int64_t resume_at = budget.earned_at + BUDGET_RESUME_MARGIN;
-  EXPECT_EQUAL(budget_paused_since(budget, resume_at - 1), START);
-  EXPECT_EQUAL(budget_paused_since(budget, resume_at), 0);
+  EXPECT_EQUAL(budget_paused_since(budget, 0, budget.earned_at - 1), START);
+  EXPECT_EQUAL(budget_paused_since(budget, 0, budget.earned_at), 0);
+}
+
+TEST(a_job_with_collectives_pauses_less_often_and_for_longer) {
+  struct budget budget = {.earned_at = START + MILLISECONDS, .paused_since = START};
+  int64_t resume_at = budget.earned_at + BUDGET_COLLECTIVE_MARGIN;
+
+  EXPECT_EQUAL(budget_paused_since(budget, START, resume_at - 1), START);
+  EXPECT_EQUAL(budget_paused_since(budget, START, resume_at), 0);
+  EXPECT_EQUAL(budget_paused_since(budget, START - BUDGET_COLLECTIVE_MEMORY, budget.earned_at), 0);
 }
 
 TEST(overrun_is_bounded) {
@@ -73,28 +81,19 @@ TEST(garbage_in_the_budget_pauses_nobody) {
   const int64_t garbage[] = {INT64_MIN, -1, 1, START + 3600 * SECONDS, INT64_MAX};
   for (size_t i = 0; i < sizeof garbage / sizeof *garbage; i++) {
     struct budget budget = {.earned_at = garbage[i], .paused_since = garbage[i]};
-    EXPECT_EQUAL(budget_paused_since(budget, START), 0);
+    EXPECT_EQUAL(budget_paused_since(budget, 0, START), 0);
     EXPECT_EQUAL(budget_remaining(garbage[i], 50, START), BUDGET_WINDOW);
     EXPECT_FALSE(lease_is_current(garbage[i], START));
   }
 }
 
-TEST(a_lease_runs_out_unless_it_is_renewed) {
-  struct lease lease = lease_update((struct lease){0}, true, START);
-  EXPECT_TRUE(lease_is_current(lease.busy_until, START + LEASE_DURATION - 1));
-  EXPECT_FALSE(lease_is_current(lease.busy_until, START + LEASE_DURATION));
-
-  lease = lease_update(lease, true, START + MILLISECONDS);
-  EXPECT_EQUAL(lease.busy_since, START);
-  EXPECT_EQUAL(lease_renewed_at(lease), START + MILLISECONDS);
-
-  lease = lease_update(lease, false, START + 2 * MILLISECONDS);
-  EXPECT_FALSE(lease_is_current(lease.busy_until, START + 2 * MILLISECONDS));
-  EXPECT_EQUAL(lease_update(lease, true, START + SECONDS).busy_since, START + SECONDS);
+TEST(a_stopped_process_counts_only_a_bounded_gap) {
+  EXPECT_EQUAL(sampling_busy_time(START, true, 0, START + 60 * SECONDS), SAMPLING_MAX_GAP);
 }
 
-TEST(a_stopped_process_counts_only_a_bounded_gap) {
-  EXPECT_EQUAL(sampling_gap(START, false, START + 60 * SECONDS), SAMPLING_MAX_GAP);
-  EXPECT_EQUAL(sampling_gap(START, true, START + SECONDS), SAMPLING_MEAN_INTERVAL);
-  EXPECT_EQUAL(sampling_busy_time(1000, true, false), 500);
+TEST(a_long_launch_counts_until_its_expected_end) {
+  int64_t now = START + MILLISECONDS;
+  EXPECT_EQUAL(sampling_busy_time(START, false, START + 300 * MICROSECONDS, now), 300 * MICROSECONDS);
+  EXPECT_EQUAL(sampling_busy_time(START, false, now + SECONDS, now), MILLISECONDS);
+  EXPECT_EQUAL(sampling_busy_time(START, false, 0, now), 0);
 }

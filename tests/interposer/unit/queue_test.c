@@ -1,113 +1,103 @@
-#include "interposer/compute/policy/catch_up.h"
 #include "interposer/compute/policy/queue.h"
 #include "unit.h"
 
-static struct queue queue_of(int batches, int launches_in_each, int64_t launch_ns) {
-  struct queue queue = {.launch_ns = launch_ns, .batch_size = launches_in_each};
+static struct queue queue_of(int batches, int64_t each_ns, bool may_wait) {
+  struct queue queue = {.head_since = START};
   for (int i = 0; i < batches; i++) {
-    queue_push(&queue, launches_in_each);
+    queue_push(&queue, queue_short_launches(each_ns, may_wait));
   }
   return queue;
 }
 
-TEST(a_full_ring_loses_no_launch) {
-  struct queue queue = queue_of(QUEUE_MAX_BATCHES + 10, 3, 0);
+static struct estimate estimate_of(int timings, bool may_wait, int64_t each_ns) {
+  struct estimate estimate = {0};
+  for (int i = 0; i < timings; i++) {
+    estimate_learn(&estimate, may_wait, each_ns);
+  }
+  return estimate;
+}
+
+TEST(a_full_ring_loses_no_work) {
+  struct queue queue = queue_of(QUEUE_MAX_BATCHES + 10, MILLISECONDS, false);
   EXPECT_EQUAL(queue_batches(&queue), QUEUE_MAX_BATCHES);
-  EXPECT_EQUAL(queue.queued_launches, 3 * (QUEUE_MAX_BATCHES + 10));
+  EXPECT_EQUAL(queue_remaining(&queue, START), (QUEUE_MAX_BATCHES + 10) * MILLISECONDS);
 
   while (!queue_is_empty(&queue)) {
-    queue_pop(&queue);
+    queue_pop(&queue, START);
   }
-  EXPECT_EQUAL(queue.queued_launches, 0);
-  EXPECT_EQUAL(queue.finished_launches, 3 * (QUEUE_MAX_BATCHES + 10));
+  EXPECT_EQUAL(queue.queued_ns, 0);
 }
 
-TEST(a_queue_is_kept_to_the_remaining_budget) {
-  struct queue ten_ms = queue_of(10, 1, MILLISECONDS);
-  EXPECT_FALSE(queue_is_too_long(&ten_ms, 10 * MILLISECONDS));
-  EXPECT_TRUE(queue_is_too_long(&ten_ms, 9 * MILLISECONDS));
+TEST(only_the_head_of_a_queue_is_taken_to_progress) {
+  struct queue queue = queue_of(3, MILLISECONDS, false);
+  EXPECT_EQUAL(queue_remaining(&queue, START + 400 * MICROSECONDS), 2600 * MICROSECONDS);
+  EXPECT_EQUAL(queue_remaining(&queue, START + SECONDS), 2 * MILLISECONDS);
 }
 
-TEST(some_work_may_always_be_queued) {
-  struct queue one_long_kernel = queue_of(1, 1, SECONDS);
-  struct queue four_ms = queue_of(4, 1, MILLISECONDS);
-  EXPECT_FALSE(queue_is_too_long(&one_long_kernel, 0));
-  EXPECT_FALSE(queue_is_too_long(&four_ms, 0));
+TEST(a_lone_queue_is_kept_to_the_remaining_budget) {
+  struct queue ten_ms = queue_of(10, MILLISECONDS, false);
+  EXPECT_FALSE(queue_is_too_long(&ten_ms, queue_choose_limits(QUEUE_ALONE, 10 * MILLISECONDS), START));
+  EXPECT_TRUE(queue_is_too_long(&ten_ms, queue_choose_limits(QUEUE_ALONE, 9 * MILLISECONDS), START));
+  EXPECT_EQUAL(queue_choose_limits(QUEUE_ALONE, INT64_MAX).queued_ns, 25 * MILLISECONDS);
 }
 
-TEST(unmeasured_work_stays_shallow) {
-  struct queue queue = queue_of(3, 1, 0);
-  EXPECT_TRUE(queue_is_too_long(&queue, SECONDS));
-  EXPECT_EQUAL(queue_next_batch_size(&queue, false), 1);
-  EXPECT_EQUAL(queue_next_batch_size(&queue, true), 2);
+TEST(below_a_higher_priority_a_kernel_is_launched_as_the_last_one_ends) {
+  struct queue_limits limits = queue_choose_limits(QUEUE_BELOW_HIGHER_PRIORITY, INT64_MAX);
+  struct queue one_kernel = queue_of(1, MILLISECONDS, false);
+
+  EXPECT_TRUE(queue_is_too_long(&one_kernel, limits, START + 800 * MICROSECONDS));
+  EXPECT_FALSE(queue_is_too_long(&one_kernel, limits, START + 990 * MICROSECONDS));
 }
 
-TEST(batches_settle_at_about_a_millisecond) {
-  const struct {
-    int64_t launch_ns;
-    int batch_size;
-  } cases[] = {{MICROSECONDS, QUEUE_MAX_BATCH_SIZE}, {100 * MICROSECONDS, 10}, {20 * MILLISECONDS, 1}};
+TEST(a_head_that_waits_lets_ever_more_launches_through) {
+  struct queue_limits limits = queue_choose_limits(QUEUE_BESIDE_OTHERS, 0);
+  struct queue queue = queue_of(100, 10 * MILLISECONDS, true);
+  EXPECT_FALSE(queue_relieve(&queue, START, START + 100 * MILLISECONDS));
 
-  for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
-    struct queue queue = {0};
-    int64_t busy_ns = 0;
-    for (int batch = 0; batch < 50; batch++) {
-      queue.batch_size = queue_next_batch_size(&queue, false);
-      queue_push(&queue, queue.batch_size);
-      busy_ns += queue.batch_size * cases[i].launch_ns;
-      queue_pop(&queue);
-      queue_estimate_launch_time(&queue, busy_ns);
-    }
-    EXPECT_EQUAL(queue.launch_ns, cases[i].launch_ns);
-    EXPECT_EQUAL(queue.batch_size, cases[i].batch_size);
+  int steps = 0;
+  for (int64_t now = START; queue_is_too_long(&queue, limits, now); steps++) {
+    EXPECT_TRUE(queue_relieve(&queue, now, now + 300 * MILLISECONDS));
+    now += 300 * MILLISECONDS;
   }
+  EXPECT_EQUAL(steps, 3);
+
+  queue_pop(&queue, START + SECONDS);
+  EXPECT_TRUE(queue_is_too_long(&queue, limits, START + SECONDS));
 }
 
-TEST(the_estimate_rises_at_once_and_falls_by_steps) {
-  struct queue queue = {.launch_ns = MICROSECONDS, .finished_launches = 1};
-  queue_estimate_launch_time(&queue, 20 * MILLISECONDS);
-  EXPECT_EQUAL(queue.launch_ns, 20 * MILLISECONDS);
+TEST(late_work_is_waiting_at_once_only_if_it_could_be_a_collective) {
+  struct batch collective = queue_short_launches(MILLISECONDS, true);
+  struct batch kernel = queue_short_launches(MILLISECONDS, false);
 
-  queue.finished_launches = 1000;
-  queue_estimate_launch_time(&queue, 21 * MILLISECONDS);
-  EXPECT_EQUAL(queue.launch_ns, 5 * MILLISECONDS);
+  EXPECT_EQUAL(queue_progress_of(&collective, 2 * MILLISECONDS), QUEUE_WORKING);
+  EXPECT_EQUAL(queue_progress_of(&collective, 10 * MILLISECONDS), QUEUE_WAITING);
+  EXPECT_EQUAL(queue_progress_of(&kernel, 10 * MILLISECONDS), QUEUE_LATE);
+  EXPECT_EQUAL(queue_progress_of(&kernel, SECONDS), QUEUE_WAITING);
 }
 
-TEST(the_wait_for_a_queue_is_bounded) {
-  struct queue short_queue = queue_of(2, 1, MILLISECONDS);
-  struct queue long_queue = queue_of(2, 1, 3600 * SECONDS);
-  EXPECT_EQUAL(queue_wait_timeout(&short_queue), QUEUE_MIN_TIMEOUT);
-  EXPECT_EQUAL(queue_wait_timeout(&long_queue), QUEUE_MAX_TIMEOUT);
+TEST(only_work_that_is_known_to_be_short_is_batched) {
+  struct estimate unknown = estimate_of(2, false, 10 * MICROSECONDS);
+  struct estimate known_short = estimate_of(3, false, 10 * MICROSECONDS);
+  struct estimate known_long = estimate_of(3, false, MILLISECONDS);
+
+  EXPECT_FALSE(estimate_allows_batching(&unknown));
+  EXPECT_TRUE(estimate_allows_batching(&known_short));
+  EXPECT_FALSE(estimate_allows_batching(&known_long));
+
+  estimate_distrust(&known_short);
+  EXPECT_FALSE(estimate_allows_batching(&known_short));
 }
 
-TEST(catching_up_overshoots_by_at_most_half) {
-  for (int needed = 1; needed < 1000; needed++) {
-    struct catch_up state = {0};
-    int launched = 0;
-    while (launched < needed) {
-      launched += catch_up_next_step(&state, START);
-    }
-    EXPECT_BETWEEN(launched, needed, needed + needed / 2);
-    EXPECT_EQUAL(catch_up_next_step(&state, START + SECONDS), 1); /* another stall starts afresh */
-  }
+TEST(the_time_to_load_a_kernel_is_forgotten) {
+  struct estimate estimate = estimate_of(1, false, 50 * MILLISECONDS);
+  estimate_learn(&estimate, false, 10 * MICROSECONDS);
+  EXPECT_EQUAL(estimate_typical(&estimate), 10 * MICROSECONDS);
 }
 
-TEST(only_a_living_peer_with_lasting_work_is_stalled) {
-  int64_t paused_since = START;
-  int64_t now = START + 100 * MILLISECONDS;
-  struct lease stalled = {.busy_until = now + LEASE_DURATION, .busy_since = START};
-  struct lease just_begun = {.busy_until = now + LEASE_DURATION, .busy_since = now - 10 * MILLISECONDS};
-  struct lease killed = {.busy_until = now - 1, .busy_since = START};
+TEST(a_wait_for_a_peer_does_not_count_as_a_collectives_own_time) {
+  struct estimate estimate = estimate_of(3, true, 20 * MICROSECONDS);
+  estimate_learn(&estimate, true, 80 * MILLISECONDS);
 
-  EXPECT_TRUE(catch_up_peer_is_stalled(stalled, paused_since, START, now));
-  EXPECT_FALSE(catch_up_peer_is_stalled(just_begun, paused_since, START, now));
-  EXPECT_FALSE(catch_up_peer_is_stalled(killed, paused_since, START, now));
-
-  int64_t idle_just_now = now - MILLISECONDS;
-  EXPECT_FALSE(catch_up_peer_is_stalled(stalled, paused_since, idle_just_now, now));
-}
-
-TEST(own_work_is_stalled_only_after_the_delay) {
-  EXPECT_FALSE(catch_up_own_work_is_stalled(START, START, START + CATCH_UP_OWN_DELAY));
-  EXPECT_TRUE(catch_up_own_work_is_stalled(START, START, START + CATCH_UP_OWN_DELAY + 1));
+  EXPECT_BETWEEN(estimate_typical(&estimate), 20 * MICROSECONDS, 100 * MICROSECONDS);
+  EXPECT_FALSE(estimate_allows_batching(&estimate));
 }

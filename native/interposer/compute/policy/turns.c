@@ -5,10 +5,10 @@
 /* A tenant that returns from idleness is at most this far behind the others in virtual time. It gets the next turn,
  * but cannot make up for the time that it left unused. */
 #define RETURN_CREDIT (10 * MILLISECONDS)
-/* Virtual times further apart than this come from garbage. */
+/* Virtual times further apart than this are unrelated: one is a newcomer's, or garbage. */
 #define MAX_LEAD (10 * SECONDS)
 /* A longer gap between updates means that the process was stopped, and others have long taken its turn. */
-#define MAX_COUNTED_GAP (2 * LEASE_DURATION)
+#define STOPPED_GAP (2 * LEASE_DURATION)
 
 /* Tenants without a share divide what the shares leave, but at least this. */
 #define MIN_UNCLAIMED_WEIGHT (TURNS_FULL_WEIGHT / 20)
@@ -45,6 +45,10 @@ static int64_t lead_of(uint64_t a, uint64_t b) {
   return (int64_t)(a - b);
 }
 
+static bool are_related(uint64_t a, uint64_t b) {
+  return lead_of(a, b) >= -MAX_LEAD && lead_of(a, b) <= MAX_LEAD;
+}
+
 static int64_t to_virtual(int64_t duration_ns, int weight) {
   return duration_ns * TURNS_FULL_WEIGHT / clamp_i64(weight, 1, TURNS_FULL_WEIGHT);
 }
@@ -71,7 +75,7 @@ static bool goes_before(const struct row *a, const struct row *b, enum resource 
 }
 
 static void survey_sibling(struct survey *survey, const struct claim *claim, int64_t now) {
-  if (lead_of(claim->virtual_ns, survey->virtual_ns) > 0) {
+  if (are_related(claim->virtual_ns, survey->virtual_ns) && lead_of(claim->virtual_ns, survey->virtual_ns) > 0) {
     survey->virtual_ns = claim->virtual_ns;
   }
   if (is_running(claim, now)) {
@@ -113,6 +117,11 @@ static struct survey survey_table(const struct contender *self, struct table_vie
     } else if (row->priority < self->row.priority) {
       survey.higher_is_active |= is_active(&row->claims[resource], now);
     }
+  }
+
+  const struct claim *next = survey.next_equal ? &survey.next_equal->claims[resource] : NULL;
+  if (next && !are_related(survey.virtual_ns, next->virtual_ns)) {
+    survey.virtual_ns = next->virtual_ns;
   }
   return survey;
 }
@@ -169,7 +178,7 @@ static void rejoin(struct contender *self, const struct survey *survey, enum res
   int64_t left_at = self->memory[resource].left_at;
   int64_t lead = lead_of(claim->virtual_ns, reference->virtual_ns);
 
-  if (left_at == 0 || lead < -MAX_LEAD || lead > MAX_LEAD) {
+  if (left_at == 0 || !are_related(claim->virtual_ns, reference->virtual_ns)) {
     lead = -RETURN_CREDIT;
   } else if (lead < -RETURN_CREDIT) {
     lead = min_i64(lead + to_virtual(min_i64(now - left_at, MAX_LEAD), reference->weight), -RETURN_CREDIT);
@@ -199,6 +208,18 @@ static void end_turn(struct contender *self, enum resource resource, int64_t now
   memory->has_turn = false;
   memory->left_at = now;
   self->row.claims[resource].running_until = 0;
+}
+
+/* A process that was stopped has lost its turn and its place in line, and rejoins like one that was idle. */
+static void drop_expired_claim(struct contender *self, enum resource resource, int64_t now) {
+  struct claim *claim = &self->row.claims[resource];
+  struct turn_memory *memory = &self->memory[resource];
+
+  int64_t renewed_at = max_i64(claim->running_until, claim->waiting_until) - LEASE_DURATION;
+  if ((memory->has_turn || memory->is_waiting) && now - renewed_at > STOPPED_GAP) {
+    end_turn(self, resource, renewed_at);
+    turns_withdraw(self, resource, renewed_at);
+  }
 }
 
 /* THE SCHEDULING RULES. Reports whether the process may launch now. */
@@ -240,6 +261,8 @@ bool turns_request(struct contender *self, struct table_view table, enum resourc
                    int64_t waiting_since, int64_t now) {
   struct claim *claim = &self->row.claims[resource];
   struct turn_memory *memory = &self->memory[resource];
+
+  drop_expired_claim(self, resource, now);
   struct survey survey = survey_table(self, table, resource, now);
 
   if (memory->has_turn || memory->is_waiting) {
@@ -283,7 +306,7 @@ static void count_time(struct contender *self, const struct survey *survey, enum
   struct claim *claim = &self->row.claims[resource];
   struct turn_memory *memory = &self->memory[resource];
 
-  int64_t elapsed_ns = clamp_i64(now - memory->counted_until, 0, MAX_COUNTED_GAP);
+  int64_t elapsed_ns = clamp_i64(now - memory->counted_until, 0, STOPPED_GAP);
   int64_t own_part_ns = elapsed_ns / max_i64(survey->running_processes, 1);
   claim->virtual_ns = survey->virtual_ns + (uint64_t)to_virtual(own_part_ns, claim->weight);
   memory->counted_until = now;
@@ -298,6 +321,8 @@ static bool is_lingering(const struct contender *self, enum resource resource, i
 void turns_update(struct contender *self, struct table_view table, enum resource resource, bool is_working,
                   bool is_blocked, int64_t now) {
   struct turn_memory *memory = &self->memory[resource];
+
+  drop_expired_claim(self, resource, now);
   if (!memory->has_turn && !is_working) {
     return;
   }

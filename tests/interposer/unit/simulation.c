@@ -1,0 +1,88 @@
+#include "simulation.h"
+
+struct simulated_process *simulation_add(struct simulation *simulation, enum priority priority, int share_percent,
+                                         int64_t kernel_ns) {
+  struct simulated_process *process = &simulation->processes[simulation->count++];
+  process->kernel_ns = kernel_ns;
+  process->contender.row = (struct row){
+      .magic = ROW_MAGIC,
+      .tenant = (uint64_t)simulation->count,
+      .priority = priority,
+      .share_percent = share_percent,
+  };
+  return process;
+}
+
+static bool wants_to_launch(const struct simulated_process *process, struct table_view table, int64_t now) {
+  if (process->think_ns != 0) {
+    return process->queued_ns == 0 && now >= process->idle_until;
+  }
+
+  struct queue_limits limits = queue_choose_limits(turns_company(&process->contender, table, now), INT64_MAX);
+  return process->queued_ns <= limits.queued_ns;
+}
+
+static void launch_while_allowed(struct simulated_process *process, struct table_view table, int64_t now) {
+  while (wants_to_launch(process, table, now)) {
+    if (process->waiting_since == 0) {
+      process->waiting_since = now;
+    }
+    process->longest_wait_ns = max_i64(process->longest_wait_ns, now - process->waiting_since);
+
+    if (!turns_request(&process->contender, table, RESOURCE_COMPUTE, process->queued_ns, process->waiting_since, now)) {
+      return;
+    }
+    process->waiting_since = 0;
+    process->queued_ns += process->kernel_ns;
+  }
+}
+
+static void step_process(struct simulation *simulation, int index) {
+  struct simulated_process *process = &simulation->processes[index];
+  struct table_view table = {.rows = simulation->table, .count = simulation->count, .own_index = index};
+
+  launch_while_allowed(process, table, simulation->now);
+  turns_update(&process->contender, table, RESOURCE_COMPUTE, process->queued_ns != 0, false, simulation->now);
+
+  process->contender.row.registered_until = simulation->now + LEASE_REGISTRATION;
+  simulation->table[index] = process->contender.row;
+}
+
+static bool is_on_gpu(const struct simulated_process *process) {
+  return process->queued_ns != 0 && !process->is_stopped;
+}
+
+/* Processes whose work overlaps divide the GPU evenly. */
+static void step_gpu(struct simulation *simulation) {
+  int busy_processes = 0;
+  for (int index = 0; index < simulation->count; index++) {
+    busy_processes += is_on_gpu(&simulation->processes[index]);
+  }
+
+  simulation->now += SIMULATION_STEP;
+  for (int index = 0; index < simulation->count; index++) {
+    struct simulated_process *process = &simulation->processes[index];
+    if (is_on_gpu(process)) {
+      int64_t done_ns = min_i64(process->queued_ns, SIMULATION_STEP / busy_processes);
+      process->queued_ns -= done_ns;
+      process->worked_ns += done_ns;
+      process->idle_until = simulation->now + process->think_ns;
+    }
+  }
+}
+
+void simulation_run(struct simulation *simulation, int64_t duration_ns) {
+  for (int index = 0; index < simulation->count; index++) {
+    simulation->processes[index].worked_ns = 0;
+    simulation->processes[index].longest_wait_ns = 0;
+  }
+
+  for (int64_t end = simulation->now + duration_ns; simulation->now < end;) {
+    for (int index = 0; index < simulation->count; index++) {
+      if (!simulation->processes[index].is_stopped) {
+        step_process(simulation, index);
+      }
+    }
+    step_gpu(simulation);
+  }
+}

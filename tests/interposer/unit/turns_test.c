@@ -1,0 +1,190 @@
+/* Properties of the scheduling policy, on a simulated GPU. Shares are in thousandths of the GPU's time. */
+#include "simulation.h"
+#include "unit.h"
+
+#define SEEDS 12
+
+static int64_t share_of(const struct simulated_process *process, int64_t duration_ns) {
+  return 1000 * process->worked_ns / duration_ns;
+}
+
+static int64_t random_kernel(uint64_t *seed) {
+  const int64_t lengths[] = {10 * MICROSECONDS, 300 * MICROSECONDS, 2 * MILLISECONDS, 20 * MILLISECONDS};
+  return lengths[random_below(seed, sizeof lengths / sizeof *lengths)];
+}
+
+/* Adds 2 to 8 tenants of normal priority, whose shares are at least 5 and add up to 100. */
+static void add_random_tenants(struct simulation *simulation, uint64_t *seed) {
+  int count = 2 + (int)random_below(seed, SIMULATION_MAX_PROCESSES - 1);
+  int spare_percent = 100 - 5 * count;
+
+  for (int index = 0; index < count; index++) {
+    int extra_percent = index == count - 1 ? spare_percent : (int)random_below(seed, spare_percent + 1);
+    spare_percent -= extra_percent;
+    simulation_add(simulation, PRIORITY_NORMAL, 5 + extra_percent, random_kernel(seed));
+  }
+}
+
+static void expect_shares_to_converge(struct simulation *simulation) {
+  const int64_t duration = 3 * SECONDS;
+  simulation_run(simulation, duration);
+
+  for (int index = 0; index < simulation->count; index++) {
+    const struct simulated_process *process = &simulation->processes[index];
+    int wanted = 10 * process->contender.row.share_percent;
+    EXPECT_BETWEEN(share_of(process, duration), wanted - 25, wanted + 25);
+    EXPECT_BETWEEN(process->longest_wait_ns, 0, TURNS_MAX_WAIT / 2);
+  }
+}
+
+TEST(shares_converge_and_no_equal_starves) {
+  for (uint64_t first_seed = 1; first_seed <= SEEDS; first_seed++) {
+    uint64_t seed = first_seed;
+    struct simulation simulation = {.now = START};
+    add_random_tenants(&simulation, &seed);
+    expect_shares_to_converge(&simulation);
+  }
+}
+
+TEST(no_order_of_deaths_blocks_the_rest) {
+  const int64_t duration = 200 * MILLISECONDS;
+
+  for (uint64_t first_seed = 1; first_seed <= 4 * SEEDS; first_seed++) {
+    uint64_t seed = first_seed;
+    struct simulation simulation = {.now = START};
+    for (int index = 0; index < SIMULATION_MAX_PROCESSES; index++) {
+      simulation_add(&simulation, (enum priority)random_below(&seed, 3), 0, random_kernel(&seed));
+    }
+
+    for (int alive = simulation.count; alive > 1;) {
+      simulation_run(&simulation, random_below(&seed, 30 * MILLISECONDS));
+      struct simulated_process *victim = &simulation.processes[random_below(&seed, simulation.count)];
+      if (victim->is_stopped) {
+        continue;
+      }
+      victim->is_stopped = true;
+      alive--;
+
+      simulation_run(&simulation, duration);
+      int64_t worked_ns = 0;
+      for (int index = 0; index < simulation.count; index++) {
+        worked_ns += simulation.processes[index].worked_ns;
+      }
+      EXPECT_BETWEEN(duration - worked_ns, 0, LEASE_DURATION + 5 * MILLISECONDS);
+    }
+  }
+}
+
+TEST(shares_recover_from_a_table_of_garbage) {
+  for (uint64_t first_seed = 1; first_seed <= SEEDS; first_seed++) {
+    uint64_t seed = first_seed;
+    struct simulation simulation = {.now = START};
+    add_random_tenants(&simulation, &seed);
+
+    /* The rows stay live, or they would simply be ignored. */
+    for (int round = 0; round < 100; round++) {
+      struct row *row = &simulation.table[random_below(&seed, simulation.count)];
+      for (size_t byte = 0; byte < sizeof *row; byte++) {
+        ((unsigned char *)row)[byte] = (unsigned char)random_below(&seed, 256);
+      }
+      row->magic = ROW_MAGIC;
+      row->priority = (int32_t)random_below(&seed, 3);
+      row->tenant = (uint64_t)random_below(&seed, simulation.count + 1);
+      row->registered_until = simulation.now + LEASE_REGISTRATION;
+      row->claims[RESOURCE_COMPUTE].running_until = simulation.now + LEASE_DURATION;
+      simulation_run(&simulation, MILLISECONDS);
+    }
+
+    simulation_run(&simulation, 3 * SECONDS);
+    expect_shares_to_converge(&simulation);
+  }
+}
+
+TEST(a_high_priority_never_waits_and_a_lower_one_gets_the_rest) {
+  struct simulation simulation = {.now = START};
+  struct simulated_process *trainer = simulation_add(&simulation, PRIORITY_NORMAL, 0, 300 * MICROSECONDS);
+  struct simulated_process *server = simulation_add(&simulation, PRIORITY_HIGH, 0, MILLISECONDS);
+  server->think_ns = 7 * MILLISECONDS;
+
+  simulation_run(&simulation, SECONDS);
+  EXPECT_EQUAL(server->longest_wait_ns, 0);
+  EXPECT_BETWEEN(share_of(server, SECONDS), 118, 125);
+  EXPECT_BETWEEN(share_of(trainer, SECONDS), 840, 882);
+}
+
+TEST(a_low_priority_gets_a_short_turn_every_second) {
+  struct simulation simulation = {.now = START};
+  struct simulated_process *high = simulation_add(&simulation, PRIORITY_HIGH, 0, 300 * MICROSECONDS);
+  struct simulated_process *low = simulation_add(&simulation, PRIORITY_LOW, 0, 300 * MICROSECONDS);
+
+  simulation_run(&simulation, 10 * SECONDS);
+  EXPECT_EQUAL(low->longest_wait_ns, TURNS_MAX_WAIT);
+  EXPECT_BETWEEN(share_of(high, 10 * SECONDS), 995, 999);
+}
+
+TEST(a_tenant_of_short_steps_keeps_up_beside_a_full_queue) {
+  struct simulation simulation = {.now = START};
+  struct simulated_process *steps = simulation_add(&simulation, PRIORITY_NORMAL, 50, 400 * MICROSECONDS);
+  simulation_add(&simulation, PRIORITY_NORMAL, 50, 5 * MILLISECONDS);
+  steps->think_ns = 100 * MICROSECONDS;
+
+  /* Alone it would use 800. */
+  simulation_run(&simulation, 3 * SECONDS);
+  EXPECT_BETWEEN(share_of(steps, 3 * SECONDS), 385, 420);
+}
+
+TEST(tenants_without_a_share_divide_what_the_shares_leave) {
+  struct simulation simulation = {.now = START};
+  struct simulated_process *with_share = simulation_add(&simulation, PRIORITY_NORMAL, 40, 300 * MICROSECONDS);
+  struct simulated_process *first = simulation_add(&simulation, PRIORITY_NORMAL, 0, 300 * MICROSECONDS);
+  struct simulated_process *second = simulation_add(&simulation, PRIORITY_NORMAL, 0, 300 * MICROSECONDS);
+
+  simulation_run(&simulation, SECONDS);
+  EXPECT_BETWEEN(share_of(with_share, SECONDS), 380, 410);
+  EXPECT_BETWEEN(share_of(first, SECONDS), 280, 310);
+  EXPECT_BETWEEN(share_of(second, SECONDS), 280, 310);
+}
+
+TEST(more_processes_earn_a_tenant_no_more_time) {
+  struct simulation simulation = {.now = START};
+  struct simulated_process *single = simulation_add(&simulation, PRIORITY_NORMAL, 50, 300 * MICROSECONDS);
+  for (int rank = 0; rank < 4; rank++) {
+    simulation_add(&simulation, PRIORITY_NORMAL, 50, 300 * MICROSECONDS)->contender.row.tenant = 100;
+  }
+
+  simulation_run(&simulation, 2 * SECONDS);
+  EXPECT_BETWEEN(share_of(single, 2 * SECONDS), 470, 520);
+}
+
+TEST(time_spent_idle_earns_no_later_turns) {
+  const int64_t duration = 200 * MILLISECONDS;
+  struct simulation simulation = {.now = START};
+  struct simulated_process *steady = simulation_add(&simulation, PRIORITY_NORMAL, 50, 300 * MICROSECONDS);
+  struct simulated_process *returning = simulation_add(&simulation, PRIORITY_NORMAL, 50, 300 * MICROSECONDS);
+
+  returning->think_ns = 60 * SECONDS;
+  simulation_run(&simulation, 5 * SECONDS);
+  EXPECT_BETWEEN(share_of(steady, 5 * SECONDS), 995, 1000);
+
+  returning->think_ns = 0;
+  simulation_run(&simulation, duration);
+  EXPECT_BETWEEN(share_of(steady, duration), 450, 510);
+}
+
+TEST(a_tenant_that_was_stopped_earns_no_later_turns) {
+  const int64_t duration = 400 * MILLISECONDS;
+
+  for (int64_t stop_after = 100 * MILLISECONDS; stop_after < 110 * MILLISECONDS; stop_after += MILLISECONDS) {
+    struct simulation simulation = {.now = START};
+    struct simulated_process *steady = simulation_add(&simulation, PRIORITY_NORMAL, 50, 300 * MICROSECONDS);
+    struct simulated_process *stopped = simulation_add(&simulation, PRIORITY_NORMAL, 50, 300 * MICROSECONDS);
+
+    simulation_run(&simulation, stop_after);
+    stopped->is_stopped = true;
+    simulation_run(&simulation, 800 * MILLISECONDS);
+    stopped->is_stopped = false;
+
+    simulation_run(&simulation, duration);
+    EXPECT_BETWEEN(share_of(steady, duration), 450, 550);
+  }
+}
