@@ -30,7 +30,8 @@ const (
 // Every event goes through [coordinator.update], and the other methods run under its lock. It has no
 // timer of its own: node 0's heartbeats are events, so deadlines are checked once a second.
 type coordinator struct {
-	store *store
+	store     *store
+	listeners *listeners
 
 	mu         sync.Mutex
 	host       *member   // node 0; nil until it has applied
@@ -126,6 +127,7 @@ func (c *coordinator) update(event func()) {
 	c.reviewApplicants()
 
 	if c.verdict == nil && !c.running {
+		c.listeners.reclaim()
 		c.formAttempt()
 	}
 }
@@ -345,6 +347,8 @@ func (c *coordinator) startAttempt() {
 		Delay: max(0, c.delay-time.Since(c.formingSince)),
 	}
 
+	c.lendPort(&round)
+
 	for _, m := range c.members {
 		round.NodeSizes = append(round.NodeSizes, m.Ranks)
 	}
@@ -359,6 +363,19 @@ func (c *coordinator) startAttempt() {
 
 	c.running = true
 	c.started = time.Now().Add(round.Delay)
+}
+
+// lendPort gives the round the port where the nodes met, if they all want it. Should that fail, the
+// round keeps the port that node 0 has reserved.
+func (c *coordinator) lendPort(round *Round) {
+	if slices.ContainsFunc(c.members, func(m *member) bool { return !m.WantsPort }) {
+		return
+	}
+
+	if lentPort, storePort, err := c.listeners.lend(); err == nil {
+		round.MasterPort = lentPort
+		round.StorePort = storePort
+	}
 }
 
 // conclude ends the job on every node. The first verdict stands.

@@ -23,6 +23,8 @@
 // when a node arrives or leaves. A node that loses its connection rejoins by itself. Only the loss of
 // node 0, or of too many nodes for too long, ends a job that has restarts left.
 //
+// A job of a fixed size can lend the port where its nodes meet to its ranks: see [Application.WantsPort].
+//
 // # PMI
 //
 // [PMI] serves MPICH's process management interface to the ranks of one node, and uses the store to

@@ -2,6 +2,8 @@ package rendezvous
 
 import (
 	"fmt"
+	"net"
+	"strconv"
 	"time"
 )
 
@@ -32,6 +34,9 @@ type Application struct {
 	// Grace is how long the node gives its ranks to shut down. A node that is still not ready a
 	// JoinTimeout after that is removed from the job. Zero sets no limit.
 	Grace time.Duration
+	// WantsPort asks for the port where the nodes meet as each round's MasterPort. The server then
+	// does not listen on it during an attempt, so a new node can join only between attempts.
+	WantsPort bool `json:",omitempty"`
 }
 
 // Round is one attempt at the job, as one node sees it.
@@ -44,11 +49,23 @@ type Round struct {
 	// MasterAddr and MasterPort are where rank 0 may listen.
 	MasterAddr string
 	MasterPort int
+	// StorePort, if not zero, is where the server listens while the ranks have its usual port.
+	StorePort int `json:",omitempty"`
 
 	RunID string // the same for every attempt of a job
 	Cause string // why the attempt before ended
 	// Delay is how long every node waits before it starts its ranks.
 	Delay time.Duration `json:",omitempty"`
+}
+
+// Reach returns the member with the address at which it reaches the store during this round.
+func (r Round) Reach(member Member) Member {
+	if r.StorePort != 0 {
+		host, _, _ := net.SplitHostPort(member.Address) // it has been dialled already
+		member.Address = net.JoinHostPort(host, strconv.Itoa(r.StorePort))
+	}
+
+	return member
 }
 
 const attemptScopeFormat = "attempt-%d/"

@@ -221,6 +221,7 @@ func (n *Node) handle(from *link, message controlMessage) {
 func (n *Node) beginRound(round Round) {
 	n.mu.Lock()
 	n.runID = round.RunID
+	n.member = round.Reach(n.member) // for rejoining
 	n.readyPort = nil
 	n.mu.Unlock()
 

@@ -38,6 +38,9 @@ func (e *AbortError) Error() string { return fmt.Sprintf("called MPI_Abort with 
 type PMI struct {
 	// Required makes it an error for a rank never to use PMI. Set it for a program that is known to use MPI.
 	Required bool
+	// Connect, if not nil, supplies the client for the other nodes when a rank first needs it. A program
+	// that does not use MPI then costs the store no connection.
+	Connect func(context.Context) (*Client, error)
 
 	worldSize int
 	localSize int
@@ -270,6 +273,15 @@ func (p *PMI) arrive() (barrier *pmiBarrier, toShare map[string]string, err erro
 
 // exchange sends this node's new values to the other nodes, and takes in theirs.
 func (p *PMI) exchange(ctx context.Context, ours map[string]string) error {
+	if p.nodes == nil && p.Connect != nil {
+		nodes, err := p.Connect(ctx)
+		if err != nil {
+			return fmt.Errorf("could not reach the other nodes for MPI: %w", err)
+		}
+
+		p.nodes = nodes
+	}
+
 	if p.nodes == nil {
 		return nil
 	}

@@ -22,7 +22,7 @@ var errClientGone = errors.New("the client disconnected")
 
 // Server serves one job's store, and coordinates its nodes.
 type Server struct {
-	listener    net.Listener
+	listeners   *listeners
 	secret      string
 	store       *store
 	coordinator *coordinator
@@ -50,19 +50,24 @@ func newServer(listener net.Listener, secret string) *Server {
 	store := newStore()
 
 	s := &Server{
-		listener:    listener,
 		secret:      secret,
 		store:       store,
 		coordinator: &coordinator{store: store},
 		stop:        stop,
 	}
-	s.goroutines.Go(func() { s.accept(ctx) })
+	s.listeners = &listeners{
+		address: listener.Addr().String(),
+		meeting: listener,
+		serve:   func(listener net.Listener) { s.goroutines.Go(func() { s.accept(ctx, listener) }) },
+	}
+	s.coordinator.listeners = s.listeners
+	s.listeners.serve(listener)
 
 	return s
 }
 
 // Address returns the address that the server listens on.
-func (s *Server) Address() string { return s.listener.Addr().String() }
+func (s *Server) Address() string { return s.listeners.address }
 
 // Close gives the nodes a moment to hear how the job ended. It then drops every connection, and waits
 // for the server to stop.
@@ -70,19 +75,21 @@ func (s *Server) Close() error {
 	s.coordinator.linger()
 	s.stop()
 
-	err := s.listener.Close()
+	err := s.listeners.close()
 	s.goroutines.Wait()
 
 	return err
 }
 
-func (s *Server) accept(ctx context.Context) {
+func (s *Server) accept(ctx context.Context, listener net.Listener) {
 	for ctx.Err() == nil {
-		conn, err := s.listener.Accept()
+		conn, err := listener.Accept()
 
 		switch {
 		case err == nil:
 			s.goroutines.Go(func() { _ = s.serve(ctx, conn) }) // the client sees the error, and reports it
+		case errors.Is(err, net.ErrClosed):
+			return
 		case ctx.Err() == nil:
 			time.Sleep(acceptRetryDelay) // out of file descriptors, most likely
 		}

@@ -75,6 +75,7 @@ func Join(
 		Ranks:       ranks,
 		NodeRank:    place.NodeRank,
 		Hosting:     m.server != nil,
+		WantsPort:   place.LendsPort,
 		JoinTimeout: place.JoinTimeout,
 		LastCall:    place.LastCall,
 		Grace:       place.Grace,

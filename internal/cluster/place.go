@@ -43,6 +43,8 @@ type Place struct {
 	// Endpoint is the host:port of the rendezvous. It is empty in a job of one node.
 	Endpoint string
 	Hosting  Hosting
+	// LendsPort says that the endpoint's port is freed for each attempt, to be the ranks' MASTER_PORT.
+	LendsPort bool
 	// TokenFile holds the job's secret. If it is empty, [Secret] looks elsewhere.
 	TokenFile string
 	// JoinTimeout is how long to wait for the rendezvous, and for MinNodes nodes.

@@ -140,6 +140,11 @@ func (r *Resolution) placeAmongNodes(ctx context.Context, request Request, slurm
 		return err
 	}
 
+	// torchrun's static backend gives the ranks this port. An elastic job must keep it open for new
+	// nodes, and c10d's endpoint must stay bound, or the next node to start there would host too.
+	isStatic := request.Endpoint == "" || r.Place.NodeRank != AnyRank
+	r.Place.LendsPort = isStatic && r.Place.MinNodes == r.Place.MaxNodes
+
 	if r.Place.NodeRank == 0 {
 		r.MasterAddr = withoutBrackets(request.LocalAddr)
 	}

@@ -32,6 +32,9 @@ type Launch struct {
 	MasterPort              int
 	// Terms holds the settings that every node must have alike, by the name that the user knows.
 	Terms map[string]string
+
+	// isProgram says that the ranks may expect the --master-port for themselves, as under torchrun.
+	isProgram bool
 }
 
 // requiring returns the launch with more settings that every node must have alike.
@@ -76,6 +79,7 @@ func (n *Node) Attempt(ctx context.Context, launch Launch, request Request, atte
 	}
 
 	launch.Place.Grace = request.Grace + cleanupAllowance
+	launch.Place.LendsPort = launch.Place.LendsPort && launch.isProgram
 
 	joined, err := cluster.Join(ctx, launch.Place, request.Ranks, launch.MaxRestarts, launch.Terms, n.Say)
 	if err != nil {
@@ -85,7 +89,7 @@ func (n *Node) Attempt(ctx context.Context, launch Launch, request Request, atte
 
 	loop.members = joined
 	loop.store = joined.Store
-	loop.launch.MasterPort = 0 // the nodes met on that port, so each round has another
+	loop.launch.MasterPort = 0 // each round names its own
 
 	return loop.run(ctx)
 }
@@ -146,7 +150,8 @@ func (l *attemptLoop) announceRestart(round rendezvous.Round) {
 
 // runAttempt returns what this node has to tell the others, if anything, and the attempt's error.
 func (l *attemptLoop) runAttempt(ctx context.Context, round rendezvous.Round) (*rendezvous.Ending, error) {
-	placement := Placement{World: l.launch.worldOf(round), Round: round, Store: l.store, Fail: l.tellOtherNodes}
+	placement := Placement{World: l.launch.worldOf(round), Round: round, Fail: l.tellOtherNodes}
+	placement.Store = round.Reach(l.store)
 	placement.Store.Scope = round.Scope()
 
 	ctx, cancel := context.WithCancelCause(ctx)

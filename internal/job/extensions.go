@@ -230,7 +230,7 @@ func withCPUBinding(_ context.Context, in planInput) (contribution, error) {
 }
 
 // withMPI lets a program's ranks find one another through PMI, in case they call MPI_Init.
-func withMPI(ctx context.Context, in planInput) (contribution, error) {
+func withMPI(_ context.Context, in planInput) (contribution, error) {
 	if in.program == nil {
 		return contribution{}, nil
 	}
@@ -251,7 +251,7 @@ func withMPI(ctx context.Context, in planInput) (contribution, error) {
 
 	placement := in.request.Placement
 
-	server, err := mpi.NewServer(ctx, in.world, placement.Round, placement.Store, env.IsOpenMPI)
+	server, err := mpi.NewServer(in.world, placement.Round, placement.Store, env.IsOpenMPI)
 	if err != nil {
 		return contribution{}, err
 	}

@@ -43,6 +43,7 @@ type ProgramOutcome struct {
 func (n *Node) LaunchProgram(ctx context.Context, launch Launch, program ProgramRequest, files launcher.Files) error {
 	// The arguments are left out, because they often differ by node on purpose.
 	launch = launch.requiring(program.terms(), map[string]string{"the program": filepath.Base(program.Name)})
+	launch.isProgram = true
 
 	output, err := program.Output.prepared(n.Say)
 	if err != nil {

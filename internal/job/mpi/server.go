@@ -23,7 +23,7 @@ type Server struct {
 	RankChannels []*os.File
 
 	pmi        *rendezvous.PMI
-	otherNodes *rendezvous.Client // nil on one node
+	otherNodes *rendezvous.Client // nil until a rank has needed the other nodes
 	channels   []*os.File         // our ends
 	firstRank  int
 
@@ -32,29 +32,27 @@ type Server struct {
 	failures chan error
 }
 
-// NewServer makes the ranks' channels and, in a job of several nodes, connects to the job's store.
+// NewServer makes the ranks' channels. In a job of several nodes, MPI reaches the others through the store.
 // If required is set, a rank that ends without having spoken PMI is a failure.
-func NewServer(
-	ctx context.Context, world launcher.World, round rendezvous.Round, store rendezvous.Member, required bool,
-) (*Server, error) {
+func NewServer(world launcher.World, round rendezvous.Round, store rendezvous.Member, required bool) (*Server, error) {
 	server := &Server{firstRank: world.FirstRank, cancel: func() {}, failures: make(chan error, 1)}
 
 	if world.Nodes == 1 {
 		round = rendezvous.Round{NodeSizes: []int{world.Size}}
-	} else {
-		store.Rank = world.Node
-		store.Size = world.Nodes
-
-		client, err := rendezvous.Dial(ctx, store)
-		if err != nil {
-			return nil, err
-		}
-
-		server.otherNodes = client
 	}
 
-	server.pmi = rendezvous.NewPMI(round, server.otherNodes)
+	server.pmi = rendezvous.NewPMI(round, nil)
 	server.pmi.Required = required
+
+	if world.Nodes > 1 {
+		store.Rank = world.Node
+		store.Size = world.Nodes
+		server.pmi.Connect = func(ctx context.Context) (_ *rendezvous.Client, err error) {
+			server.otherNodes, err = rendezvous.Dial(ctx, store)
+
+			return server.otherNodes, err
+		}
+	}
 
 	for range world.LocalSize {
 		ours, theirs, err := launcher.SocketPair()
