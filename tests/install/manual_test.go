@@ -26,6 +26,13 @@ func TestEveryCommandOfTheREADME(t *testing.T) {
 		}`)
 }
 
+func TestEveryCommandOfTheGuideToMoving(t *testing.T) {
+	t.Parallel()
+	needInstalled(t)
+
+	follow(t, "docs/guides/move-from-torchrun-or-mpirun.md", t.TempDir(), ownHome)
+}
+
 func TestEveryCommandOfThePluginGuide(t *testing.T) {
 	t.Parallel()
 	needInstalled(t)

@@ -210,8 +210,9 @@ func launchOn(t *testing.T, h host, dir string, env []string, launcher string, a
 		"TMPDIR=" + filepath.Dir(dir),
 	}
 	enter := []string{"unshare", "--uts", "sh", "-c", `hostname localhost && cd "$0" && exec "$@"`, dir, launcher}
+	argv := slices.Concat([]string{"ip", "netns", "exec", string(h)}, enter, args)
 
-	return kit.Run(slices.Concat(common, env), slices.Concat([]string{"ip", "netns", "exec", string(h)}, enter, args)...)
+	return kit.Run(slices.Concat(common, env), argv...)
 }
 
 // newJobDir returns a directory with observe.py under each of the names that the scenarios use.
