@@ -19,6 +19,12 @@ var (
 		limits:   []string{memoryCap},
 		scenario: []string{"time_launch"},
 	}
+	launchWithPriority = timedCall{
+		name:     "launch, a priority and no neighbour",
+		unit:     "ns",
+		limits:   []string{memoryCap, "CUDA_TASK_PRIORITY=0"},
+		scenario: []string{"time_launch"},
+	}
 	launchUnderComputeLimit = timedCall{
 		name:     "launch, a compute limit not reached",
 		unit:     "ns",
@@ -71,14 +77,9 @@ func interposerCalls(on device) {
 		showAbsent("HAMi", "its library in HAMI_LIB")
 	}
 
-	showLaunch(launchUnderCap.name, launchUnderCap.measure(on), "")
-
-	launch, verdict := launchUnderComputeLimit.measure(on), ""
-	if on == cpu {
-		verdict = target("under 50", launch.optimized-launch.none < 50)
-	}
-	showLaunch(launchUnderComputeLimit.name, launch, verdict)
-
+	showLaunch(on, launchUnderCap, 10)
+	showLaunch(on, launchWithPriority, 10)
+	showLaunch(on, launchUnderComputeLimit, 50)
 	showAllocation(on)
 
 	if on == cpu {
@@ -88,12 +89,19 @@ func interposerCalls(on device) {
 }
 
 // showLaunch prints a launch's own time, and what each interposer adds to it.
-func showLaunch(name string, ns callTimes, verdict string) {
+// The target is for the CPU driver, since a GPU's launch varies by more than that.
+func showLaunch(on device, launch timedCall, targetNS float64) {
+	ns := launch.measure(on)
+
+	verdict := ""
+	if on == cpu {
+		verdict = target(fmt.Sprint("under ", targetNS), ns.optimized-ns.none < targetNS)
+	}
 	line := fmt.Sprintf("%.1f ns; optimized %+.1f %s", ns.none, ns.optimized-ns.none, verdict)
 	if ns.hami > 0 {
 		line += fmt.Sprintf("; HAMi %+.1f", ns.hami-ns.none)
 	}
-	show(name, "%s", line)
+	show(launch.name, "%s", line)
 }
 
 func showAllocation(on device) {

@@ -44,19 +44,20 @@ func (d device) description() string {
 }
 
 var benchmarks = map[string]func(device){
-	"calls":      interposerCalls,
-	"faults":     faultBounds,
-	"launcher":   launcherSpeed,
-	"launches":   launchCost,
-	"model":      modelCosts,
-	"priorities": priorities,
-	"rendezvous": rendezvousScale,
-	"shares":     computeShares,
-	"statistics": verdictAccuracy,
-	"swap":       swapRate,
-	"tenants":    tenantShares,
-	"trace":      traceReading,
-	"turns":      turns,
+	"calls":       interposerCalls,
+	"collectives": collectivesUnderALimit,
+	"faults":      faultBounds,
+	"launcher":    launcherSpeed,
+	"launches":    launchCost,
+	"model":       modelCosts,
+	"priorities":  priorities,
+	"rendezvous":  rendezvousScale,
+	"shares":      computeShares,
+	"statistics":  verdictAccuracy,
+	"swap":        swapRate,
+	"tenants":     tenantShares,
+	"trace":       traceReading,
+	"turns":       turns,
 }
 
 func main() {

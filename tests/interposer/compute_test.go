@@ -50,6 +50,7 @@ func TestEveryKindOfLaunchIsLimited(t *testing.T) {
 		"share cooperative 2000 2",
 		"share throwaway 5000 2",
 		"share_after_fork stream 2000 2",
+		"share_after_abandoned_capture stream 50 2",
 	} {
 		job := newJob(t, "CUDA_DEVICE_SM_LIMIT=30", nvmlShowsNoPID)
 		runs.Go(func() {
@@ -105,14 +106,14 @@ func TestCaptureWorksUnderBothLimits(t *testing.T) {
 // collective is a setting of the scenario "collectives".
 type collective struct {
 	name    string
-	devices string // that the two ranks use
+	layout  string // where the two ranks run: one-gpu, two-gpus or two-nodes
 	kernels string // between collectives
 }
 
 // stepMilliseconds returns the time of one step under a compute limit.
 func (c collective) stepMilliseconds(t *testing.T, limit string) (float64, error) {
 	job := newJob(t, twoDevices, "CUDA_DEVICE_SM_LIMIT="+limit)
-	milliseconds, err := numbers(job.try("collectives", c.devices, c.kernels), "ms")
+	milliseconds, err := numbers(job.try("collectives", c.layout, c.kernels), "ms")
 	if err != nil {
 		return 0, err
 	}
@@ -146,9 +147,10 @@ func TestThrottledCollectivesMakeProgress(t *testing.T) {
 	defer runs.Wait()
 
 	for _, setting := range []collective{
-		{name: "collectives alone", devices: "1", kernels: "0"},
-		{name: "two ranks on one GPU", devices: "1", kernels: "5"},
-		{name: "two ranks on two GPUs", devices: "2", kernels: "5"},
+		{name: "collectives alone", layout: "one-gpu", kernels: "0"},
+		{name: "two ranks on one GPU", layout: "one-gpu", kernels: "5"},
+		{name: "two ranks on two GPUs", layout: "two-gpus", kernels: "5"},
+		{name: "two ranks on two nodes", layout: "two-nodes", kernels: "5"},
 	} {
 		runs.Go(func() { setting.checkProgress(t) })
 	}
@@ -158,6 +160,12 @@ func TestAKernelMayWaitForALaterLaunchDuringAPause(t *testing.T) {
 	t.Parallel()
 
 	newJob(t, "CUDA_DEVICE_SM_LIMIT=40").run("self_dependent")
+}
+
+func TestAReceiveMayBePostedBeforeTheWorkThatItWaitsFor(t *testing.T) {
+	t.Parallel()
+
+	newJob(t, twoDevices, "CUDA_DEVICE_SM_LIMIT=50").run("preposted_receive")
 }
 
 func TestGorunPassesItsLimitsOn(t *testing.T) {

@@ -16,7 +16,7 @@ func sanitizedScenarios() []string {
 	scenarios := []string{
 		"cached_pool", "virtual_lifetime", "contexts", "churn", "race", "kills 100", "lookups", "total", "capture",
 		"share stream 200 0.3", "share graph 200 0.3", "share ptsz 200 0.3", "share throwaway 200 0.3",
-		"collectives 2 1", "self_dependent",
+		"collectives two-gpus 1", "self_dependent", "neighbours_die 50", "table_is_spoiled 200",
 	}
 	for _, kind := range cuda.MemoryKinds {
 		scenarios = append(scenarios, "kind "+kind)
