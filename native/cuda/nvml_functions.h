@@ -54,6 +54,7 @@ typedef struct nvmlProcessUtilizationSample_st nvmlProcessUtilizationSample_t;
   F(nvmlDeviceGetHandleByIndex_v2, (unsigned index, nvmlDevice_t *device))                                            \
   F(nvmlDeviceGetHandleByUUID, (const char *uuid, nvmlDevice_t *device))                                              \
   F(nvmlDeviceGetIndex, (nvmlDevice_t device, unsigned *index))                                                       \
+  F(nvmlDeviceGetDeviceHandleFromMigDeviceHandle, (nvmlDevice_t instance, nvmlDevice_t * device))                     \
   F(nvmlDeviceGetUUID, (nvmlDevice_t device, char *uuid, unsigned size))                                              \
   F(nvmlDeviceGetMemoryInfo, (nvmlDevice_t device, nvmlMemory_t * memory))                                            \
   F(nvmlDeviceGetMemoryInfo_v2, (nvmlDevice_t device, nvmlMemory_v2_t * memory))                                      \

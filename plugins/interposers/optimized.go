@@ -44,7 +44,7 @@ func prepareOptimized(_ context.Context, request plugins.Request) (plugins.Prepa
 		env["GORUN_GPU_SWAP"] = "1"
 	}
 
-	return plugins.Preparation{Preload: []string{path}, Env: env}, nil
+	return plugins.Preparation{Preload: []string{path}, Env: env}, saveSettings(env)
 }
 
 // libraryPath returns an [plugins.Interposer.Library] function for one of gorun's own libraries.

@@ -21,6 +21,9 @@ func sanitizedScenarios() []string {
 	for _, kind := range cuda.MemoryKinds {
 		scenarios = append(scenarios, "kind "+kind)
 	}
+	for _, accident := range accidents {
+		scenarios = append(scenarios, "accident "+accident)
+	}
 	return scenarios
 }
 

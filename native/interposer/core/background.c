@@ -83,6 +83,7 @@ static int create_detached(struct background_thread *thread) {
   sigset_t blocked;
   sigset_t previous;
   sigfillset(&blocked);
+  sigdelset(&blocked, SIGBUS); /* a blocked fault would be fatal; see truncation.h */
   pthread_sigmask(SIG_SETMASK, &blocked, &previous);
 
   pthread_t id;

@@ -5,9 +5,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "log.h"
 #include "parse.h"
+#include "settings.h"
 
 #define MEMORY_VARIABLE "CUDA_DEVICE_MEMORY_LIMIT"
 #define COMPUTE_VARIABLE "CUDA_DEVICE_SM_LIMIT"
@@ -21,16 +23,36 @@
 static struct config config;
 static atomic_bool is_loaded;
 
-/* Returns the variable's value, or null if it is unset or blank. */
+/* A process's own limit for all GPUs wins over its job's limit for one. */
+static bool has_own_unnumbered_form(const char *name) {
+  static const char *const limits[] = {MEMORY_VARIABLE, COMPUTE_VARIABLE};
+  for (size_t i = 0; i < sizeof limits / sizeof *limits; i++) {
+    if (strncmp(name, limits[i], strlen(limits[i])) == 0) {
+      return settings_own(limits[i]) != NULL;
+    }
+  }
+  return false;
+}
+
+/* Returns this process's value of the variable, or else its job's, or null. */
+static const char *lookup(const char *name) {
+  const char *own = settings_own(name);
+  return own || has_own_unnumbered_form(name) ? own : settings_of_job(name);
+}
+
+/* Like lookup, and notes the value for the processes that will inherit it. Call it once for each variable. */
 static const char *variable(const char *name) {
-  const char *text = getenv(name);
-  bool is_blank = !text || text[strspn(text, " \t\r\n")] == '\0';
-  return is_blank ? NULL : text;
+  const char *text = lookup(name);
+  if (text) {
+    settings_note(name, text);
+  }
+  return text;
 }
 
 static void reject(const char *name, const char *expected) {
-  log_message(LOG_ERROR, "%s=\"%.100s\" is not %s; CUDA will not start until it is corrected or unset", name,
-              variable(name), expected);
+  bool is_inherited = !settings_own(name);
+  log_message(LOG_ERROR, "%s=\"%.100s\"%s%s is not %s; CUDA will not start until it is corrected or unset", name,
+              lookup(name), is_inherited ? " in " : "", is_inherited ? settings_path() : "", expected);
   config.is_malformed = true;
 }
 
@@ -96,7 +118,7 @@ static bool read_limits(const char *suffix, bool compute_is_disabled, struct lim
 
   config.has_memory_limit |= limits->memory_bytes != 0;
   config.has_compute_limit |= limits->compute_percent != 0;
-  return variable(memory_name) || variable(compute_name);
+  return lookup(memory_name) || lookup(compute_name);
 }
 
 static void read_all_limits(void) {
@@ -112,14 +134,33 @@ static void read_all_limits(void) {
   }
 }
 
-/* Sets path to the variable's value, or else the fallback, followed by suffix. Leaves it empty if there is neither. */
-static void read_path(char path[PATH_MAX], const char *name, const char *fallback, const char *suffix) {
-  const char *text = variable(name);
-  if (!text) {
-    text = fallback;
+/* Copies the variable's value, if it has one. */
+static void read_text(char text[PATH_MAX], const char *name) {
+  const char *value = variable(name);
+  if (value && snprintf(text, PATH_MAX, "%s", value) >= PATH_MAX) {
+    reject(name, "short enough");
   }
-  if (text && snprintf(path, PATH_MAX, "%s%s", text, suffix) >= PATH_MAX) {
-    reject(name, "short enough for a path");
+}
+
+/* Finds the job's region, and the settings that are kept beside it. The region's format is not HAMi's, so it is a file
+ * beside the one that the variable names. */
+static void read_job(void) {
+  const char *cache = settings_own(CONFIG_CACHE_VARIABLE);
+  if (!cache) {
+    cache = DEFAULT_CACHE_PATH;
+  }
+
+  /* The path is opened again later, when the program may have changed its directory. */
+  char directory[PATH_MAX] = "";
+  const char *separator = cache[0] != '/' && getcwd(directory, sizeof directory) ? "/" : "";
+  if (snprintf(config.region_path, PATH_MAX, "%s%s%s.gorun", directory, separator, cache) >= PATH_MAX) {
+    reject(CONFIG_CACHE_VARIABLE, "short enough for a path");
+    return;
+  }
+
+  /* Unrelated processes share the default path, so they inherit nothing through it. */
+  if (strcmp(cache, DEFAULT_CACHE_PATH) != 0) {
+    settings_load(config.region_path);
   }
 }
 
@@ -168,12 +209,12 @@ static void read_scheduling(void) {
 
   read_priority();
   read_burst();
-  read_path(config.node_dir, CONFIG_NODE_VARIABLE, NULL, "");
-  read_path(config.job_name, NAME_VARIABLE, NULL, "");
+  read_text(config.node_dir, CONFIG_NODE_VARIABLE);
+  read_text(config.job_name, NAME_VARIABLE);
 }
 
 static void read_log_level(void) {
-  const char *text = variable("LIBCUDA_LOG_LEVEL");
+  const char *text = settings_own("LIBCUDA_LOG_LEVEL");
   if (text && atoi(text) >= 0) {
     log_set_level(atoi(text));
   }
@@ -181,10 +222,8 @@ static void read_log_level(void) {
 
 static void load(void) {
   read_log_level();
+  read_job();
   read_all_limits();
-
-  /* The region's format is not HAMi's, so it is a file beside the one that the variable names. */
-  read_path(config.region_path, CONFIG_CACHE_VARIABLE, DEFAULT_CACHE_PATH, ".gorun");
   read_scheduling();
 
   is_loaded = true;

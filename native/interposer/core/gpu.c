@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "fork.h"
-#include "job.h"
 #include "lock.h"
 #include "log.h"
 
@@ -64,23 +63,35 @@ static unsigned visible_index_of(CUdevice device) {
   return (unsigned)device;
 }
 
+/* A MIG instance's own index counts within its GPU, so it goes by that GPU's. */
+unsigned gpu_nvml_index(nvmlDevice_t handle, unsigned fallback) {
+  nvmlDevice_t parent;
+  if (handle && REAL_NVML(nvmlDeviceGetDeviceHandleFromMigDeviceHandle, handle, &parent) == NVML_SUCCESS) {
+    handle = parent;
+  }
+
+  unsigned index;
+  return handle && REAL_NVML(nvmlDeviceGetIndex, handle, &index) == NVML_SUCCESS ? index : fallback;
+}
+
 /* Numbered variables follow NVML's index, which CUDA_VISIBLE_DEVICES does not change. */
 static struct limits limits_of(const struct gpu *gpu) {
   if (!config_get()->has_device_limits) {
     return config_get()->default_limits;
   }
+  return config_limits_of(gpu_nvml_index(gpu_nvml_handle(gpu), visible_index_of(gpu->device)));
+}
 
-  unsigned index;
-  nvmlDevice_t handle = gpu_nvml_handle(gpu);
-  if (!handle || REAL_NVML(nvmlDeviceGetIndex, handle, &index) != NVML_SUCCESS) {
-    index = visible_index_of(gpu->device);
-  }
-  return config_limits_of(index);
+/* The driver says so only in the name, as in "NVIDIA A100-SXM4-40GB MIG 1g.5gb". */
+static bool is_mig_instance(CUdevice device) {
+  char name[256] = "";
+  REAL(cuDeviceGetName, name, sizeof name, device);
+  return strstr(name, " MIG ") != NULL;
 }
 
 /* Writes a UUID as NVML does: GPU-xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx. */
-static void format_uuid(char *text, const CUuuid *uuid) {
-  text += sprintf(text, "GPU");
+static void format_uuid(char *text, const char *prefix, const CUuuid *uuid) {
+  text += sprintf(text, "%s", prefix);
   for (size_t i = 0; i < sizeof uuid->bytes; i++) {
     bool starts_group = i == 0 || i == 4 || i == 6 || i == 8 || i == 10;
     text += sprintf(text, "%s%02x", starts_group ? "-" : "", (unsigned char)uuid->bytes[i]);
@@ -93,7 +104,7 @@ bool gpu_read_uuid(CUdevice device, char uuid[GPU_UUID_BYTES]) {
     return false;
   }
 
-  format_uuid(uuid, &bytes);
+  format_uuid(uuid, is_mig_instance(device) ? "MIG" : "GPU", &bytes);
   return true;
 }
 
@@ -106,20 +117,15 @@ static __attribute__((noinline)) CUresult identify(CUdevice device) {
 
   gpu.limits = limits_of(&gpu);
 
-  if (!job_join()) {
-    return CUDA_ERROR_OPERATING_SYSTEM;
-  }
-  gpu.shared = region_gpu(&job_region, gpu.uuid);
-  if (!gpu.shared) {
-    return CUDA_ERROR_OPERATING_SYSTEM;
-  }
-
   lock_acquire(&gpus_lock);
   if (!is_identified[device]) {
     gpus[device] = gpu;
-    is_identified[device] = true;
+    is_identified[device] = job_attach_gpu(device, gpus[device].uuid, &gpus[device].shared);
   }
   lock_release(&gpus_lock);
+  if (!is_identified[device]) {
+    return CUDA_ERROR_OPERATING_SYSTEM;
+  }
 
   log_message(LOG_INFO, "device %d is %s: memory limit %llu bytes, compute limit %d%% (0 is none)", device, gpu.uuid,
               (unsigned long long)gpu.limits.memory_bytes, gpu.limits.compute_percent);

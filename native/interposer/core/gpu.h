@@ -4,16 +4,16 @@
 
 #include "config.h"
 #include "driver.h"
-#include "region.h"
+#include "job.h"
 
 #define MAX_GPUS REGION_GPUS
 #define GPU_UUID_BYTES 48
 
 struct gpu {
   CUdevice device;           /* CUDA's ordinal, below MAX_GPUS; per-GPU tables are indexed by it */
-  char uuid[GPU_UUID_BYTES]; /* as NVML writes it: "GPU-" and 36 characters */
+  char uuid[GPU_UUID_BYTES]; /* as NVML writes it: "GPU-" or "MIG-", and 36 characters */
   struct limits limits;
-  struct shared_gpu *shared;
+  job_gpu_link shared;
 };
 
 static inline bool gpu_has_memory_limit(const struct gpu *gpu) {
@@ -34,6 +34,9 @@ const struct gpu *gpu_get(CUdevice device);
 
 /* Writes a device's UUID, whether or not it has limits. Returns false if the driver does not know the device. */
 bool gpu_read_uuid(CUdevice device, char uuid[GPU_UUID_BYTES]);
+
+/* Returns the index by which numbered variables know one of NVML's devices, or `fallback`. */
+unsigned gpu_nvml_index(nvmlDevice_t handle, unsigned fallback);
 
 /* Returns NVML's handle of the GPU, loading NVML if need be, or null. */
 nvmlDevice_t gpu_nvml_handle(const struct gpu *gpu);

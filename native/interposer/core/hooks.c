@@ -28,6 +28,11 @@ CUresult cuInit(unsigned flags) {
   if (config_has_any_limit() && !job_join()) {
     return CUDA_ERROR_OPERATING_SYSTEM;
   }
+
+  /* Without a limit there is nothing to enforce, but a priority is still passed on to the job's other processes. */
+  if (!config_has_any_limit() && config_wants_scheduling()) {
+    job_share_settings();
+  }
   return REAL(cuInit, flags);
 }
 

@@ -11,17 +11,18 @@
 /* THE LOCK ORDER. A thread may take a lock only if every lock that it holds is listed above that one. A build with
  * -DGORUN_CHECK_LOCK_ORDER, which the sanitizer tests use, aborts on any other order. */
 enum lock_rank {
-  LOCK_CONTEXTS,    /* memory/contexts.c: held while a context is created or destroyed */
-  LOCK_REFRESH,     /* memory/cap.c: held while an account is brought up to date */
-  LOCK_POOLS,       /* memory/pools.c: the table of pools; held across an allocation from one */
-  LOCK_GRAPHS,      /* memory/graphs.c: the reservations of graphs */
-  LOCK_ALLOCATIONS, /* memory/allocations.c: the table of allocations */
-  LOCK_VIRTUAL,     /* memory/virtual_hooks.c: the tables of handles and mappings */
-  LOCK_STREAM_LIST, /* compute/streams.c: the streams and tenants; held while the sampler queries the driver */
-  LOCK_STREAM,      /* compute/streams.h: one stream's queue; held while a marker is recorded */
-  LOCK_COSTS,       /* compute/costs.c: the table of estimates; never held across a driver call */
-  LOCK_GPUS,        /* core/gpu.c: the table of GPUs */
-  LOCK_JOB,         /* core/job.c: this process's place in the job's region; never held across a driver call */
+  LOCK_CONTEXTS,     /* memory/contexts.c: held while a context of one GPU is created or destroyed */
+  LOCK_REFRESH,      /* memory/cap.c: held while one GPU's account is brought up to date */
+  LOCK_POOLS,        /* memory/pools.c: one GPU's pools; held across an allocation from one */
+  LOCK_POOL_DEVICES, /* memory/pools.c: the device of each pool; never held across a driver call */
+  LOCK_GRAPHS,       /* memory/graphs.c: the reservations of graphs */
+  LOCK_ALLOCATIONS,  /* memory/allocations.c: the table of allocations */
+  LOCK_VIRTUAL,      /* memory/virtual_hooks.c: the tables of handles and mappings */
+  LOCK_STREAM_LIST,  /* compute/streams.c: the streams and tenants; held while the sampler queries the driver */
+  LOCK_STREAM,       /* compute/streams.h: one stream's queue; held while a marker is recorded */
+  LOCK_COSTS,        /* compute/costs.c: the table of estimates; never held across a driver call */
+  LOCK_GPUS,         /* core/gpu.c: the table of GPUs */
+  LOCK_JOB,          /* core/job.c: this process's place in the job's region; never held across a driver call */
 };
 
 struct lock {
@@ -30,6 +31,10 @@ struct lock {
 };
 
 #define LOCK_INITIALIZER(lock_rank) {.mutex = PTHREAD_MUTEX_INITIALIZER, .rank = (lock_rank)}
+
+/* Initialises an array with a lock for each GPU. A lock that is held across a driver call that may wait for the GPU
+ * must be of this kind: that work may be a collective, whose other half another thread has yet to launch. */
+#define LOCKS_INITIALIZER(count, lock_rank) {[0 ...(count) - 1] = LOCK_INITIALIZER(lock_rank)}
 
 #ifdef GORUN_CHECK_LOCK_ORDER
 void lock_order_enter(enum lock_rank rank);

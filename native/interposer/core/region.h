@@ -2,8 +2,8 @@
  *
  * Any process may be killed or stopped at any instruction. So a region has no lock, no running total and no
  * initialisation: a file of zeroes is valid, and each process writes only its own slot. A process owns slot N by
- * holding a record lock on byte N of the file. The kernel drops that lock at death or exec, and a forked child does
- * not inherit it.
+ * holding a lock on byte N of the file. A mapping holds that lock, and not a descriptor, so the program cannot lose it
+ * by closing files. The kernel drops it at death or exec, and a forked child does not inherit it.
  *
  * The layout is a stored format: files made by earlier releases must keep opening. */
 #ifndef GORUN_REGION_H
@@ -12,6 +12,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #define REGION_GPUS 32
 #define REGION_SLOTS 4352
@@ -29,27 +30,31 @@ struct shared_gpu {
 struct region_file {
   _Atomic uint64_t magic;
   _Atomic uint32_t slots_used;            /* no slot from this one on was ever taken */
+  _Atomic uint32_t epoch;                 /* chosen when the file is new; 0 tells its users to open the path again */
   _Atomic uint64_t gpu_keys[REGION_GPUS]; /* hashes of UUIDs, claimed in order; 0 is unclaimed */
   struct shared_gpu gpus[REGION_GPUS];
 };
 
-/* One process's view of a region. Initialise it with REGION_INITIALIZER. */
+/* One process's view of a region. At first its slot is NO_SLOT, and the rest is zero. */
 struct region {
-  struct region_file *file; /* null until opened; never unmapped */
-  int fd;
-  int slot;             /* NO_SLOT until joined */
-  const char *variable; /* the environment variable that chooses the path, for messages */
+  struct region_file *file; /* null until opened; the address then never changes */
+  atomic_int slot;          /* NO_SLOT until joined */
+  void *slot_lock;          /* the mapping that holds the slot's lock */
+
+  /* The file, as it was when it was opened. */
+  dev_t device;
+  ino_t inode;
+  uint32_t epoch;
 };
 
-#define REGION_INITIALIZER(path_variable) {.slot = NO_SLOT, .variable = (path_variable)}
+/* The caller serialises the calls below. */
 
-/* The functions below log why they fail. The caller serialises calls for one region, except to region_gpu. */
+/* Maps the file, creating it if need be, in place of the one that was mapped. With takes_slot, it also takes a free
+ * slot there. Returns null, or a description of the problem, and then nothing has changed. */
+const char *region_open(struct region *region, const char *path, bool takes_slot);
 
-/* Maps the file, creating it if need be. Does nothing if the region is open. */
-bool region_open(struct region *region, const char *path);
-
-/* Opens the region and takes a free slot. Does nothing if this process has one. */
-bool region_join(struct region *region, const char *path);
+/* Reports whether the path still leads to the mapped file, and that has kept its content. */
+bool region_is_in_place(const struct region *region, const char *path);
 
 /* Gives up the parent's slot in a forked child, which keeps the mapping. */
 void region_leave_after_fork(struct region *region);
@@ -58,7 +63,7 @@ void region_leave_after_fork(struct region *region);
 struct shared_gpu *region_gpu(const struct region *region, const char *uuid);
 
 /* Clears the memory counted in the slots of processes that have died. */
-void region_reap(const struct region *region);
+void region_reap(const struct region *region, const char *path);
 
 /* Returns how many slots a reader must scan. The file is untrusted, so the count is clamped. */
 static inline unsigned region_slots_used(const struct region *region) {

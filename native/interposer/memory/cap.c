@@ -11,25 +11,25 @@
 
 atomic_bool cap_is_refreshing[MAX_GPUS];
 
-static struct lock refresh_lock = LOCK_INITIALIZER(LOCK_REFRESH);
+static struct lock refresh_locks[MAX_GPUS] = LOCKS_INITIALIZER(MAX_GPUS, LOCK_REFRESH);
 
 static void stop_refreshing(void) {
   for (CUdevice device = 0; device < MAX_GPUS; device++) {
     cap_is_refreshing[device] = false;
+    lock_reset(&refresh_locks[device]);
   }
-  lock_reset(&refresh_lock);
 }
 AFTER_FORK(stop_refreshing)
 
 static void refresh(const struct gpu *gpu, bool trim) {
   CUstreamCaptureMode mode = driver_relax_capture_mode();
-  lock_acquire(&refresh_lock);
+  lock_acquire(&refresh_locks[gpu->device]);
 
   pools_refresh(gpu, trim);
   graphs_refresh(gpu, trim);
   account_reconcile(gpu);
 
-  lock_release(&refresh_lock);
+  lock_release(&refresh_locks[gpu->device]);
   driver_restore_capture_mode(mode);
 }
 

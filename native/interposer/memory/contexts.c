@@ -5,12 +5,14 @@
 #include "../core/log.h"
 #include "policy/sizes.h"
 
-static struct lock contexts_lock = LOCK_INITIALIZER(LOCK_CONTEXTS);
+static struct lock contexts_locks[MAX_GPUS] = LOCKS_INITIALIZER(MAX_GPUS, LOCK_CONTEXTS);
 
-static void reset_contexts_lock(void) {
-  lock_reset(&contexts_lock);
+static void reset_contexts_locks(void) {
+  for (CUdevice device = 0; device < MAX_GPUS; device++) {
+    lock_reset(&contexts_locks[device]);
+  }
 }
-AFTER_FORK(reset_contexts_lock)
+AFTER_FORK(reset_contexts_locks)
 
 static uint64_t estimate_context_bytes(CUdevice device) {
   int multiprocessors = 0;
@@ -42,10 +44,10 @@ CUresult contexts_begin_create(struct pending_context *pending, CUdevice device)
   uint64_t bytes = estimate_context_bytes(device);
   pending->allocation = (struct new_allocation){.gpu = gpu, .kind = MEMORY_CONTEXT, .bytes = bytes};
 
-  lock_acquire(&contexts_lock);
+  lock_acquire(&contexts_locks[gpu->device]);
   pending->is_new = !pending->is_primary || !driver_primary_context_is_active(device);
   if (pending->is_new && !cap_admit(gpu, MEMORY_CONTEXT, bytes)) {
-    lock_release(&contexts_lock);
+    lock_release(&contexts_locks[gpu->device]);
     log_message(LOG_WARNING,
                 "a context on device %d takes about %llu MiB, which the job's cap of %llu MiB has no room for", device,
                 bytes / MIB, gpu->limits.memory_bytes / MIB);
@@ -65,12 +67,12 @@ CUresult contexts_end_create(struct pending_context *pending, CUresult result, c
   if (pending->is_new && result != CUDA_SUCCESS) {
     allocations_add(&pending->allocation, HANDLE_CONTEXT, 0);
   }
-  lock_release(&contexts_lock);
+  lock_release(&contexts_locks[pending->allocation.gpu->device]);
   return result;
 }
 
 void contexts_adopt(const struct gpu *gpu, CUcontext context) {
-  lock_acquire(&contexts_lock);
+  lock_acquire(&contexts_locks[gpu->device]);
   if (!cap_is_refreshing[gpu->device]) {
     struct new_allocation allocation = {
         .gpu = gpu,
@@ -81,25 +83,27 @@ void contexts_adopt(const struct gpu *gpu, CUcontext context) {
     account_adjust(gpu, MEMORY_CONTEXT, (int64_t)allocation.bytes);
     record_context(&allocation, context);
   }
-  lock_release(&contexts_lock);
+  lock_release(&contexts_locks[gpu->device]);
 }
 
 void contexts_begin_destroy(const struct gpu *gpu) {
-  lock_acquire(&contexts_lock);
   if (gpu) {
+    lock_acquire(&contexts_locks[gpu->device]);
     account_begin_change(gpu);
   }
 }
 
 void contexts_end_destroy(const struct gpu *gpu, CUcontext destroyed) {
+  if (!gpu) {
+    return;
+  }
+
   if (destroyed) {
     allocations_remove_context(destroyed);
   }
-  if (gpu) {
-    account_end_change(gpu);
-  }
+  account_end_change(gpu);
   if (destroyed && gpu_has_memory_limit(gpu)) {
     cap_refresh(gpu);
   }
-  lock_release(&contexts_lock);
+  lock_release(&contexts_locks[gpu->device]);
 }

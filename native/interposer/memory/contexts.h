@@ -1,4 +1,4 @@
-/* Counting the memory that contexts themselves take. Contexts come and go rarely, so one lock serialises it all. */
+/* Counting the memory that contexts themselves take. Those of one GPU are created and destroyed one at a time. */
 #ifndef GORUN_CONTEXTS_H
 #define GORUN_CONTEXTS_H
 

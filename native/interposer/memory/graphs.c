@@ -13,7 +13,7 @@ struct graph_memory {
   int64_t peak_bytes;             /* the sum of the reservations, assigned or not */
   int64_t allocated_bytes;        /* what the driver has allocated; counted as MEMORY_DEVICE */
   int64_t unbacked_bytes;         /* the rest of peak_bytes; counted as MEMORY_UNBACKED */
-  bool was_ever_used;
+  atomic_bool was_ever_used;
 };
 
 static struct lock graphs_lock = LOCK_INITIALIZER(LOCK_GRAPHS);
@@ -52,13 +52,17 @@ static int64_t read_allocated_bytes(CUdevice device) {
 }
 
 void graphs_refresh(const struct gpu *gpu, bool trim) {
-  lock_acquire(&graphs_lock);
-  if (graph_memory[gpu->device].was_ever_used) {
-    if (trim) {
-      REAL(cuDeviceGraphMemTrim, gpu->device);
-    }
-    recount_locked(gpu, read_allocated_bytes(gpu->device));
+  if (!graph_memory[gpu->device].was_ever_used) {
+    return;
   }
+
+  /* Not under the lock, since it may wait for the GPU. */
+  if (trim) {
+    REAL(cuDeviceGraphMemTrim, gpu->device);
+  }
+
+  lock_acquire(&graphs_lock);
+  recount_locked(gpu, read_allocated_bytes(gpu->device));
   lock_release(&graphs_lock);
 }
 

@@ -23,7 +23,7 @@ uint64_t ledger_total(const struct shared_gpu *shared) {
 }
 
 void ledger_adjust(const struct gpu *gpu, int64_t bytes) {
-  gpu->shared->memory_bytes[job_region.slot] += (uint64_t)bytes;
+  job_count_memory(gpu->device, bytes);
 }
 
 /* Sleeps for a random time, whose range grows with each attempt. */
@@ -41,13 +41,18 @@ bool ledger_reserve(const struct gpu *gpu, uint64_t bytes) {
   }
 
   for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+    if (!job_await_members()) {
+      return false;
+    }
+
     bool seems_full = sum_slots(gpu->shared) > limit - bytes;
     if (seems_full && ledger_total(gpu->shared) > limit - bytes) {
       return false;
     }
 
+    /* A sum counts only if the region still showed everyone after it was taken. */
     ledger_adjust(gpu, (int64_t)bytes);
-    if (sum_slots(gpu->shared) <= limit) {
+    if (sum_slots(gpu->shared) <= limit && job_shows_every_member()) {
       return true;
     }
 

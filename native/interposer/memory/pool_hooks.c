@@ -1,9 +1,26 @@
 /* Stream-ordered allocation: cuMemAllocAsync and memory pools. */
+#include "../core/clock.h"
 #include "contexts.h"
 #include "pools.h"
 
 /* An allocation is tried once more after the cap has made room. */
 #define MAX_ATTEMPTS 2
+
+#define FREES_TIMEOUT (2 * SECONDS)
+#define FREES_POLL_INTERVAL (100 * MICROSECONDS)
+
+/* Waits for the stream's frees to run, since a pool can return memory only then. It gives up in time, because the
+ * stream may be in a collective whose other half this thread has yet to launch. */
+static void wait_for_frees(CUstream stream) {
+  int64_t deadline = now_ns() + FREES_TIMEOUT;
+  while (REAL(cuStreamQuery, stream) == CUDA_ERROR_NOT_READY) {
+    if (now_ns() > deadline) {
+      return;
+    }
+    sleep_ns(FREES_POLL_INTERVAL);
+  }
+  REAL(cuStreamSynchronize, stream); /* only this lets the pool see them as done */
+}
 
 CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *properties) {
   RETURN_IF_ERROR(REAL(cuMemPoolCreate, pool, properties));
@@ -39,8 +56,8 @@ CUresult cuMemAllocFromPoolAsync(CUdeviceptr *pointer, size_t bytes, CUmemoryPoo
       break;
     }
 
-    /* A pool can return memory only once its frees have run. After the last attempt, this undoes the pool's growth. */
-    REAL(cuStreamSynchronize, stream);
+    /* After the last attempt, this undoes the pool's growth. */
+    wait_for_frees(stream);
     cap_make_room(refused_on);
   }
   driver_restore_capture_mode(mode);
@@ -49,11 +66,8 @@ CUresult cuMemAllocFromPoolAsync(CUdeviceptr *pointer, size_t bytes, CUmemoryPoo
 
 /* Finds the pool from which cuMemAllocAsync allocates on this stream. */
 static bool find_pool_of_stream(CUstream stream, CUmemoryPool *pool) {
-  CUcontext context;
-  if (REAL(cuStreamGetCtx, stream, &context) != CUDA_SUCCESS) {
-    return false;
-  }
-  return REAL(cuDeviceGetMemPool, pool, driver_device_of(context)) == CUDA_SUCCESS;
+  CUcontext context = driver_context_of_stream(stream);
+  return context && REAL(cuDeviceGetMemPool, pool, driver_device_of(context)) == CUDA_SUCCESS;
 }
 
 CUresult cuMemAllocAsync(CUdeviceptr *pointer, size_t bytes, CUstream stream) {

@@ -5,15 +5,22 @@
 #include "../core/lock.h"
 #include "policy/sizes.h"
 
-/* Held across the driver's allocation, so that a pool's growth is attributed to the call that caused it. */
-static struct lock pools_lock = LOCK_INITIALIZER(LOCK_POOLS);
+/* The counted pools of one GPU. An entry's bytes are what the pool counts for. The lock is held across the driver's
+ * allocation, so that a pool's growth is attributed to the call that caused it. */
+static struct handle_map pools[MAX_GPUS];
+static struct lock pools_locks[MAX_GPUS] = LOCKS_INITIALIZER(MAX_GPUS, LOCK_POOLS);
 
-/* By pool. An entry's bytes are what the pool counts for, and its device is NO_DEVICE if it is not counted. */
-static struct handle_map pools;
+/* Every known pool. An entry's device is NO_DEVICE if it is not counted. */
+static struct handle_map devices;
+static struct lock devices_lock = LOCK_INITIALIZER(LOCK_POOL_DEVICES);
 
 static void forget_pools(void) {
-  pools = (struct handle_map){0};
-  lock_reset(&pools_lock);
+  for (CUdevice device = 0; device < MAX_GPUS; device++) {
+    pools[device] = (struct handle_map){0};
+    lock_reset(&pools_locks[device]);
+  }
+  devices = (struct handle_map){0};
+  lock_reset(&devices_lock);
 }
 AFTER_FORK(forget_pools)
 
@@ -42,27 +49,22 @@ static bool try_to_grow(const struct gpu *gpu, struct handle_entry *pool, uint64
 }
 
 void pools_refresh(const struct gpu *gpu, bool trim) {
-  lock_acquire(&pools_lock);
-  for (struct handle_entry *pool = handle_map_next(&pools, NULL); pool; pool = handle_map_next(&pools, pool)) {
-    if (pool->device != gpu->device) {
-      continue;
-    }
+  struct handle_map *counted = &pools[gpu->device];
+
+  lock_acquire(&pools_locks[gpu->device]);
+  for (struct handle_entry *pool = handle_map_next(counted, NULL); pool; pool = handle_map_next(counted, pool)) {
     if (trim) {
       REAL(cuMemPoolTrimTo, (CUmemoryPool)pool->key, 0);
     }
     set_counted_bytes(gpu, pool, reserved_bytes(pool));
   }
-  lock_release(&pools_lock);
-}
-
-static void add_locked(CUmemoryPool pool, CUdevice device) {
-  handle_map_put(&pools, (struct handle_entry){.key = (uintptr_t)pool, .device = (int16_t)device});
+  lock_release(&pools_locks[gpu->device]);
 }
 
 void pools_add(CUmemoryPool pool, CUdevice device) {
-  lock_acquire(&pools_lock);
-  add_locked(pool, device);
-  lock_release(&pools_lock);
+  lock_acquire(&devices_lock);
+  handle_map_put(&devices, (struct handle_entry){.key = (uintptr_t)pool, .device = (int16_t)device});
+  lock_release(&devices_lock);
 }
 
 static bool is_default_pool_of(CUmemoryPool pool, CUdevice device) {
@@ -88,32 +90,48 @@ static CUdevice device_of_default_pool(CUmemoryPool pool) {
   return NO_DEVICE;
 }
 
-/* Returns the pool's entry, or null. A pool that we did not see created is some device's default pool. */
-static struct handle_entry *find_or_add_locked(CUmemoryPool pool) {
-  struct handle_entry *entry = handle_map_find(&pools, (uintptr_t)pool);
+/* Returns the pool's device, or NO_DEVICE. A pool that we did not see created is some device's default pool. */
+static CUdevice device_of_pool(CUmemoryPool pool) {
+  lock_acquire(&devices_lock);
+  const struct handle_entry *entry = handle_map_find(&devices, (uintptr_t)pool);
+  CUdevice device = entry ? entry->device : NO_DEVICE;
+  lock_release(&devices_lock);
   if (entry || !pool) {
-    return entry;
+    return device;
   }
 
-  add_locked(pool, device_of_default_pool(pool));
-  return handle_map_find(&pools, (uintptr_t)pool);
+  device = device_of_default_pool(pool);
+  pools_add(pool, device);
+  return device;
+}
+
+/* Returns the pool's entry, or null if the host is out of memory. */
+static struct handle_entry *find_or_add_locked(const struct gpu *gpu, CUmemoryPool pool) {
+  struct handle_map *counted = &pools[gpu->device];
+  if (!handle_map_find(counted, (uintptr_t)pool)) {
+    handle_map_put(counted, (struct handle_entry){.key = (uintptr_t)pool});
+  }
+  return handle_map_find(counted, (uintptr_t)pool);
 }
 
 CUresult pools_destroy(CUmemoryPool pool, const struct gpu **freed_on) {
   *freed_on = NULL;
-  lock_acquire(&pools_lock);
+  const struct gpu *gpu;
+  RETURN_IF_ERROR(gpu_find(device_of_pool(pool), &gpu));
+  if (!gpu_has_memory_limit(gpu)) {
+    return REAL(cuMemPoolDestroy, pool);
+  }
 
+  lock_acquire(&pools_locks[gpu->device]);
   CUresult result = REAL(cuMemPoolDestroy, pool);
   struct handle_entry entry;
-  if (result == CUDA_SUCCESS && handle_map_take(&pools, (uintptr_t)pool, &entry) && entry.bytes != 0) {
-    const struct gpu *gpu = gpu_get(entry.device);
+  if (result == CUDA_SUCCESS && handle_map_take(&pools[gpu->device], (uintptr_t)pool, &entry) && entry.bytes != 0) {
     account_begin_change(gpu);
     set_counted_bytes(gpu, &entry, 0);
     account_end_change(gpu);
     *freed_on = gpu;
   }
-
-  lock_release(&pools_lock);
+  lock_release(&pools_locks[gpu->device]);
   return result;
 }
 
@@ -142,30 +160,26 @@ static bool allocate_within_limit(const struct gpu *gpu, struct handle_entry *po
   return true;
 }
 
-static CUresult try_allocate_locked(CUdeviceptr *pointer, size_t bytes, CUmemoryPool pool, CUstream stream,
-                                    const struct gpu **refused_on) {
-  struct handle_entry *entry = find_or_add_locked(pool);
+CUresult pools_try_allocate(CUdeviceptr *pointer, size_t bytes, CUmemoryPool pool, CUstream stream,
+                            const struct gpu **refused_on) {
+  *refused_on = NULL;
   const struct gpu *gpu;
-  RETURN_IF_ERROR(gpu_find(entry ? entry->device : NO_DEVICE, &gpu));
+  RETURN_IF_ERROR(gpu_find(device_of_pool(pool), &gpu));
   if (!gpu_has_memory_limit(gpu)) {
     return REAL(cuMemAllocFromPoolAsync, pointer, bytes, pool, stream);
   }
 
-  CUresult result;
+  lock_acquire(&pools_locks[gpu->device]);
   account_begin_change(gpu);
-  if (!allocate_within_limit(gpu, entry, pointer, bytes, stream, &result)) {
+
+  CUresult result;
+  struct handle_entry *entry = find_or_add_locked(gpu, pool);
+  if (!entry || !allocate_within_limit(gpu, entry, pointer, bytes, stream, &result)) {
     *refused_on = gpu;
     result = CUDA_ERROR_OUT_OF_MEMORY;
   }
-  account_end_change(gpu);
-  return result;
-}
 
-CUresult pools_try_allocate(CUdeviceptr *pointer, size_t bytes, CUmemoryPool pool, CUstream stream,
-                            const struct gpu **refused_on) {
-  *refused_on = NULL;
-  lock_acquire(&pools_lock);
-  CUresult result = try_allocate_locked(pointer, bytes, pool, stream, refused_on);
-  lock_release(&pools_lock);
+  account_end_change(gpu);
+  lock_release(&pools_locks[gpu->device]);
   return result;
 }

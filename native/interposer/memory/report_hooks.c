@@ -41,9 +41,7 @@ CUresult cuDeviceTotalMem_v2(size_t *bytes, CUdevice device) {
 /* The NVML wrappers serve processes such as nvidia-smi too, so they take no slot and do not load the driver. */
 
 static uint64_t memory_limit_of(nvmlDevice_t device) {
-  unsigned index = CONFIG_NUMBERED_DEVICES;
-  REAL_NVML(nvmlDeviceGetIndex, device, &index);
-  return config_limits_of(index).memory_bytes;
+  return config_limits_of(gpu_nvml_index(device, CONFIG_NUMBERED_DEVICES)).memory_bytes;
 }
 
 /* Replaces the device's figures with the job's. */

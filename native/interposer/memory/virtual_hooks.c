@@ -8,6 +8,9 @@
 #include "cap.h"
 #include "policy/sizes.h"
 
+/* No range of addresses is longer. It bounds the time spent on an invalid one. */
+#define MAX_RANGE_BYTES (1ULL << 45)
+
 /* Counted physical memory. Mappings point to this and not to a handle, whose value the driver may reuse once it has
  * been released. It is freed with its last reference. */
 struct physical_memory {
@@ -16,7 +19,8 @@ struct physical_memory {
   int references; /* one for its entry in `handles`, and one for each mapping */
 };
 
-/* Held across the driver's calls that free a handle or an address, so that neither is reused before its entry goes. */
+/* Never held across a driver call, since releasing and unmapping may wait for the GPU. An entry is therefore removed
+ * before the call that frees its handle or address, which the driver may reuse at once. */
 static struct lock virtual_lock = LOCK_INITIALIZER(LOCK_VIRTUAL);
 
 /* By handle. An entry's owner is its physical_memory, and its references are the driver's count of the handle. */
@@ -47,7 +51,14 @@ static void drop_reference_locked(struct physical_memory *memory) {
   free(memory);
 }
 
+/* Adds one to the handle's count. */
 static void add_handle_locked(CUmemGenericAllocationHandle handle, struct physical_memory *memory) {
+  struct handle_entry *entry = handle_map_find(&handles, handle);
+  if (entry) {
+    entry->references++;
+    return;
+  }
+
   memory->references++;
   handle_map_put(&handles, (struct handle_entry){.key = handle, .owner = memory, .references = 1});
 }
@@ -80,25 +91,35 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t bytes, const C
   return result;
 }
 
-static void release_handle_locked(CUmemGenericAllocationHandle handle) {
+/* Takes one from the handle's count. Returns its memory, with a reference for the caller, or null. */
+static struct physical_memory *take_handle_locked(CUmemGenericAllocationHandle handle) {
   struct handle_entry *entry = handle_map_find(&handles, handle);
   if (!entry) {
-    return;
+    return NULL;
   }
 
+  struct physical_memory *memory = entry->owner;
   entry->references--;
-  struct handle_entry released;
-  if (entry->references == 0 && handle_map_take(&handles, handle, &released)) {
-    drop_reference_locked(released.owner);
+  if (entry->references == 0) {
+    handle_map_take(&handles, handle, &(struct handle_entry){0});
+  } else {
+    memory->references++;
   }
+  return memory;
 }
 
 CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
   lock_acquire(&virtual_lock);
+  struct physical_memory *memory = take_handle_locked(handle);
+  lock_release(&virtual_lock);
+
   CUresult result = REAL(cuMemRelease, handle);
-  if (result == CUDA_SUCCESS) {
-    release_handle_locked(handle);
+
+  lock_acquire(&virtual_lock);
+  if (result != CUDA_SUCCESS && memory) {
+    add_handle_locked(handle, memory);
   }
+  drop_reference_locked(memory);
   lock_release(&virtual_lock);
   return result;
 }
@@ -114,28 +135,18 @@ static struct physical_memory *memory_at_locked(uintptr_t address) {
   return NULL;
 }
 
-static void retain_handle_locked(CUmemGenericAllocationHandle handle, uintptr_t address) {
-  struct handle_entry *entry = handle_map_find(&handles, handle);
-  if (entry) {
-    entry->references++;
-    return;
-  }
-
-  /* The handle had been released, and its memory lived on through the mapping. */
-  struct physical_memory *memory = memory_at_locked(address);
-  if (memory) {
-    add_handle_locked(handle, memory);
-  }
-}
-
 CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle *handle, void *address) {
+  RETURN_IF_ERROR(REAL(cuMemRetainAllocationHandle, handle, address));
+
+  /* The handle may have been released, while its memory lived on through the mapping. */
   lock_acquire(&virtual_lock);
-  CUresult result = REAL(cuMemRetainAllocationHandle, handle, address);
-  if (result == CUDA_SUCCESS) {
-    retain_handle_locked(*handle, (uintptr_t)address);
+  const struct handle_entry *entry = handle_map_find(&handles, *handle);
+  struct physical_memory *memory = entry ? entry->owner : memory_at_locked((uintptr_t)address);
+  if (memory) {
+    add_handle_locked(*handle, memory);
   }
   lock_release(&virtual_lock);
-  return result;
+  return CUDA_SUCCESS;
 }
 
 CUresult cuMemMap(CUdeviceptr pointer, size_t bytes, size_t offset, CUmemGenericAllocationHandle handle,
@@ -161,13 +172,13 @@ CUresult cuMemMap(CUdeviceptr pointer, size_t bytes, size_t offset, CUmemGeneric
   return result;
 }
 
-/* The range may cover several mappings, and gaps of whole pages between them. */
-static void remove_mappings_locked(CUdeviceptr start, size_t bytes) {
+/* Moves a range's mappings to `taken`. The range may cover several, and gaps of whole pages between them. */
+static void take_mappings_locked(CUdeviceptr start, size_t bytes, struct handle_map *taken) {
   CUdeviceptr address = start;
-  while (address - start < bytes) {
+  while (address - start < min_u64(bytes, MAX_RANGE_BYTES)) {
     struct handle_entry mapping;
     if (handle_map_take(&mappings, address, &mapping)) {
-      drop_reference_locked(mapping.owner);
+      handle_map_put(taken, mapping);
       address += mapping.bytes;
     } else {
       address += SIZE_PAGE;
@@ -176,11 +187,24 @@ static void remove_mappings_locked(CUdeviceptr start, size_t bytes) {
 }
 
 CUresult cuMemUnmap(CUdeviceptr pointer, size_t bytes) {
+  struct handle_map taken = {0};
   lock_acquire(&virtual_lock);
+  take_mappings_locked(pointer, bytes, &taken);
+  lock_release(&virtual_lock);
+
   CUresult result = REAL(cuMemUnmap, pointer, bytes);
-  if (result == CUDA_SUCCESS) {
-    remove_mappings_locked(pointer, bytes);
+
+  lock_acquire(&virtual_lock);
+  for (struct handle_entry *mapping = handle_map_next(&taken, NULL); mapping;
+       mapping = handle_map_next(&taken, mapping)) {
+    if (result == CUDA_SUCCESS) {
+      drop_reference_locked(mapping->owner);
+    } else {
+      handle_map_put(&mappings, *mapping);
+    }
   }
   lock_release(&virtual_lock);
+
+  handle_map_clear(&taken);
   return result;
 }

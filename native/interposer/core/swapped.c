@@ -1,0 +1,14 @@
+#include "swapped.h"
+
+#include "fork.h"
+
+_Atomic int64_t swapped_bytes[MAX_GPUS];
+_Atomic int64_t movable_bytes[MAX_GPUS];
+
+static void forget_swapped(void) {
+  for (CUdevice device = 0; device < MAX_GPUS; device++) {
+    swapped_bytes[device] = 0;
+    movable_bytes[device] = 0;
+  }
+}
+AFTER_FORK(forget_swapped)

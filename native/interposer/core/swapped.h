@@ -1,0 +1,17 @@
+/* Where swap has put this process's memory, by device. swap/ writes these, and any thread may read them. */
+#ifndef GORUN_SWAPPED_H
+#define GORUN_SWAPPED_H
+
+#include "gpu.h"
+
+#pragma GCC visibility push(hidden)
+
+/* In host memory. */
+extern _Atomic int64_t swapped_bytes[MAX_GPUS];
+
+/* On the GPU, and able to leave it. */
+extern _Atomic int64_t movable_bytes[MAX_GPUS];
+
+#pragma GCC visibility pop
+
+#endif
