@@ -13,6 +13,9 @@ const shellSafe = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ012345678
 // shell already has, which inherited lists, are left out.
 func (s Spec) Shell(jobEnv, inherited []string) string {
 	words := []string{"env"}
+	if s.Dir != "" {
+		words = append(words, "-C", s.Dir)
+	}
 
 	for _, entry := range MergeEnv(jobEnv, s.Env) {
 		if !slices.Contains(inherited, entry) {

@@ -29,6 +29,7 @@ type spawner struct {
 	hasChannels bool
 	output      *output
 	devNull     *os.File
+	belowCopy   []uintptr // a process's descriptors between its channel and the plan's ChannelCopy
 
 	claimed   atomic.Int64 // how many of the specs a thread has taken
 	cancelled atomic.Bool  // the job is ending, so no more are started
@@ -51,6 +52,8 @@ func startSpawner(plan Plan, hasChannels bool, output *output) *spawner {
 		for index := range plan.Specs {
 			unix.CloseOnExec(channelFD(index))
 		}
+
+		s.belowCopy = inheritedDescriptors(channelFD(0), plan.ChannelCopy)
 	}
 
 	for range min(maxSpawnThreads, len(plan.Specs)) {
@@ -58,6 +61,25 @@ func startSpawner(plan Plan, hasChannels bool, output *output) *spawner {
 	}
 
 	return s
+}
+
+// inheritedDescriptors returns entries for [syscall.ProcAttr] that leave the descriptors from first up to end as exec
+// would leave them: open if the user's shell opened them, and otherwise closed.
+func inheritedDescriptors(first, end int) []uintptr {
+	const closed = ^uintptr(0)
+
+	var fds []uintptr
+
+	for fd := first; fd < end; fd++ {
+		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
+		if err == nil && flags&unix.FD_CLOEXEC == 0 {
+			fds = append(fds, uintptr(fd))
+		} else {
+			fds = append(fds, closed)
+		}
+	}
+
+	return fds
 }
 
 // runThread starts processes until none is left. It then blocks for good, because a process gets its
@@ -111,6 +133,11 @@ func (s *spawner) spawn(index int) (int, error) {
 		fds = append(fds, uintptr(channelFD(index)))
 	}
 
+	if s.hasChannels && s.plan.ChannelCopy >= len(fds) {
+		fds = append(fds, s.belowCopy...)
+		fds = append(fds, uintptr(channelFD(index)))
+	}
+
 	if len(spec.CPUs) > 0 {
 		restore, err := pinThread(spec.CPUs)
 		if err != nil {
@@ -120,6 +147,7 @@ func (s *spawner) spawn(index int) (int, error) {
 	}
 
 	pid, err := syscall.ForkExec(spec.Path, spec.Args, &syscall.ProcAttr{
+		Dir:   spec.Dir,
 		Env:   MergeEnv(s.plan.Env, spec.Env),
 		Files: fds,
 		Sys:   &syscall.SysProcAttr{Setpgid: true, Pdeathsig: unix.SIGKILL},

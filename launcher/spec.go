@@ -15,6 +15,7 @@ type Spec struct {
 	Path string   // the executable; it is not looked up in $PATH
 	Args []string // including argv[0]
 	Env  []string // KEY=VALUE; these override the plan's Env
+	Dir  string   // its working directory; empty for the caller's
 	CPUs []int    // the CPUs to bind it to; empty for the caller's
 
 	Stdout Route
@@ -42,6 +43,8 @@ type Plan struct {
 	Stall time.Duration
 	// Scratch is a directory for the supervisor to remove if the caller dies.
 	Scratch string
+	// ChannelCopy, if it is above 3, is a second descriptor that each process has its channel on.
+	ChannelCopy int
 }
 
 // Files are a job's connections to its caller. Each may be left nil.

@@ -41,6 +41,8 @@ type PMI struct {
 	// Connect, if not nil, supplies the client for the other nodes when a rank first needs it. A program
 	// that does not use MPI then costs the store no connection.
 	Connect func(context.Context) (*Client, error)
+	// AppNumber, if not nil, gives a rank's MPI_APPNUM: which of the job's programs it runs, from 0.
+	AppNumber func(rank int) int
 
 	worldSize int
 	localSize int
@@ -114,7 +116,7 @@ func (p *PMI) Serve(ctx context.Context, rank int, conn io.ReadWriter) error {
 		everInitialized = true
 		initialized = fields["cmd"] != "finalize"
 
-		reply, err := p.answer(ctx, fields)
+		reply, err := p.answer(ctx, rank, fields)
 		if err != nil {
 			return err
 		}
@@ -152,7 +154,7 @@ func parsePMI(line string) map[string]string {
 }
 
 // answer returns the reply to a request, without its leading "cmd=".
-func (p *PMI) answer(ctx context.Context, fields map[string]string) (string, error) {
+func (p *PMI) answer(ctx context.Context, rank int, fields map[string]string) (string, error) {
 	switch fields["cmd"] {
 	case "init":
 		if version := fields["pmi_version"]; version != "1" {
@@ -164,7 +166,7 @@ func (p *PMI) answer(ctx context.Context, fields map[string]string) (string, err
 	case "get_maxes":
 		return "maxes kvsname_max=256 keylen_max=64 vallen_max=1024", nil
 	case "get_appnum":
-		return "appnum appnum=0", nil
+		return "appnum appnum=" + strconv.Itoa(p.appNumberOf(rank)), nil
 	case "get_my_kvsname":
 		return "my_kvsname kvsname=gorun", nil
 	case "get_universe_size":
@@ -185,6 +187,14 @@ func (p *PMI) answer(ctx context.Context, fields map[string]string) (string, err
 		return "", fmt.Errorf("asked for PMI's %.40q, which gorun does not offer "+
 			"(spawning and name services are among those)", fields["cmd"]+fields["mcmd"])
 	}
+}
+
+func (p *PMI) appNumberOf(rank int) int {
+	if p.AppNumber == nil {
+		return 0
+	}
+
+	return p.AppNumber(rank)
 }
 
 func (p *PMI) put(key, value string) string {

@@ -68,6 +68,10 @@ func unknownFlag(arg string, flags []cli.Flag, otherNames ...string) error {
 // takeFlag removes the flag at the start of args, with its value if that is a separate argument.
 // It respells the flag with its main name, since urfave/cli refuses two spellings in one line.
 func takeFlag(args []string, flags []cli.Flag) (taken, rest []string, err error) {
+	if option, isMpiruns := findMpirunOption(args, flags); isMpiruns {
+		return option.take(args)
+	}
+
 	arg, err := expandShorthand(args[0], flags)
 	if err != nil {
 		return nil, nil, err

@@ -8,12 +8,16 @@ import (
 func TestSplitAtWord(t *testing.T) {
 	// Each result is the flags, a bar, and the rest.
 	tests := map[string]string{
-		"-n 2 train.py --nproc 9":          "--nproc 2 | train.py --nproc 9",
-		"--nproc_per_node=2 -m a.b":        "--nproc=2 --module | a.b",
-		"--env A=b -- --odd":               "--env A=b | --odd",
-		"-t3 -r0:1,1:2 x":                  "--tee=3 --redirects=0:1,1:2 | x",
-		"--nnode=1 --nproc_per 2 --stan x": "--nnodes=1 --nproc 2 --standalone | x",
-		"--rdzv_co a=b=c x":                "--rdzv-conf a=b=c | x",
+		"-n 2 train.py --nproc 9":                "--np 2 | train.py --nproc 9",
+		"--nproc_per_node=2 -m a.b":              "--nproc=2 --module | a.b",
+		"--env A=b -- --odd":                     "--env A=b | --odd",
+		"-t3 -r0:1,1:2 x":                        "--tee=3 --redirects=0:1,1:2 | x",
+		"--nnode=1 --nproc_per 2 --stan x":       "--nnodes=1 --nproc 2 --standalone | x",
+		"-genv A -b -genv C=d -env E f x":        "--env=A=-b --env=C=d --export=E=f | x",
+		"-env A=b x y":                           "--env A=b | x y",
+		"-mca btl ^openib --map-by=ppr:4:node x": "--env=OMPI_MCA_btl=^openib --ppn=4 | x",
+		"--allow-run-as-root -bind-to none x":    " | x",
+		"--rdzv_co a=b=c x":                      "--rdzv-conf a=b=c | x",
 	}
 
 	for line, want := range tests {
@@ -27,11 +31,14 @@ func TestSplitAtWord(t *testing.T) {
 
 func TestSplitAtWordNamesTheMistake(t *testing.T) {
 	tests := map[string]string{
-		"--master x":  "it may mean --master-addr or --master-port",
-		"--interp x":  "did you mean --interposer", // only torchrun's flags can be abbreviated
-		"-timout 1 x": "did you mean --timeout",    // not -t with a value
-		"--nnode":     "--nnode needs a value",
-		"--=1":        "unknown flag",
+		"--master x":       "it may mean --master-addr or --master-port",
+		"--interp x":       "did you mean --interposer", // only torchrun's flags can be abbreviated
+		"-timout 1 x":      "did you mean --timeout",    // not -t with a value
+		"--nnode":          "--nnode needs a value",
+		"-genv A":          "-genv needs 2 values",
+		"--bind-to core x": "--numa-binding",
+		"-rf ranks x":      "gorun does not support mpirun's -rf",
+		"--=1":             "unknown flag",
 	}
 
 	for line, want := range tests {
@@ -46,7 +53,7 @@ func TestSplitAtWordNamesTheMistake(t *testing.T) {
 func TestFlagsFirstKeepsTheUsersDashes(t *testing.T) {
 	ordered, err := flagsFirst(strings.Fields("a --json - -n 2 -- b --json"), runFlags())
 
-	const want = "--json --nproc 2 -- a - -- b --json"
+	const want = "--json --np 2 -- a - -- b --json"
 	if got := strings.Join(ordered, " "); err != nil || got != want {
 		t.Errorf("got %q, %v; want %q", got, err, want)
 	}

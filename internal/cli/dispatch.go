@@ -85,7 +85,7 @@ func (in *invocation) dispatch(ctx context.Context, args []string) error {
 
 	mustBeProgram := afterDashes || strings.Contains(word, "/") || slices.Contains(flags, "--module")
 	if mustBeProgram {
-		return in.parse(ctx, flags, func(c *cli.Context) error { return in.runProgram(c, rest, false) })
+		return in.parse(ctx, flags, in.programAction(rest, afterDashes, false))
 	}
 
 	if word == helpCommand {
@@ -105,7 +105,25 @@ func (in *invocation) dispatch(ctx context.Context, args []string) error {
 		return err
 	}
 
-	return in.parse(ctx, flags, func(c *cli.Context) error { return in.runProgram(c, rest, true) })
+	return in.parse(ctx, flags, in.programAction(rest, false, true))
+}
+
+// programAction returns the action that runs a program's command line. After a "--", a colon is only an argument.
+func (in *invocation) programAction(argv []string, afterDashes, maybeTypo bool) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		parts := []commandPart{firstPart(c, argv)}
+
+		if !afterDashes {
+			var err error
+
+			parts, err = in.splitAtColons(parts[0])
+			if err != nil {
+				return err
+			}
+		}
+
+		return in.runProgram(c, parts, maybeTypo)
+	}
 }
 
 func (in *invocation) nothingToRun(*cli.Context) error {
@@ -116,6 +134,8 @@ func (in *invocation) nothingToRun(*cli.Context) error {
 // parse reads the flags of a workload's or program's run. It calls action unless they ask for help
 // or the version.
 func (in *invocation) parse(ctx context.Context, flags []string, action cli.ActionFunc) error {
+	in.flags = flags
+
 	app := in.newApp("gorun", runFlags(), action)
 	app.Usage = summary
 	app.UsageText = synopsis

@@ -14,7 +14,7 @@ import (
 // runFlags are all the flags of `gorun WORKLOAD` and `gorun PROGRAM`.
 func runFlags() []cli.Flag {
 	return slices.Concat(
-		requestFlags(), sharingFlags(), measuringFlags(), launchFlags(), programOnlyFlags(), logFlags())
+		requestFlags(), mpirunFlags(), sharingFlags(), measuringFlags(), launchFlags(), programOnlyFlags(), logFlags())
 }
 
 func deviceFlag() cli.Flag {
@@ -29,7 +29,7 @@ func envFlag() cli.Flag {
 func requestFlags() []cli.Flag {
 	return []cli.Flag{
 		fromPET(text(jobFlags, "nproc", "1",
-			"start `N` ranks on this node: a number, gpu, cpu or auto", "n", "np", "nproc-per-node")),
+			"start `N` ranks on this node: a number, gpu, cpu or auto", "nproc-per-node")),
 		deviceFlag(),
 		text(jobFlags, "interposer", interpose.None, "run under a CUDA interposer, given as `NAME[:KEY=VALUE...]`"),
 		toggle(jobFlags, "mps", "run the ranks under a private MPS daemon"),

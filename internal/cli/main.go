@@ -29,6 +29,7 @@ import (
 
 // invocation is one run of the gorun command.
 type invocation struct {
+	flags   []string       // of a workload's or program's run, in their order and under their main names
 	files   launcher.Files // gorun's three streams as they are, for a program's ranks
 	stdout  io.Writer
 	console *console // stderr, safe to share

@@ -26,15 +26,17 @@ func programOnlyFlags() []cli.Flag {
 		fromPET(toggle(runProgramFlags, "run-path", "the program is a Python script, whatever its name")),
 		fromPET(toggle(runProgramFlags, "virtual-local-rank",
 			"show each rank only its own GPU, and give it LOCAL_RANK=0")),
+		text(runProgramFlags, "wdir", "", "start the ranks in `DIR`", "wd"),
 		toggle(runProgramFlags, "dry-run", "print each rank's command as shell"),
 	)
 }
 
-// runProgram launches argv. maybeTypo says that its first word could have been meant as a command or a workload.
-func (in *invocation) runProgram(c *cli.Context, argv []string, maybeTypo bool) error {
-	program, err := readProgram(c, argv)
-	if maybeTypo && errors.Is(err, job.ErrNoProgram) {
-		return in.unknownWord(argv[0])
+// runProgram launches the parts of a command line. maybeTypo says that its first word could have been meant as a
+// command or a workload.
+func (in *invocation) runProgram(c *cli.Context, parts []commandPart, maybeTypo bool) error {
+	program, err := in.readProgram(c, parts)
+	if maybeTypo && errors.Is(err, job.ErrNoProgram) && len(parts) == 1 {
+		return in.unknownWord(parts[0].argv[0])
 	}
 
 	if err != nil {
@@ -43,6 +45,14 @@ func (in *invocation) runProgram(c *cli.Context, argv []string, maybeTypo bool) 
 
 	launch, err := in.readLaunch(c)
 	if err != nil {
+		return err
+	}
+
+	if err := in.readMpiexecTimeout(c, &launch); err != nil {
+		return err
+	}
+
+	if err := in.settleRanks(c, launch.Place, parts); err != nil {
 		return err
 	}
 
@@ -74,10 +84,8 @@ func (in *invocation) runProgram(c *cli.Context, argv []string, maybeTypo bool) 
 	return node.LaunchProgram(c.Context, launch, program, in.files)
 }
 
-func readProgram(c *cli.Context, argv []string) (job.ProgramRequest, error) {
-	python := job.PythonFlags{Module: c.Bool("module"), RunPath: c.Bool("run-path"), NoPython: c.Bool("no-python")}
-
-	program, err := job.ResolveCommand(argv, python)
+func (in *invocation) readProgram(c *cli.Context, parts []commandPart) (job.ProgramRequest, error) {
+	program, err := in.resolveParts(c, parts)
 	if err != nil {
 		return program, err
 	}
@@ -89,12 +97,16 @@ func readProgram(c *cli.Context, argv []string) (job.ProgramRequest, error) {
 
 	if name := firstSet(c, workloadOnlyFlags...); name != "" {
 		return program, failure.Usagef("--%s applies to workloads, and %s is a program; time it with `gorun sweep`",
-			name, argv[0])
+			name, program.Name)
 	}
 
 	program.VirtualLocalRank = c.Bool("virtual-local-rank")
 	program.SignalsToHandle = c.String("signals-to-handle")
+
+	exported := program.Env
+
 	program.Request, err = readRequest(c)
+	program.Env = append(program.Env, exported...)
 
 	return program, err
 }

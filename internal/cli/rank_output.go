@@ -25,12 +25,18 @@ func rankOutputFlags() []cli.Flag {
 		fromPET(text(runProgramFlags, "duplicate-stderr-filters", "",
 			"copy the teed lines that hold any of these `WORDS` to filtered_stderr.log")),
 		toggle(runProgramFlags, "tag-output", "begin each line with [HOST:RANK]"),
+		toggle(runProgramFlags, "prepend-rank", "begin each line with [RANK]", "l"),
 	}
 }
 
 // readOutput reads rankOutputFlags.
 func readOutput(c *cli.Context) (job.Output, error) {
-	output := job.Output{Tag: c.Bool("tag-output"), LogDir: c.String("log-dir"), Filters: map[job.Streams][]string{}}
+	output := job.Output{
+		Tag:     c.Bool("tag-output"),
+		TagRank: c.Bool("prepend-rank"),
+		LogDir:  c.String("log-dir"),
+		Filters: map[job.Streams][]string{},
+	}
 
 	if words := c.String("duplicate-stdout-filters"); words != "" {
 		output.Filters[job.Stdout] = splitFilters(words)

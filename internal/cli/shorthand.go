@@ -44,7 +44,7 @@ func expandAttachedValue(arg string, flags []cli.Flag) string {
 	flag := findFlag(flags, letter)
 	isNumeric := value != "" && value[0] >= '0' && value[0] <= '9'
 
-	if flag == nil || !isTorchruns(flag) || !takesValue(flag) || !isNumeric {
+	if flag == nil || !takesValue(flag) || !isNumeric {
 		return arg
 	}
 

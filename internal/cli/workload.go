@@ -107,6 +107,7 @@ func takeWorkloadFlag(plugin *host.Client, args []string, known []cli.Flag) (tak
 var flagsThatYield = []string{
 	"virtual-local-rank", "duplicate-stdout-filters", "duplicate-stderr-filters", "logs-specs", "event-log-handler",
 	"gpu-priority", "gpu-burst", "gpu-swap", "job-name",
+	"ppn", "export", "wdir", "prepend-rank",
 }
 
 // yieldsToParam reports whether, after a workload's name, its parameter of the same name wins over the flag.
@@ -148,6 +149,10 @@ func (in *invocation) measure(c *cli.Context, name string) error {
 
 	launch, err := in.readLaunch(c)
 	if err != nil {
+		return err
+	}
+
+	if err := in.settleRanks(c, launch.Place, nil); err != nil {
 		return err
 	}
 

@@ -29,6 +29,13 @@ func (in *invocation) readWorkload(c *cli.Context, name string) (request job.Wor
 		return request, err
 	}
 
+	exported, err := in.exportedEnv(c.StringSlice("export"))
+	if err != nil {
+		return request, err
+	}
+
+	request.Env = append(request.Env, exported...)
+
 	request.Params, err = readPairs("--param", c.StringSlice("param"))
 	if err != nil {
 		return request, err

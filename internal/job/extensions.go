@@ -25,6 +25,7 @@ var launchExtensions = []extension{
 	withJobName,
 	withTorchrunEnv,
 	withTorchrunSettings,
+	withPartEnv,
 	withVirtualLocalRank,
 	withFileTimer,
 	withNCCL,
@@ -256,10 +257,13 @@ func withMPI(_ context.Context, in planInput) (contribution, error) {
 		return contribution{}, err
 	}
 
+	server.SetAppNumbers(in.program.appNumberOf)
+
 	for local := range added.ranks {
 		added.ranks[local].channel = server.RankChannels[local]
 	}
 
+	added.channelCopy = mpi.ChannelFD
 	added.pmi = server
 	added.cleanup = server.Close
 

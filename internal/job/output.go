@@ -42,8 +42,9 @@ func (s Streams) logName() string {
 
 // Output says where a program's output goes, besides gorun's own streams.
 type Output struct {
-	Tag    bool   // prefix each line with its host and rank
-	LogDir string // every stream also goes to a file below it
+	Tag     bool   // prefix each line with its host and rank
+	TagRank bool   // prefix each line with its rank alone
+	LogDir  string // every stream also goes to a file below it
 	// Redirect gives each local rank's streams that go only to a file. It may be nil.
 	Redirect func(localRank int) Streams
 	// Tee gives each local rank's streams that are tagged as torchrun tags them. It may be nil.
@@ -62,7 +63,7 @@ type Output struct {
 func (o Output) prepared(say func(string)) (Output, error) {
 	// As in torchrun, this turns off all that has to do with logs.
 	if o.LogDir == os.DevNull {
-		return Output{Tag: o.Tag}, nil
+		return Output{Tag: o.Tag, TagRank: o.TagRank}, nil
 	}
 
 	if o.LogDir == "" && o.Redirect == nil && o.Tee == nil {
@@ -224,6 +225,8 @@ func (r router) route(local int, stream Streams) launcher.Route {
 	switch rank := r.world.FirstRank + local; {
 	case r.Tag:
 		route.Tag = fmt.Sprintf("[%s:%d] ", launcher.Hostname(), rank)
+	case r.TagRank:
+		route.Tag = fmt.Sprintf("[%d] ", rank)
 	case isTeed:
 		route.Tag = substitute(r.teePrefix, map[string]string{
 			"role_name":  cmp.Or(r.world.Role, "default"),

@@ -47,6 +47,8 @@ type contribution struct {
 	// ranks is empty, or has an entry for each local rank.
 	ranks    []rankContribution
 	warnings []string
+	// channelCopy, if not zero, is a second descriptor for each rank's channel.
+	channelCopy int
 	// cleanup, if not nil, is called once the ranks have ended.
 	cleanup func() error
 
@@ -168,6 +170,7 @@ func (p *launchPlan) merge(added contribution) {
 		p.mergeRank(local, rank)
 	}
 
+	p.ChannelCopy = cmp.Or(added.channelCopy, p.ChannelCopy)
 	p.interposer = cmp.Or(added.interposer, p.interposer)
 	p.mps = cmp.Or(added.mps, p.mps)
 	p.pmi = cmp.Or(added.pmi, p.pmi)

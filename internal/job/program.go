@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/gorun/gorun/failure"
@@ -24,6 +23,10 @@ type ProgramRequest struct {
 	// Python says which interpreter gorun chose and why, if it chose one.
 	Python string
 	Output Output
+	// Dir is the ranks' working directory. It is empty for gorun's own.
+	Dir string
+	// Parts is empty unless the job runs several programs. The fields above then describe the first.
+	Parts []Part
 
 	VirtualLocalRank bool   // --virtual-local-rank
 	SignalsToHandle  string // --signals-to-handle
@@ -42,7 +45,7 @@ type ProgramOutcome struct {
 // LaunchProgram runs a program to its end, on every node of the launch and with its restarts.
 func (n *Node) LaunchProgram(ctx context.Context, launch Launch, program ProgramRequest, files launcher.Files) error {
 	// The arguments are left out, because they often differ by node on purpose.
-	launch = launch.requiring(program.terms(), map[string]string{"the program": filepath.Base(program.Name)})
+	launch = launch.requiring(program.terms(), map[string]string{"the program": program.summary()})
 	launch.isProgram = true
 
 	output, err := program.Output.prepared(n.Say)
@@ -129,8 +132,12 @@ func (n *Node) planProgram(ctx context.Context, input planInput) (*launchPlan, e
 	}
 
 	for local := range plan.Specs {
-		plan.Specs[local].Path = program.Path
-		plan.Specs[local].Args = argsOfRank(program.Args, local)
+		spec := &plan.Specs[local]
+		part := program.partOf(spec.Rank)
+
+		spec.Path = part.Path
+		spec.Args = argsOfRank(part.Args, local)
+		spec.Dir = part.Dir
 	}
 
 	// In a sweep --stall-timeout applies to workloads alone, and --trial-timeout to programs.
@@ -144,8 +151,10 @@ func (n *Node) planProgram(ctx context.Context, input planInput) (*launchPlan, e
 func (n *Node) runPlan(
 	ctx context.Context, plan *launchPlan, program ProgramRequest, files launcher.Files,
 ) (ProgramOutcome, error) {
-	if err := plan.interposer.CheckExecutable(program.Path); err != nil {
-		return ProgramOutcome{}, err
+	for _, part := range program.parts() {
+		if err := plan.interposer.CheckExecutable(part.Path); err != nil {
+			return ProgramOutcome{}, err
+		}
 	}
 
 	// A comparison keeps its warnings in its results.

@@ -109,7 +109,12 @@ EXPORT int PMI_Get_universe_size(int *size) {
 }
 
 EXPORT int PMI_Get_appnum(int *number) {
-  return return_number(number, 0);
+  if (request("cmd=get_appnum\n") != PMI_SUCCESS) {
+    return PMI_FAIL;
+  }
+
+  const char *text = reply_after(" appnum=");
+  return return_number(number, text ? atoi(text) : -1);
 }
 
 /* A clique is the ranks of one node. */

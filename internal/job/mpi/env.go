@@ -18,6 +18,10 @@ import (
 	"github.com/gorun/gorun/native"
 )
 
+// ChannelFD is the descriptor that PMI_FD names. It is a copy of descriptor 3, which a wrapper script may well
+// take for itself, as with `exec 3>&1`. Scripts rarely name a descriptor above 9, and POSIX shells need not let them.
+const ChannelFD = 23
+
 // Open MPI's library has had the versions 20, 40 and 80. That of MPICH and its relatives is 12.
 var openMPILibrary = regexp.MustCompile(`^libmpi\w*\.so\.[248]0$`)
 
@@ -79,7 +83,7 @@ func NewEnv(program string, world launcher.World, inherited []string) (Env, erro
 // RankEnv returns the variables that tell one rank where its PMI server is.
 func RankEnv(world launcher.World, localRank int) []string {
 	return []string{
-		"PMI_FD=3",
+		"PMI_FD=" + strconv.Itoa(ChannelFD),
 		"PMI_RANK=" + strconv.Itoa(world.FirstRank+localRank),
 		"PMI_SIZE=" + strconv.Itoa(world.Size),
 		"MPI_LOCALRANKID=" + strconv.Itoa(localRank),

@@ -67,6 +67,9 @@ func NewServer(world launcher.World, round rendezvous.Round, store rendezvous.Me
 	return server, nil
 }
 
+// SetAppNumbers says which of the job's programs each rank runs, by global rank. Call it before [Server.Serve].
+func (s *Server) SetAppNumbers(appNumberOf func(rank int) int) { s.pmi.AppNumber = appNumberOf }
+
 // Serve begins to answer the ranks, which have been started. It returns at once.
 func (s *Server) Serve(ctx context.Context, ranks *launcher.Job) {
 	ctx, s.cancel = context.WithCancel(ctx)
