@@ -38,8 +38,8 @@ type sharedObject struct {
 var (
 	// CPUDriver is a libcuda.so.1 that runs kernels on the CPU, with its libnvidia-ml.so.1.
 	CPUDriver = Library{dir: "cpu", objects: []sharedObject{
-		{name: "libcuda.so.1", sourceDirs: []string{"cpudriver", "handlemap"}},
-		{name: "libnvidia-ml.so.1", sourceDirs: []string{"cpudriver/nvml"}},
+		{name: "libcuda.so.1", sourceDirs: []string{"cpudriver", "cpudriver/shared", "handlemap"}},
+		{name: "libnvidia-ml.so.1", sourceDirs: []string{"cpudriver/nvml", "cpudriver/shared"}},
 	}}
 
 	// Optimized is the interposer that enforces HAMi's memory and compute limits.

@@ -15,13 +15,18 @@ enum allocation_kind {
   ALLOCATION_MANAGED, /* on the heap, and not counted against the device's capacity */
 };
 
-/* By device pointer, under the driver lock. An entry's `bytes` is what it takes of the capacity, and its `owner` is
- * its context. Once it is exported, `references` is its file's descriptor plus one. */
+/* By device pointer, under the driver lock. An entry's `owner` is its context. Once it is exported,
+ * `references` is its file's descriptor plus one. */
 static struct handle_map allocations;
 
 /* Returns the descriptor of an exported allocation's file, or -1. */
 static int exported_fd(const struct handle_entry *entry) {
   return entry->references - 1;
+}
+
+/* Returns what an allocation takes of the device's capacity. */
+static uint64_t counted_bytes(enum allocation_kind kind, uint64_t bytes) {
+  return kind == ALLOCATION_MANAGED ? 0 : bytes;
 }
 
 static void *allocate_host_memory(enum allocation_kind kind, size_t bytes) {
@@ -44,22 +49,21 @@ static void release(const struct handle_entry *entry) {
   if (exported_fd(entry) >= 0) {
     close(exported_fd(entry));
   }
-  capacity_return(entry->device, entry->bytes);
+  capacity_return(entry->device, counted_bytes(entry->kind, entry->bytes));
 }
 
 static CUresult create_locked(CUdeviceptr *pointer, size_t bytes, enum allocation_kind kind, CUcontext context) {
-  uint64_t counted_bytes = kind == ALLOCATION_MANAGED ? 0 : bytes;
-  TRY(capacity_take(context->device, counted_bytes));
+  TRY(capacity_take(context->device, counted_bytes(kind, bytes)));
 
   void *memory = allocate_host_memory(kind, bytes);
   if (!memory) {
-    capacity_return(context->device, counted_bytes);
+    capacity_return(context->device, counted_bytes(kind, bytes));
     return CUDA_ERROR_OUT_OF_MEMORY;
   }
 
   struct handle_entry entry = {
       .key = device_pointer(memory),
-      .bytes = counted_bytes,
+      .bytes = bytes,
       .owner = context,
       .device = (int16_t)context->device,
       .kind = (int16_t)kind,
@@ -120,6 +124,17 @@ bool allocation_free(CUdeviceptr pointer) {
 
 void allocation_free_all(CUcontext context) {
   handle_map_take_owned(&allocations, context, release);
+}
+
+bool allocation_find(CUdeviceptr address, struct region *region) {
+  if (!region_find_in(&allocations, address, REGION_DEVICE, region)) {
+    return false;
+  }
+
+  if (handle_map_find(&allocations, region->start)->kind == ALLOCATION_MANAGED) {
+    region->kind = REGION_MANAGED;
+  }
+  return true;
 }
 
 static bool write_all(int fd, const char *data, size_t bytes) {

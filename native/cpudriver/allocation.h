@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "api.h"
+#include "region.h"
 
 /* Allocates device memory in the current context. */
 CUresult allocation_create(CUdeviceptr *pointer, size_t bytes);
@@ -17,6 +17,9 @@ bool allocation_free(CUdeviceptr pointer);
 
 /* Frees every allocation of a context. Needs the driver lock. */
 void allocation_free_all(CUcontext context);
+
+/* Finds the allocation that includes an address. Needs the driver lock. */
+bool allocation_find(CUdeviceptr address, struct region *region);
 
 /* Moves an allocation into a file that other processes can map, and gives the file's descriptor and size. The
  * descriptor still belongs to the allocation. Only an allocation of more than 1 MiB can be exported, and nothing may

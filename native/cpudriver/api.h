@@ -1,21 +1,23 @@
-/* The CPU driver: a libcuda.so.1 that runs kernels on the CPU. Device memory is host memory, and each process has
- * its devices to itself. This header declares the functions that it exports, and the macros for defining them.
+/* The CPU driver: a libcuda.so.1 that runs kernels on the CPU. Device memory is host memory. A process has its devices
+ * to itself, unless it shares them through GORUN_CPU_DEVICE_DIR. This header declares the functions that the driver
+ * exports, and the macros for defining them.
  *
  * The modules form layers. Each includes and calls only those on the lines below its own, which tests/cpudriver checks
  * against this table.
  *
  *     lookup                                            cuGetProcAddress, which names every exported function
- *     array, async_memory                               arrays; stream-ordered allocation
- *     memory, virtual_memory, ipc                       the other ways to get memory
  *     launch, graph_launch, copy, event, stream_value   the calls that submit work
+ *     array, async_memory, pointer, green_context       arrays; stream-ordered allocation; what an address is
+ *     memory, virtual_memory, ipc, pinned               the other ways to get memory
  *     context_lifetime, stream_lifetime                 creating and destroying
  *     synchronize, graph_memory                         waiting for work; memory that graphs allocate
  *     capture, recording                                stream capture; tracing
  *     stream                                            running work in order
  *     allocation, pool, graph, engine                   what holds memory; running one piece of work
- *     capacity, context                                 how much memory is in use; each thread's context
+ *     capacity, context, claim                          memory in use; each thread's context; time on a shared device
  *     device                                            cuInit and the list of devices
- *     lock, machine, work                               the driver lock; settings; what work is
+ *     sharing, region                                   the processes that share devices; a range of addresses
+ *     lock, machine, work, slice, thread                the driver lock; settings; what work is; the time-slice policy
  *     api                                               this header
  *
  * Two modules stand for the hardware. All device memory is counted in capacity.c, and all work runs through
@@ -27,6 +29,7 @@
 
 CUDA_FUNCTIONS(CUDA_EXPORT, CUDA_EXPORT_TWINS)
 CUDA_LATER_FUNCTIONS(CUDA_EXPORT)
+CUDA_GREEN_CONTEXT_FUNCTIONS(CUDA_EXPORT, CUDA_EXPORT_TWINS)
 
 /* Returns from the calling function with the call's error, if the call fails. */
 #define TRY(call)                     \

@@ -22,6 +22,12 @@ struct CUctx_st {
 /* The calling thread's context, which may be null or inactive. The TLS model avoids a call at each access. */
 extern __thread __attribute__((tls_model("initial-exec"))) CUcontext context_of_thread;
 
+/* Makes a context current, above the one that was. */
+void context_push(CUcontext context);
+
+/* Makes current the context below the current one, or none. */
+void context_pop(void);
+
 /* Gives the calling thread's context. Fails if it has none, or if that one was destroyed. */
 static inline CUresult context_current(CUcontext *context) {
   *context = context_of_thread;

@@ -105,7 +105,7 @@ CUresult cuCtxCreate_v2(CUcontext *context, unsigned flags, CUdevice device) {
   driver_unlock();
   TRY(result);
 
-  context_of_thread = created;
+  context_push(created);
   *context = created;
   return CUDA_SUCCESS;
 }
@@ -126,7 +126,7 @@ CUresult cuCtxDestroy_v2(CUcontext context) {
 
   deactivate(context);
   if (context_of_thread == context) {
-    context_of_thread = NULL;
+    context_pop();
   }
   return CUDA_SUCCESS;
 }

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "engine.h"
+#include "pointer.h"
 #include "recording.h"
 #include "stream.h"
 
@@ -29,6 +30,19 @@ static const struct direction any_direction = {COPY_KERNEL("Memcpy"), ENGINE_COM
 static const struct host_kernel fill_kernel = {
     .name = "Memset", .run = fill_run, .args_size = sizeof(struct fill_args)};
 
+/* Finding out where two addresses are is slow, and matters only to the engines of a shared device. */
+static const struct direction *direction_between(CUdeviceptr to, CUdeviceptr from) {
+  if (!sharing_is_on()) {
+    return &any_direction;
+  }
+
+  bool to_device = pointer_is_on_device(to);
+  if (pointer_is_on_device(from)) {
+    return to_device ? &device_to_device : &device_to_host;
+  }
+  return to_device ? &host_to_device : &any_direction;
+}
+
 /* One thread does it all. With no bytes there is no thread, because the pointers may then be null. */
 static long threads_for(size_t bytes) {
   return bytes > 0 ? 1 : 0;
@@ -40,6 +54,7 @@ static struct work copy_work(const struct direction *direction, const struct cop
       .args = args,
       .threads = threads_for(args->bytes),
       .engine = direction->engine,
+      .link_bytes = direction->engine == ENGINE_COMPUTE ? 0 : args->bytes,
   };
 }
 
@@ -56,6 +71,7 @@ static struct work fill_work(const struct fill_args *args) {
 static CUresult run_synchronously(const struct work *work) {
   TRY(cuStreamSynchronize(CU_STREAM_LEGACY));
   engine_run(context_of_thread->device, work);
+  engine_release();
   return CUDA_SUCCESS;
 }
 
@@ -99,7 +115,7 @@ CUresult cuMemcpyDtoDAsync_v2(CUdeviceptr to, CUdeviceptr from, size_t bytes, CU
 }
 
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
-  return copy_on_stream(__func__, &any_direction, host_pointer(to), host_pointer(from), bytes, stream);
+  return copy_on_stream(__func__, direction_between(to, from), host_pointer(to), host_pointer(from), bytes, stream);
 }
 
 CUresult cuMemsetD8_v2(CUdeviceptr to, unsigned char value, size_t bytes) {

@@ -7,10 +7,12 @@
 
 #include "lock.h"
 #include "machine.h"
+#include "sharing.h"
 
 static int physical_indexes[MACHINE_MAX_DEVICES]; /* by ordinal */
 static atomic_int visible_count;
 static uint64_t memory_bytes;
+static uint64_t link_bytes_per_second;
 
 static void add_device(int physical) {
   int ordinal = visible_count;
@@ -65,6 +67,16 @@ static void discover_devices(void) {
     return;
   }
 
+  link_bytes_per_second = machine_link_bytes_per_second();
+  if (!link_bytes_per_second) {
+    fprintf(stderr, "gorun CPU driver: GORUN_CPU_LINK_SPEED must be a number of bytes a second\n");
+    return;
+  }
+
+  if (!sharing_start()) {
+    return;
+  }
+
   /* Without GORUN_CPU_DEVICES, CUDA_VISIBLE_DEVICES refers to real GPUs, and may be how the user hid them. */
   const char *visible = getenv("CUDA_VISIBLE_DEVICES");
   if (visible && getenv("GORUN_CPU_DEVICES")) {
@@ -95,6 +107,10 @@ int device_physical_index(CUdevice device) {
 
 uint64_t device_memory_bytes(void) {
   return memory_bytes;
+}
+
+uint64_t device_link_bytes_per_second(void) {
+  return link_bytes_per_second;
 }
 
 CUresult cuInit(unsigned flags) {

@@ -16,4 +16,7 @@ int device_physical_index(CUdevice device);
 /* Returns the size of a device's memory. All devices have the same. */
 uint64_t device_memory_bytes(void);
 
+/* Returns the speed of each direction of a shared device's link to the host. */
+uint64_t device_link_bytes_per_second(void);
+
 #endif

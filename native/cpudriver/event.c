@@ -54,7 +54,8 @@ static void run_wait(long threads, const void *args) {
 static CUresult submit(CUstream stream, const struct host_kernel *kernel, CUevent event, unsigned long number) {
   event->references++;
   struct event_record record = {.event = event, .number = number};
-  struct work work = {.kernel = kernel, .args = &record, .threads = 1, .engine = ENGINE_NONE};
+  enum engine engine = kernel->background ? ENGINE_WAIT : ENGINE_NONE;
+  struct work work = {.kernel = kernel, .args = &record, .threads = 1, .engine = engine};
 
   CUresult result = stream_submit(stream, &work);
   if (result != CUDA_SUCCESS) {
@@ -112,7 +113,7 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
       .name = "event wait",
       .run = run_wait,
       .args_size = sizeof(struct event_record),
-      .background = true,
+      .background = HOST_KERNEL_WAITS,
   };
 
   if (!event) {

@@ -44,7 +44,7 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *exec, CUgraph graph, unsigned 
   };
   for (const struct work_item *node = graph->nodes.first; node; node = node->next) {
     if (node->kernel.background) {
-      created->kernel.background = true;
+      created->kernel.background = HOST_KERNEL_IS_LONG;
     }
     if (node->node_type == CU_GRAPH_NODE_TYPE_MEM_ALLOC) {
       created->allocates = true;
@@ -70,7 +70,7 @@ CUresult cuGraphLaunch(CUgraphExec exec, CUstream stream) {
 
   graph_retain(exec->graph);
   struct graph_launch launch = {.graph = exec->graph, .device = stream->context->device};
-  struct work work = {.kernel = &exec->kernel, .args = &launch, .threads = 1, .engine = ENGINE_NONE};
+  struct work work = {.kernel = &exec->kernel, .args = &launch, .threads = 1, .engine = ENGINE_GRAPH};
   CUresult result = recording_submit(__func__, ACTIVITY_KERNEL, 0, stream, &work);
   if (result != CUDA_SUCCESS) {
     graph_release(launch.graph);

@@ -1,4 +1,5 @@
-/* Sharing device memory between processes. The exporter moves an allocation into a file, and the importer maps it. */
+#include "ipc.h"
+
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -7,6 +8,7 @@
 
 #include "../handlemap/handlemap.h"
 #include "allocation.h"
+#include "context.h"
 #include "lock.h"
 
 /* The content of a CUipcMemHandle. Any process of the exporter's user can open the descriptor through /proc. */
@@ -17,6 +19,10 @@ struct exported_file {
 };
 
 static struct handle_map imports; /* by device pointer, under the driver lock */
+
+bool ipc_find(CUdeviceptr address, struct region *region) {
+  return region_find_in(&imports, address, REGION_DEVICE, region);
+}
 
 CUresult cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr pointer) {
   TRY(cuCtxSynchronize()); /* nothing may write to the pages while they move */
@@ -45,6 +51,9 @@ static void *map_exported_file(const struct exported_file *file) {
 }
 
 CUresult cuIpcOpenMemHandle_v2(CUdeviceptr *pointer, CUipcMemHandle handle, unsigned flags) {
+  CUcontext context;
+  TRY(context_current(&context));
+
   struct exported_file file;
   memcpy(&file, &handle, sizeof file);
   if (file.pid == getpid()) {
@@ -56,8 +65,14 @@ CUresult cuIpcOpenMemHandle_v2(CUdeviceptr *pointer, CUipcMemHandle handle, unsi
     return CUDA_ERROR_INVALID_HANDLE;
   }
 
+  struct handle_entry entry = {
+      .key = device_pointer(memory),
+      .bytes = file.bytes,
+      .owner = context,
+      .device = (int16_t)context->device,
+  };
   driver_lock();
-  bool stored = handle_map_put(&imports, (struct handle_entry){.key = device_pointer(memory), .bytes = file.bytes});
+  bool stored = handle_map_put(&imports, entry);
   driver_unlock();
   if (!stored) {
     munmap(memory, file.bytes);

@@ -1,7 +1,7 @@
 /* The driver lock guards contexts, their lists of streams, and every record of memory.
  *
  * Lock order: each stream has a lock of its own, and no thread takes one while it holds the driver lock. Work may run
- * under its stream's lock, but never under the driver lock. */
+ * under its stream's lock, but never under the driver lock. The lock in claim.c comes after both. */
 #ifndef GORUN_CPUDRIVER_LOCK_H
 #define GORUN_CPUDRIVER_LOCK_H
 

@@ -19,7 +19,8 @@ struct exported_function {
 #define ROW(symbol, name, version, parameters) {#name, version, symbol, symbol},
 #define TWIN_ROW(symbol, name, version, parameters) {#name, version, symbol, symbol##_ptsz},
 
-static const struct exported_function functions[] = {CUDA_FUNCTIONS(ROW, TWIN_ROW) CUDA_LATER_FUNCTIONS(ROW)};
+static const struct exported_function functions[] = {CUDA_FUNCTIONS(ROW, TWIN_ROW) CUDA_LATER_FUNCTIONS(ROW)
+                                                         CUDA_GREEN_CONTEXT_FUNCTIONS(ROW, TWIN_ROW)};
 
 CUresult cuDriverGetVersion(int *version) {
   *version = DRIVER_VERSION;
@@ -90,6 +91,8 @@ CUresult cuGetErrorName(CUresult error, const char **name) {
     NAME_CASE(CUDA_ERROR_ILLEGAL_STATE)
     NAME_CASE(CUDA_ERROR_NOT_FOUND)
     NAME_CASE(CUDA_ERROR_NOT_READY)
+    NAME_CASE(CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED)
+    NAME_CASE(CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED)
     NAME_CASE(CUDA_ERROR_NOT_SUPPORTED)
     NAME_CASE(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED)
     NAME_CASE(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED)

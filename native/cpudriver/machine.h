@@ -46,7 +46,25 @@ static inline uint64_t machine_memory_bytes(void) {
   return machine_setting("GORUN_CPU_MEMORY", host_bytes / 2);
 }
 
-/* Returns the bytes that this process has allocated on a physical device. libcuda.so.1 exports it for NVML. */
+/* Returns the directory through which processes share their devices, or null if this one has its own. */
+static inline const char *machine_shared_dir(void) {
+  const char *dir = getenv("GORUN_CPU_DEVICE_DIR");
+  return dir && *dir ? dir : NULL;
+}
+
+/* Returns the speed of each direction of a shared device's link to the host, or 0 if the setting is invalid. By
+ * default only the host's memory limits it. */
+static inline uint64_t machine_link_bytes_per_second(void) {
+  return machine_setting("GORUN_CPU_LINK_SPEED", UINT64_MAX);
+}
+
+/* Returns the number under which NVML lists this process, or 0 if it does not. In a container, NVML knows a process by
+ * another number than its own, which GORUN_CPU_NVML_PID imitates. */
+static inline unsigned machine_nvml_pid(void) {
+  return (unsigned)machine_setting("GORUN_CPU_NVML_PID", (uint64_t)getpid());
+}
+
+/* Returns the bytes that this process has on a device that is not shared. libcuda.so.1 exports it for NVML. */
 __attribute__((visibility("default"))) uint64_t gorunCpuDeviceUsage(int physical);
 
 #endif

@@ -1,4 +1,4 @@
-/* Plain, pitched, managed and pinned allocations. */
+/* Plain, pitched and managed allocations. */
 #include <stdlib.h>
 
 #include "allocation.h"
@@ -7,10 +7,6 @@
 #include "device.h"
 #include "lock.h"
 #include "pool.h"
-
-enum {
-  HOST_PAGE_BYTES = 4096
-};
 
 CUresult cuMemGetInfo_v2(size_t *free_bytes, size_t *total) {
   CUcontext context;
@@ -61,20 +57,4 @@ CUresult cuMemFree_v2(CUdeviceptr pointer) {
     return CUDA_SUCCESS;
   }
   return CUDA_ERROR_INVALID_VALUE;
-}
-
-CUresult cuMemHostAlloc(void **memory, size_t bytes, unsigned flags) {
-  if (!memory || !bytes) {
-    return CUDA_ERROR_INVALID_VALUE;
-  }
-  if (posix_memalign(memory, HOST_PAGE_BYTES, bytes) != 0) {
-    return CUDA_ERROR_OUT_OF_MEMORY;
-  }
-  return CUDA_SUCCESS;
-}
-
-CUresult cuMemFreeHost(void *memory) {
-  cuCtxSynchronize(); /* queued copies may still use the memory */
-  free(memory);
-  return CUDA_SUCCESS;
 }

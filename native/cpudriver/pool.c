@@ -108,6 +108,22 @@ bool pool_give_back(CUdeviceptr pointer) {
   return found;
 }
 
+bool pool_find(CUdeviceptr address, struct region *region) {
+  const struct handle_entry *entry = region_entry(&allocations, address);
+  if (!entry) {
+    return false;
+  }
+
+  CUmemoryPool pool = entry->owner;
+  *region = (struct region){
+      .kind = pool->on_host ? REGION_PINNED : REGION_POOL,
+      .start = entry->key,
+      .bytes = entry->bytes,
+      .device = pool->device,
+  };
+  return true;
+}
+
 void pool_trim_all(void) {
   if (!all_pools) {
     return;

@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-#include "api.h"
+#include "region.h"
 
 /* Allocates from a pool, which grows if it must. `bytes` must be a multiple of CAPACITY_ALIGNMENT_BYTES. */
 CUresult pool_allocate(CUmemoryPool pool, CUdeviceptr *pointer, size_t bytes);
@@ -13,6 +13,9 @@ CUresult pool_allocate(CUmemoryPool pool, CUdeviceptr *pointer, size_t bytes);
 /* Returns an allocation's bytes to its pool. The caller frees the host memory, once no queued work uses it.
  * Returns false if the pointer did not come from a pool. */
 bool pool_give_back(CUdeviceptr pointer);
+
+/* Finds the allocation that includes an address. Needs the driver lock. */
+bool pool_find(CUdeviceptr address, struct region *region);
 
 /* Shrinks every pool to its release threshold, as a synchronisation does. */
 void pool_trim_all(void);

@@ -1,11 +1,10 @@
 #include "stream.h"
 
-#include <signal.h>
-
 #include "engine.h"
 #include "graph.h"
 #include "lock.h"
 #include "machine.h"
+#include "thread.h"
 
 /* The worker thread. It runs queued work until the stream is destroyed and its queue is empty. */
 static void *run_worker(void *argument) {
@@ -26,6 +25,7 @@ static void *run_worker(void *argument) {
 
     pthread_mutex_lock(&stream->lock);
     if (--stream->pending == 0) {
+      engine_release();
       pthread_cond_broadcast(&stream->changed);
     }
   }
@@ -34,30 +34,13 @@ static void *run_worker(void *argument) {
   return NULL;
 }
 
-/* Starts the worker with every signal blocked, so that it receives none of the application's. Needs the stream's
- * lock. */
-static CUresult start_worker(CUstream stream) {
-  sigset_t all_signals;
-  sigset_t previous_mask;
-  sigfillset(&all_signals);
-
-  pthread_t thread;
-  pthread_sigmask(SIG_SETMASK, &all_signals, &previous_mask);
-  int error = pthread_create(&thread, NULL, run_worker, stream);
-  pthread_sigmask(SIG_SETMASK, &previous_mask, NULL);
-  if (error) {
-    return CUDA_ERROR_OPERATING_SYSTEM;
-  }
-
-  pthread_detach(thread);
-  stream->has_worker = true;
-  return CUDA_SUCCESS;
-}
-
 /* Hands the work to the worker thread. Needs the stream's lock. */
 static CUresult enqueue(CUstream stream, const struct work *work) {
   if (!stream->has_worker) {
-    TRY(start_worker(stream));
+    stream->has_worker = thread_start(run_worker, stream);
+  }
+  if (!stream->has_worker) {
+    return CUDA_ERROR_OPERATING_SYSTEM;
   }
 
   TRY(work_list_append(&stream->queue, work));
@@ -76,15 +59,14 @@ static CUresult submit_locked(CUstream stream, const struct work *work) {
     return work_list_append(&capture->nodes, work);
   }
 
-  CUdevice device = stream->context->device;
-  if (stream->pending || !engine_runs_in_caller(device, work)) {
+  if (stream->pending || !engine_runs_in_caller(work)) {
     return enqueue(stream, work);
   }
 
   /* Another thread that queries the stream meanwhile must find it busy. One that waits for it blocks on the lock, so
    * it needs no signal. */
   atomic_store_explicit(&stream->pending, 1, memory_order_relaxed);
-  engine_run(device, work);
+  engine_run(stream->context->device, work);
   atomic_store_explicit(&stream->pending, 0, memory_order_release);
   return CUDA_SUCCESS;
 }
@@ -100,6 +82,7 @@ CUresult stream_submit(CUstream stream, const struct work *work) {
 static CUstream create_locked(CUcontext context, bool blocking) {
   for (CUstream old = context->streams; old; old = old->next) {
     if (old->destroyed && !old->pending && old->blocking == blocking) {
+      old->green_context = NULL;
       old->destroyed = false;
       return old;
     }

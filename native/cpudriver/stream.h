@@ -14,6 +14,7 @@ struct CUstream_st {
   CUcontext context;
   CUstream next;            /* in the context's list */
   const void *owner_thread; /* identifies the thread whose default stream this is; otherwise null */
+  CUgreenCtx green_context; /* null unless cuGreenCtxStreamCreate made it */
   uint32_t number;          /* as traces show it */
   bool blocking;            /* whether synchronising the null stream waits for this one */
 

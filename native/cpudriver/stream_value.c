@@ -30,7 +30,9 @@ KERNEL(wait_value, atomic_uint *cell; uint32_t value;) {
 
 static CUresult submit(CUstream stream, const struct host_kernel *kernel, const void *args) {
   TRY(stream_resolve(&stream));
-  return stream_submit(stream, &(struct work){.kernel = kernel, .args = args, .threads = 1, .engine = ENGINE_NONE});
+
+  enum engine engine = kernel->background ? ENGINE_WAIT : ENGINE_NONE;
+  return stream_submit(stream, &(struct work){.kernel = kernel, .args = args, .threads = 1, .engine = engine});
 }
 
 CUresult cuStreamWriteValue32_v2(CUstream stream, CUdeviceptr cell, cuuint32_t value, unsigned flags) {
@@ -40,7 +42,7 @@ CUresult cuStreamWriteValue32_v2(CUstream stream, CUdeviceptr cell, cuuint32_t v
 }
 
 CUresult cuStreamWaitValue32_v2(CUstream stream, CUdeviceptr cell, cuuint32_t value, unsigned flags) {
-  static const struct host_kernel kernel = BACKGROUND_KERNEL(wait_value);
+  static const struct host_kernel kernel = WAITING_KERNEL(wait_value);
 
   if (flags != CU_STREAM_WAIT_VALUE_GEQ) {
     return CUDA_ERROR_NOT_SUPPORTED;

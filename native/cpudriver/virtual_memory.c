@@ -1,10 +1,14 @@
-/* The virtual-memory API. Physical memory is a memfd, which lives until it is both released and unmapped. */
+#include "virtual_memory.h"
+
+#include <fcntl.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "capacity.h"
+#include "context.h"
 #include "device.h"
 #include "lock.h"
 
@@ -13,8 +17,9 @@ struct physical_memory {
   int fd;
   int handle_count;
   int mapping_count;
-  CUdevice device;
-  uint64_t counted_bytes; /* what it takes of the device's capacity: none, for host memory */
+  CUmemAllocationProp properties;
+  uint64_t bytes;
+  uint64_t counted_bytes; /* what it takes of the device's capacity: none, if it is the host's or was imported */
 };
 
 struct mapping {
@@ -24,15 +29,25 @@ struct mapping {
   struct mapping *next;
 };
 
-static struct mapping *mappings; /* under the driver lock */
+/* The driver lock guards these. */
+static struct mapping *mappings;
+static struct handle_map reservations; /* by address */
 
 static struct physical_memory *physical_of(CUmemGenericAllocationHandle handle) {
   return (struct physical_memory *)(uintptr_t)handle;
 }
 
-/* Returns memory that has one handle and is not yet counted, or null if the host cannot supply it. */
-static struct physical_memory *new_physical(CUdevice device, size_t bytes) {
-  int fd = memfd_create("gorun-device-memory", MFD_CLOEXEC);
+static bool is_on_device(const CUmemAllocationProp *properties) {
+  return properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE;
+}
+
+static CUdevice device_of(const CUmemAllocationProp *properties) {
+  return is_on_device(properties) ? properties->location.id : 0;
+}
+
+/* Returns memory that has one handle and is not counted, or null if the host cannot supply it. It takes over the
+ * descriptor, which may be -1 for a file that could not be made. */
+static struct physical_memory *new_physical(int fd, size_t bytes, const CUmemAllocationProp *properties) {
   if (fd < 0) {
     return NULL;
   }
@@ -44,7 +59,7 @@ static struct physical_memory *new_physical(CUdevice device, size_t bytes) {
     return NULL;
   }
 
-  *physical = (struct physical_memory){.fd = fd, .handle_count = 1, .device = device};
+  *physical = (struct physical_memory){.fd = fd, .handle_count = 1, .properties = *properties, .bytes = bytes};
   return physical;
 }
 
@@ -59,24 +74,23 @@ static void free_if_unused(struct physical_memory *physical) {
     return;
   }
 
-  capacity_return(physical->device, physical->counted_bytes);
+  capacity_return(device_of(&physical->properties), physical->counted_bytes);
   free_physical(physical);
 }
 
 CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t bytes, const CUmemAllocationProp *properties,
                      unsigned long long flags) {
-  bool on_device = properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE;
-  CUdevice device = on_device ? properties->location.id : 0;
+  CUdevice device = device_of(properties);
   TRY(device_check(device));
   if (!bytes || bytes % CAPACITY_PAGE_BYTES) {
     return CUDA_ERROR_INVALID_VALUE;
   }
 
-  struct physical_memory *physical = new_physical(device, bytes);
+  struct physical_memory *physical = new_physical(memfd_create("gorun-device-memory", MFD_CLOEXEC), bytes, properties);
   if (!physical) {
     return CUDA_ERROR_OUT_OF_MEMORY;
   }
-  physical->counted_bytes = on_device ? bytes : 0;
+  physical->counted_bytes = is_on_device(properties) ? bytes : 0;
 
   driver_lock();
   CUresult result = capacity_take(device, physical->counted_bytes);
@@ -103,34 +117,151 @@ CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuMemGetAllocationGranularity(size_t *bytes, const CUmemAllocationProp *properties,
+                                       CUmemAllocationGranularity_flags option) {
+  if (!bytes || !properties) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+
+  *bytes = CAPACITY_PAGE_BYTES;
+  return device_check(device_of(properties));
+}
+
+CUresult cuMemGetAllocationPropertiesFromHandle(CUmemAllocationProp *properties, CUmemGenericAllocationHandle handle) {
+  if (!properties || !handle) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+
+  *properties = physical_of(handle)->properties;
+  return CUDA_SUCCESS;
+}
+
+/* As on a GPU, the memory must have been created for export. */
+CUresult cuMemExportToShareableHandle(void *shareable, CUmemGenericAllocationHandle handle,
+                                      CUmemAllocationHandleType type, unsigned long long flags) {
+  if (type != CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR) {
+    return CUDA_ERROR_NOT_SUPPORTED;
+  }
+
+  const struct physical_memory *physical = physical_of(handle);
+  if (!shareable || !physical || !(physical->properties.requestedHandleTypes & type)) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+
+  int *fd = shareable;
+  *fd = fcntl(physical->fd, F_DUPFD_CLOEXEC, 0);
+  return *fd >= 0 ? CUDA_SUCCESS : CUDA_ERROR_OPERATING_SYSTEM;
+}
+
+/* A descriptor does not say which device its memory is on, so it is taken to be the current one. */
+CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle *handle, void *shareable,
+                                        CUmemAllocationHandleType type) {
+  if (type != CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR) {
+    return CUDA_ERROR_NOT_SUPPORTED;
+  }
+
+  int fd = (int)(intptr_t)shareable;
+  struct stat status;
+  if (!handle || fstat(fd, &status) != 0 || !status.st_size) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+
+  CUmemAllocationProp properties = {
+      .type = CU_MEM_ALLOCATION_TYPE_PINNED,
+      .requestedHandleTypes = type,
+      .location = {CU_MEM_LOCATION_TYPE_DEVICE, context_of_thread ? context_of_thread->device : 0},
+  };
+  *handle = (uintptr_t)new_physical(fcntl(fd, F_DUPFD_CLOEXEC, 0), (size_t)status.st_size, &properties);
+  return *handle ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
 /* Maps addresses that have no memory behind them, so that any access faults. */
 static void *reserve_addresses(void *start, size_t bytes, int extra_flags) {
   return mmap(start, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | extra_flags, -1, 0);
 }
 
+/* Reserves more than is needed, and gives back what lies outside the aligned part. Returns 0 on failure. */
+static CUdeviceptr reserve_aligned(size_t bytes, size_t alignment) {
+  void *padded = reserve_addresses(NULL, bytes + alignment, 0);
+  if (padded == MAP_FAILED) {
+    return 0;
+  }
+
+  CUdeviceptr start = round_up(device_pointer(padded), alignment);
+  size_t bytes_before = start - device_pointer(padded);
+  if (bytes_before) {
+    munmap(padded, bytes_before);
+  }
+  munmap(host_pointer(start + bytes), alignment - bytes_before);
+  return start;
+}
+
 CUresult cuMemAddressReserve(CUdeviceptr *pointer, size_t bytes, size_t alignment, CUdeviceptr hint,
                              unsigned long long flags) {
-  void *start = reserve_addresses(NULL, bytes, 0);
-  if (start == MAP_FAILED) {
+  bool is_power_of_two = (alignment & (alignment - 1)) == 0;
+  if (!pointer || !bytes || bytes % (size_t)getpagesize() || !is_power_of_two) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  if (bytes > CAPACITY_LARGEST_REQUEST) {
     return CUDA_ERROR_OUT_OF_MEMORY;
   }
 
-  *pointer = device_pointer(start);
-  return CUDA_SUCCESS;
-}
-
-CUresult cuMemAddressFree(CUdeviceptr pointer, size_t bytes) {
-  if (munmap(host_pointer(pointer), bytes) != 0) {
-    return CUDA_ERROR_INVALID_VALUE;
+  CUdeviceptr start = reserve_aligned(bytes, alignment > CAPACITY_PAGE_BYTES ? alignment : CAPACITY_PAGE_BYTES);
+  if (!start) {
+    return CUDA_ERROR_OUT_OF_MEMORY;
   }
+
+  driver_lock();
+  bool stored = handle_map_put(&reservations, (struct handle_entry){.key = start, .bytes = bytes});
+  driver_unlock();
+  if (!stored) {
+    munmap(host_pointer(start), bytes);
+    return CUDA_ERROR_OUT_OF_MEMORY;
+  }
+
+  *pointer = start;
   return CUDA_SUCCESS;
 }
 
-/* As on a GPU, the memory cannot be used until cuMemSetAccess allows it. */
-CUresult cuMemMap(CUdeviceptr pointer, size_t bytes, size_t offset, CUmemGenericAllocationHandle handle,
-                  unsigned long long flags) {
-  struct physical_memory *physical = physical_of(handle);
-  if (!physical || offset) {
+/* Returns a mapping that overlaps the range, or null. Needs the driver lock. */
+static struct mapping *find_mapping(CUdeviceptr start, size_t bytes) {
+  for (struct mapping *mapping = mappings; mapping; mapping = mapping->next) {
+    if (start < mapping->start + mapping->bytes && mapping->start < start + bytes) {
+      return mapping;
+    }
+  }
+  return NULL;
+}
+
+/* The range must be exactly one reservation, with nothing mapped in it. */
+CUresult cuMemAddressFree(CUdeviceptr pointer, size_t bytes) {
+  driver_lock();
+  const struct handle_entry *reservation = pointer ? handle_map_find(&reservations, pointer) : NULL;
+  bool can_free = reservation && reservation->bytes == bytes && !find_mapping(pointer, bytes);
+  if (can_free) {
+    struct handle_entry taken;
+    handle_map_take(&reservations, pointer, &taken);
+    munmap(host_pointer(pointer), bytes);
+  }
+  driver_unlock();
+
+  return can_free ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+/* A range may span reservations that lie side by side. Needs the driver lock. */
+static bool is_reserved(CUdeviceptr start, size_t bytes) {
+  for (CUdeviceptr address = start; address < start + bytes;) {
+    const struct handle_entry *reservation = region_entry(&reservations, address);
+    if (!reservation) {
+      return false;
+    }
+    address = reservation->key + reservation->bytes;
+  }
+  return true;
+}
+
+static CUresult map_locked(CUdeviceptr pointer, size_t bytes, struct physical_memory *physical) {
+  if (!is_reserved(pointer, bytes) || find_mapping(pointer, bytes)) {
     return CUDA_ERROR_INVALID_VALUE;
   }
 
@@ -143,19 +274,45 @@ CUresult cuMemMap(CUdeviceptr pointer, size_t bytes, size_t offset, CUmemGeneric
     return CUDA_ERROR_OUT_OF_MEMORY;
   }
 
-  driver_lock();
   *mapping = (struct mapping){.start = pointer, .bytes = bytes, .physical = physical, .next = mappings};
   mappings = mapping;
   physical->mapping_count++;
-  driver_unlock();
   return CUDA_SUCCESS;
 }
 
-CUresult cuMemSetAccess(CUdeviceptr pointer, size_t bytes, const CUmemAccessDesc *access, size_t count) {
-  if (mprotect(host_pointer(pointer), bytes, PROT_READ | PROT_WRITE) != 0) {
+/* As on a GPU, the memory cannot be used until cuMemSetAccess allows it. */
+CUresult cuMemMap(CUdeviceptr pointer, size_t bytes, size_t offset, CUmemGenericAllocationHandle handle,
+                  unsigned long long flags) {
+  struct physical_memory *physical = physical_of(handle);
+  bool is_whole_pages = bytes && bytes % CAPACITY_PAGE_BYTES == 0 && pointer % CAPACITY_PAGE_BYTES == 0;
+  if (!physical || offset || !is_whole_pages || bytes > physical->bytes) {
     return CUDA_ERROR_INVALID_VALUE;
   }
-  return CUDA_SUCCESS;
+
+  driver_lock();
+  CUresult result = map_locked(pointer, bytes, physical);
+  driver_unlock();
+  return result;
+}
+
+/* Needs the driver lock. */
+static bool is_wholly_mapped(CUdeviceptr start, size_t bytes) {
+  for (CUdeviceptr address = start; address < start + bytes;) {
+    const struct mapping *mapping = find_mapping(address, 1);
+    if (!mapping) {
+      return false;
+    }
+    address = mapping->start + mapping->bytes;
+  }
+  return true;
+}
+
+CUresult cuMemSetAccess(CUdeviceptr pointer, size_t bytes, const CUmemAccessDesc *access, size_t count) {
+  driver_lock();
+  bool is_set = is_wholly_mapped(pointer, bytes) && mprotect(host_pointer(pointer), bytes, PROT_READ | PROT_WRITE) == 0;
+  driver_unlock();
+
+  return is_set ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
 /* Frees a mapping that is no longer in the list. Its addresses stay reserved. Needs the driver lock. */
@@ -188,19 +345,29 @@ CUresult cuMemUnmap(CUdeviceptr pointer, size_t bytes) {
   return result;
 }
 
-/* Returns the mapping that contains an address, or null. Needs the driver lock. */
-static struct mapping *find_mapping(CUdeviceptr address) {
-  for (struct mapping *mapping = mappings; mapping; mapping = mapping->next) {
-    if (address >= mapping->start && address < mapping->start + mapping->bytes) {
-      return mapping;
-    }
+bool virtual_memory_find(CUdeviceptr address, struct region *region) {
+  const struct mapping *mapping = find_mapping(address, 1);
+  if (!mapping) {
+    return false;
   }
-  return NULL;
+
+  const CUmemAllocationProp *properties = &mapping->physical->properties;
+  *region = (struct region){
+      .kind = is_on_device(properties) ? REGION_VIRTUAL : REGION_PINNED,
+      .start = mapping->start,
+      .bytes = mapping->bytes,
+      .device = device_of(properties),
+  };
+  return true;
+}
+
+bool virtual_memory_find_reservation(CUdeviceptr address, struct region *region) {
+  return region_find_in(&reservations, address, REGION_VIRTUAL, region);
 }
 
 CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle *handle, void *address) {
   driver_lock();
-  struct mapping *mapping = find_mapping(device_pointer(address));
+  struct mapping *mapping = find_mapping(device_pointer(address), 1);
   if (mapping) {
     mapping->physical->handle_count++;
     *handle = (uintptr_t)mapping->physical;

@@ -14,6 +14,7 @@ CUresult work_list_append(struct work_list *list, const struct work *work) {
       .kernel = *work->kernel,
       .threads = work->threads,
       .engine = work->engine,
+      .link_bytes = work->link_bytes,
       .node_type = CU_GRAPH_NODE_TYPE_KERNEL,
   };
   if (args_size) {

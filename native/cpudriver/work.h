@@ -7,10 +7,14 @@
 
 /* The part of a GPU that a piece of work would occupy. */
 enum engine {
-  ENGINE_NONE,    /* bookkeeping and waits, such as events */
   ENGINE_COMPUTE, /* kernels, memsets, and copies that are not known to involve the host */
   ENGINE_COPY_TO_DEVICE,
   ENGINE_COPY_TO_HOST,
+
+  /* The rest occupy nothing. */
+  ENGINE_NONE,  /* bookkeeping, such as recording an event */
+  ENGINE_WAIT,  /* waiting for an event or a value, during which other processes may have the device */
+  ENGINE_GRAPH, /* a graph launch, which runs each of its nodes as work of its own */
 };
 
 /* A piece of work, as its caller describes it. The pointers are borrowed for the length of one call. */
@@ -19,6 +23,7 @@ struct work {
   const void *args; /* kernel->args_size bytes */
   long threads;
   enum engine engine;
+  uint64_t link_bytes; /* the size of a copy between the host and the device */
 };
 
 /* A copy of a piece of work, in a stream's queue or as a node of a graph. */
@@ -27,6 +32,7 @@ struct work_item {
   struct host_kernel kernel;
   long threads;
   enum engine engine;
+  uint64_t link_bytes;
   CUgraphNodeType node_type; /* used only in a graph */
   _Alignas(16) char args[];
 };
@@ -45,7 +51,13 @@ struct work_item *work_list_pop(struct work_list *list);
 
 /* Returns the work that an item holds. It is valid until the item is freed. */
 static inline struct work work_of_item(const struct work_item *item) {
-  return (struct work){.kernel = &item->kernel, .args = item->args, .threads = item->threads, .engine = item->engine};
+  return (struct work){
+      .kernel = &item->kernel,
+      .args = item->args,
+      .threads = item->threads,
+      .engine = item->engine,
+      .link_bytes = item->link_bytes,
+  };
 }
 
 #endif

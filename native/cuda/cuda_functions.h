@@ -48,6 +48,8 @@
   F(cuCtxDestroy_v2, cuCtxDestroy, 4000, (CUcontext context))                                                          \
   F(cuCtxSetCurrent, cuCtxSetCurrent, 4000, (CUcontext context))                                                       \
   F(cuCtxGetCurrent, cuCtxGetCurrent, 4000, (CUcontext * context))                                                     \
+  F(cuCtxPushCurrent_v2, cuCtxPushCurrent, 4000, (CUcontext context))                                                  \
+  F(cuCtxPopCurrent_v2, cuCtxPopCurrent, 4000, (CUcontext * context))                                                  \
   F(cuCtxGetDevice, cuCtxGetDevice, 2000, (CUdevice * device))                                                         \
   F(cuCtxSynchronize, cuCtxSynchronize, 2000, (void))                                                                  \
   /* Memory and arrays */                                                                                              \
@@ -92,6 +94,22 @@
   F(cuMemUnmap, cuMemUnmap, 10020, (CUdeviceptr pointer, size_t bytes))                                                \
   F(cuMemSetAccess, cuMemSetAccess, 10020,                                                                             \
     (CUdeviceptr pointer, size_t bytes, const CUmemAccessDesc *access, size_t count))                                  \
+  F(cuMemGetAllocationGranularity, cuMemGetAllocationGranularity, 10020,                                               \
+    (size_t *bytes, const CUmemAllocationProp *properties, CUmemAllocationGranularity_flags option))                   \
+  F(cuMemGetAllocationPropertiesFromHandle, cuMemGetAllocationPropertiesFromHandle, 10020,                             \
+    (CUmemAllocationProp * properties, CUmemGenericAllocationHandle handle))                                           \
+  F(cuMemExportToShareableHandle, cuMemExportToShareableHandle, 10020,                                                 \
+    (void *shareable, CUmemGenericAllocationHandle handle, CUmemAllocationHandleType type, unsigned long long flags))  \
+  F(cuMemImportFromShareableHandle, cuMemImportFromShareableHandle, 10020,                                             \
+    (CUmemGenericAllocationHandle * handle, void *shareable, CUmemAllocationHandleType type))                          \
+  /* Questions about an address */                                                                                     \
+  F(cuPointerGetAttribute, cuPointerGetAttribute, 4000,                                                                \
+    (void *value, CUpointer_attribute attribute, CUdeviceptr pointer))                                                 \
+  F(cuPointerGetAttributes, cuPointerGetAttributes, 7000,                                                              \
+    (unsigned count, CUpointer_attribute *attributes, void **values, CUdeviceptr pointer))                             \
+  F(cuPointerSetAttribute, cuPointerSetAttribute, 6000,                                                                \
+    (const void *value, CUpointer_attribute attribute, CUdeviceptr pointer))                                           \
+  F(cuMemGetAddressRange_v2, cuMemGetAddressRange, 3020, (CUdeviceptr * start, size_t *bytes, CUdeviceptr pointer))    \
   /* Graph nodes and graph memory */                                                                                   \
   F(cuGraphGetNodes, cuGraphGetNodes, 10000, (CUgraph graph, CUgraphNode * nodes, size_t *count))                      \
   F(cuGraphNodeGetType, cuGraphNodeGetType, 10000, (CUgraphNode node, CUgraphNodeType * type))                         \
@@ -113,6 +131,8 @@
   F(cuMemsetD8_v2, cuMemsetD8, 3020, (CUdeviceptr to, unsigned char value, size_t bytes))                              \
   F(cuMemHostAlloc, cuMemHostAlloc, 2020, (void **memory, size_t bytes, unsigned flags))                               \
   F(cuMemFreeHost, cuMemFreeHost, 2000, (void *memory))                                                                \
+  F(cuMemHostRegister_v2, cuMemHostRegister, 6050, (void *memory, size_t bytes, unsigned flags))                       \
+  F(cuMemHostUnregister, cuMemHostUnregister, 4000, (void *memory))                                                    \
   /* Sharing between processes */                                                                                      \
   F(cuIpcGetMemHandle, cuIpcGetMemHandle, 4010, (CUipcMemHandle * handle, CUdeviceptr pointer))                        \
   F(cuIpcOpenMemHandle_v2, cuIpcOpenMemHandle, 11000, (CUdeviceptr * pointer, CUipcMemHandle handle, unsigned flags))  \
@@ -163,28 +183,40 @@
   F(cuCtxCreate_v4, cuCtxCreate, 12050,                                                              \
     (CUcontext * context, CUctxCreateParams * params, unsigned flags, CUdevice device))
 
-/* The other functions that an interposer must hook. Of these, the CPU driver has only CUDA_LATER_FUNCTIONS. */
-#define CUDA_OTHER_FUNCTIONS(F, S)                                                                                \
-  F(cuDevicePrimaryCtxRelease, cuDevicePrimaryCtxRelease, 7000, (CUdevice device))                                \
-  F(cuDevicePrimaryCtxReset, cuDevicePrimaryCtxReset, 7000, (CUdevice device))                                    \
-  CUDA_LATER_FUNCTIONS(F)                                                                                         \
-  F(cuGraphInstantiate, cuGraphInstantiate, 10000,                                                                \
-    (CUgraphExec * exec, CUgraph graph, CUgraphNode * failed, char *log, size_t size))                            \
-  F(cuGraphInstantiate_v2, cuGraphInstantiate, 11000,                                                             \
-    (CUgraphExec * exec, CUgraph graph, CUgraphNode * failed, char *log, size_t size))                            \
-  S(cuGraphInstantiateWithParams, cuGraphInstantiateWithParams, 12000,                                            \
-    (CUgraphExec * exec, CUgraph graph, CUDA_GRAPH_INSTANTIATE_PARAMS * params))                                  \
-  S(cuStreamBeginCapture, cuStreamBeginCapture, 10000, (CUstream stream))                                         \
-  S(cuStreamBeginCaptureToGraph, cuStreamBeginCaptureToGraph, 12030,                                              \
-    (CUstream stream, CUgraph graph, const CUgraphNode *after, const CUgraphEdgeData *edges, size_t count,        \
-     CUstreamCaptureMode mode))                                                                                   \
-  S(cuStreamGetCtx_v2, cuStreamGetCtx, 12050, (CUstream stream, CUcontext * context, CUgreenCtx * green_context)) \
-  F(cuPointerGetAttribute, cuPointerGetAttribute, 4000,                                                           \
-    (void *value, CUpointer_attribute attribute, CUdeviceptr pointer))                                            \
-  F(cuLaunch, cuLaunch, 2000, (CUfunction function))                                                              \
-  F(cuLaunchGrid, cuLaunchGrid, 2000, (CUfunction function, int width, int height))                               \
-  F(cuLaunchGridAsync, cuLaunchGridAsync, 2000, (CUfunction function, int width, int height, CUstream stream))    \
-  F(cuLaunchCooperativeKernelMultiDevice, cuLaunchCooperativeKernelMultiDevice, 9000,                             \
+/* Green contexts, which need CUDA 12.5. The CPU driver implements these too. */
+#define CUDA_GREEN_CONTEXT_FUNCTIONS(F, S)                                                \
+  F(cuDeviceGetDevResource, cuDeviceGetDevResource, 12040,                                \
+    (CUdevice device, CUdevResource * resource, CUdevResourceType type))                  \
+  F(cuDevResourceGenerateDesc, cuDevResourceGenerateDesc, 12040,                          \
+    (CUdevResourceDesc * description, CUdevResource * resources, unsigned count))         \
+  F(cuGreenCtxCreate, cuGreenCtxCreate, 12040,                                            \
+    (CUgreenCtx * green, CUdevResourceDesc description, CUdevice device, unsigned flags)) \
+  F(cuGreenCtxDestroy, cuGreenCtxDestroy, 12040, (CUgreenCtx green))                      \
+  F(cuCtxFromGreenCtx, cuCtxFromGreenCtx, 12040, (CUcontext * context, CUgreenCtx green)) \
+  F(cuGreenCtxStreamCreate, cuGreenCtxStreamCreate, 12050,                                \
+    (CUstream * stream, CUgreenCtx green, unsigned flags, int priority))                  \
+  S(cuStreamGetCtx_v2, cuStreamGetCtx, 12050, (CUstream stream, CUcontext * context, CUgreenCtx * green))
+
+/* The other functions that an interposer must hook or call. Of these, the CPU driver has only the two tables above. */
+#define CUDA_OTHER_FUNCTIONS(F, S)                                                                             \
+  F(cuDevicePrimaryCtxRelease, cuDevicePrimaryCtxRelease, 7000, (CUdevice device))                             \
+  F(cuDevicePrimaryCtxReset, cuDevicePrimaryCtxReset, 7000, (CUdevice device))                                 \
+  CUDA_LATER_FUNCTIONS(F)                                                                                      \
+  CUDA_GREEN_CONTEXT_FUNCTIONS(F, S)                                                                           \
+  F(cuGraphInstantiate, cuGraphInstantiate, 10000,                                                             \
+    (CUgraphExec * exec, CUgraph graph, CUgraphNode * failed, char *log, size_t size))                         \
+  F(cuGraphInstantiate_v2, cuGraphInstantiate, 11000,                                                          \
+    (CUgraphExec * exec, CUgraph graph, CUgraphNode * failed, char *log, size_t size))                         \
+  S(cuGraphInstantiateWithParams, cuGraphInstantiateWithParams, 12000,                                         \
+    (CUgraphExec * exec, CUgraph graph, CUDA_GRAPH_INSTANTIATE_PARAMS * params))                               \
+  S(cuStreamBeginCapture, cuStreamBeginCapture, 10000, (CUstream stream))                                      \
+  S(cuStreamBeginCaptureToGraph, cuStreamBeginCaptureToGraph, 12030,                                           \
+    (CUstream stream, CUgraph graph, const CUgraphNode *after, const CUgraphEdgeData *edges, size_t count,     \
+     CUstreamCaptureMode mode))                                                                                \
+  F(cuLaunch, cuLaunch, 2000, (CUfunction function))                                                           \
+  F(cuLaunchGrid, cuLaunchGrid, 2000, (CUfunction function, int width, int height))                            \
+  F(cuLaunchGridAsync, cuLaunchGridAsync, 2000, (CUfunction function, int width, int height, CUstream stream)) \
+  F(cuLaunchCooperativeKernelMultiDevice, cuLaunchCooperativeKernelMultiDevice, 9000,                          \
     (CUDA_LAUNCH_PARAMS * launches, unsigned count, unsigned flags))
 
 #define CUDA_ALL_FUNCTIONS(F, S) CUDA_FUNCTIONS(F, S) CUDA_OTHER_FUNCTIONS(F, S)

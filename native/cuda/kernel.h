@@ -13,8 +13,9 @@
  * C, it is a loop over the threads. Threads therefore cannot wait for one another: there is no shared memory and no
  * barrier.
  *
- * DEVICE marks a function that kernels call. HOST_MODULE lists the kernels for the CPU driver, each as HOST_KERNEL or
- * as BACKGROUND_KERNEL, and expands to nothing in CUDA. */
+ * DEVICE marks a function that kernels call. HOST_MODULE lists the kernels for the CPU driver, and expands to
+ * nothing in CUDA. Each is a HOST_KERNEL, a BACKGROUND_KERNEL if it is long, or a WAITING_KERNEL if it waits for
+ * another, as a collective does. */
 #ifndef GORUN_KERNEL_H
 #define GORUN_KERNEL_H
 
@@ -40,6 +41,12 @@ DEVICE void atomic_add(float *to, float value) {
 #else /* for the CPU driver */
 
 #include <stddef.h>
+
+/* The values of host_kernel's `background`. */
+enum {
+  HOST_KERNEL_IS_LONG = 1,
+  HOST_KERNEL_WAITS = 2, /* on a shared device, time slices do not stretch its wait */
+};
 
 /* A kernel as the CPU driver runs it. Its one parameter is a struct of args_size bytes. */
 struct host_kernel {
@@ -74,7 +81,8 @@ struct host_module {
   DEVICE void name##_thread(long i, struct name##_args a)
 
 #define HOST_KERNEL(name) {#name, name##_run, sizeof(struct name##_args), 0}
-#define BACKGROUND_KERNEL(name) {#name, name##_run, sizeof(struct name##_args), 1}
+#define BACKGROUND_KERNEL(name) {#name, name##_run, sizeof(struct name##_args), HOST_KERNEL_IS_LONG}
+#define WAITING_KERNEL(name) {#name, name##_run, sizeof(struct name##_args), HOST_KERNEL_WAITS}
 #define HOST_MODULE(name, ...)                                                          \
   static const struct host_kernel name##_kernels[] = {__VA_ARGS__, {NULL, NULL, 0, 0}}; \
   const struct host_module name = {HOST_MODULE_MAGIC, name##_kernels};

@@ -1,4 +1,4 @@
-// Package cpudriver tests the structure of the CPU driver's sources.
+// Package cpudriver tests the CPU driver's shared devices, and the structure of its sources.
 package cpudriver
 
 import (
@@ -146,5 +146,7 @@ func globalSymbols(t *testing.T, object string) []elf.Symbol {
 		t.Fatal(err)
 	}
 
-	return slices.DeleteFunc(symbols, func(symbol elf.Symbol) bool { return elf.ST_BIND(symbol.Info) != elf.STB_GLOBAL })
+	return slices.DeleteFunc(symbols, func(symbol elf.Symbol) bool {
+		return elf.ST_BIND(symbol.Info) != elf.STB_GLOBAL
+	})
 }

@@ -1,12 +1,14 @@
 /* A libnvidia-ml.so.1 with the calls that interposers make, so that they load over the CPU driver.
- * Like the driver, it sees only the calling process. */
+ * It sees every process of shared devices, and otherwise only the calling one. */
 #include <dlfcn.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "../../cuda/nvml_functions.h"
 #include "../machine.h"
+#include "../shared/device_file.h"
 
 NVML_FUNCTIONS(NVML_EXPORT)
 
@@ -43,12 +45,57 @@ static uint64_t process_used_bytes(nvmlDevice_t device) {
   return bytes;
 }
 
+static struct device_file shared_devices;
+
+static void open_shared_devices(void) {
+  device_file_open(&shared_devices, machine_shared_dir());
+}
+
+/* Returns null if devices are not shared, or their file cannot be opened. */
+static const struct device_file *shared_file(void) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  if (!machine_shared_dir()) {
+    return NULL;
+  }
+
+  pthread_once(&once, open_shared_devices);
+  return shared_devices.table ? &shared_devices : NULL;
+}
+
+static nvmlProcessInfo_t process_info(unsigned pid, uint64_t bytes) {
+  return (nvmlProcessInfo_t){
+      .pid = pid,
+      .usedGpuMemory = bytes,
+      .gpuInstanceId = NO_INSTANCE,
+      .computeInstanceId = NO_INSTANCE,
+  };
+}
+
+/* Lists the processes that have memory on a valid device, in room for DEVICE_FILE_SLOTS. Returns how many. */
+static unsigned list_processes(nvmlDevice_t device, nvmlProcessInfo_t *processes) {
+  const struct device_file *file = shared_file();
+  if (!file) {
+    processes[0] = process_info(machine_nvml_pid(), process_used_bytes(device));
+    return processes[0].pid && processes[0].usedGpuMemory ? 1 : 0;
+  }
+
+  unsigned count = 0;
+  for (int slot = 0; slot < device_file_slot_count(file); slot++) {
+    uint64_t bytes = device_file_process_bytes(file, slot, index_of(device));
+    unsigned pid = file->table->slots[slot].nvml_pid;
+    if (pid && bytes) {
+      processes[count++] = process_info(pid, bytes);
+    }
+  }
+  return count;
+}
+
 nvmlReturn_t nvmlInit_v2(void) {
-  return NVML_SUCCESS;
+  return machine_shared_dir() && !shared_file() ? NVML_ERROR_UNKNOWN : NVML_SUCCESS;
 }
 
 nvmlReturn_t nvmlInitWithFlags(unsigned flags) {
-  return NVML_SUCCESS;
+  return nvmlInit_v2();
 }
 
 nvmlReturn_t nvmlShutdown(void) {
@@ -97,14 +144,19 @@ nvmlReturn_t nvmlDeviceGetHandleByUUID(const char *uuid, nvmlDevice_t *device) {
 }
 
 nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *memory) {
-  memory->total = machine_memory_bytes();
-  memory->used = process_used_bytes(device);
+  if (check_handle(device) != NVML_SUCCESS) {
+    return NVML_ERROR_INVALID_ARGUMENT;
+  }
+
+  const struct device_file *file = shared_file();
+  memory->total = file ? device_file_capacity_bytes(file) : machine_memory_bytes();
+  memory->used = file ? device_file_used_bytes(file, index_of(device)) : process_used_bytes(device);
   memory->free = memory->total - memory->used;
-  return check_handle(device);
+  return NVML_SUCCESS;
 }
 
 nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t *memory) {
-  nvmlMemory_t first_form;
+  nvmlMemory_t first_form = {0};
   nvmlReturn_t result = nvmlDeviceGetMemoryInfo(device, &first_form);
 
   memory->total = first_form.total;
@@ -114,28 +166,23 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t *me
   return result;
 }
 
-/* Lists the calling process, if it has memory on the device. In a container, NVML knows a process by another number.
- * GORUN_CPU_NVML_PID imitates that: it is the number to report, or 0 to list no process at all. */
 nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned *count,
                                                      nvmlProcessInfo_t *processes) {
-  nvmlProcessInfo_t self = {
-      .pid = (unsigned)machine_setting("GORUN_CPU_NVML_PID", (uint64_t)getpid()),
-      .usedGpuMemory = process_used_bytes(device),
-      .gpuInstanceId = NO_INSTANCE,
-      .computeInstanceId = NO_INSTANCE,
-  };
-  bool listed = self.pid && self.usedGpuMemory;
+  if (check_handle(device) != NVML_SUCCESS) {
+    return NVML_ERROR_INVALID_ARGUMENT;
+  }
 
+  nvmlProcessInfo_t found[DEVICE_FILE_SLOTS];
   unsigned room = *count;
-  *count = listed ? 1 : 0;
+  *count = list_processes(device, found);
   if (*count > room) {
     return NVML_ERROR_INSUFFICIENT_SIZE;
   }
 
-  if (listed) {
-    processes[0] = self;
+  for (unsigned i = 0; i < *count; i++) {
+    processes[i] = found[i];
   }
-  return check_handle(device);
+  return NVML_SUCCESS;
 }
 
 nvmlReturn_t nvmlDeviceGetProcessUtilization(nvmlDevice_t device, nvmlProcessUtilizationSample_t *samples,
@@ -150,10 +197,10 @@ NVML_EXPORT(nvmlDeviceGetComputeRunningProcesses, (nvmlDevice_t, unsigned *, nvm
 
 nvmlReturn_t nvmlDeviceGetComputeRunningProcesses(nvmlDevice_t device, unsigned *count,
                                                   nvmlProcessInfo_v1_t *processes) {
-  nvmlProcessInfo_t self;
-  nvmlReturn_t result = nvmlDeviceGetComputeRunningProcesses_v3(device, count, &self);
-  if (result == NVML_SUCCESS && *count) {
-    processes[0] = (nvmlProcessInfo_v1_t){.pid = self.pid, .usedGpuMemory = self.usedGpuMemory};
+  nvmlProcessInfo_t found[DEVICE_FILE_SLOTS];
+  nvmlReturn_t result = nvmlDeviceGetComputeRunningProcesses_v3(device, count, found);
+  for (unsigned i = 0; result == NVML_SUCCESS && i < *count; i++) {
+    processes[i] = (nvmlProcessInfo_v1_t){.pid = found[i].pid, .usedGpuMemory = found[i].usedGpuMemory};
   }
   return result;
 }
