@@ -16,6 +16,11 @@ const ownHome = `
 	export GOBIN=$HOME/go/bin
 	PATH=$GOBIN:$HOME/.local/bin:$PATH`
 
+// ownPython does the same for what a page installs with pip.
+const ownPython = `
+	python -m venv --without-pip --system-site-packages "$HOME/venv"
+	PATH=$HOME/venv/bin:$PATH`
+
 func TestEveryCommandOfTheREADME(t *testing.T) {
 	t.Parallel()
 
@@ -26,20 +31,39 @@ func TestEveryCommandOfTheREADME(t *testing.T) {
 		}`)
 }
 
-func TestEveryCommandOfTheGuideToMoving(t *testing.T) {
-	t.Parallel()
-	needInstalled(t)
-
-	follow(t, "docs/guides/move-from-torchrun-or-mpirun.md", t.TempDir(), ownHome)
+// afterGuide holds, for some guides, a script that checks what their commands have left in the directory.
+var afterGuide = map[string]string{
+	// The CPU driver does not run PTX, so nothing else shows that the guide's kernel reached it.
+	"write-a-plugin.md":      `grep -F '.entry scale(' average/kernels/kernels.ptx`,
+	"compare-interposers.md": `grep -F hami-model report.html`,
+	"limit-a-job.md":         `grep -Fx 'total 1024 MiB, allocated 896 MiB, then error 2' fill.log`,
 }
 
-func TestEveryCommandOfThePluginGuide(t *testing.T) {
+func TestEveryCommandOfEveryGuide(t *testing.T) {
 	t.Parallel()
 	needInstalled(t)
 
-	follow(t, "docs/plugins.md", t.TempDir(), ownHome+`
-		python -m venv --without-pip --system-site-packages "$HOME/venv"
-		PATH=$HOME/venv/bin:$PATH`)
+	guides, err := os.ReadDir(filepath.Join(root, "origin/docs/guides"))
+	if err != nil {
+		t.Fatal(err)
+	}
+
+	for _, guide := range guides {
+		t.Run(guide.Name(), func(t *testing.T) {
+			t.Parallel()
+
+			dir := t.TempDir()
+			follow(t, "docs/guides/"+guide.Name(), dir, ownHome+ownPython)
+			succeed(t, dir, afterGuide[guide.Name()])
+		})
+	}
+}
+
+func TestEveryCommandOfThePluginReference(t *testing.T) {
+	t.Parallel()
+	needInstalled(t)
+
+	follow(t, "docs/plugins.md", t.TempDir(), ownHome)
 }
 
 func TestEveryCommandOfTheInstallingPage(t *testing.T) {

@@ -1,5 +1,5 @@
 // Package records keeps two generated files up to date: plugins/api.txt, which lists the plugin API, and the list of
-// the CPU driver's symbols in docs/cpu-driver.md. `make records` rewrites them.
+// the CPU driver's symbols in docs/cpu-driver.md. `make records` rewrites them. It also checks the manual's links.
 package records
 
 import (
