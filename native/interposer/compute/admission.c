@@ -3,6 +3,7 @@
 #include "../core/clock.h"
 #include "captures.h"
 #include "markers.h"
+#include "outsiders.h"
 #include "sampler.h"
 #include "throttle.h"
 
@@ -23,6 +24,7 @@ static CUresult join(CUdevice device, struct tenant **tenant) {
   lock_release(&streams_lock);
 
   if (is_running) {
+    outsiders_watch(joined);
     *tenant = joined;
     return CUDA_SUCCESS;
   }

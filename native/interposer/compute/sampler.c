@@ -52,10 +52,16 @@ static bool has_any_turn(const struct tenant *tenant) {
   return has_turn;
 }
 
+/* Reports whether the tenant's turn may be about to end, with another tenant waiting for that. */
+static bool needs_urgent_sample(const struct tenant *tenant, int64_t now) {
+  bool may_end = has_any_turn(tenant) && !tenant->is_launching;
+  return may_end && turns_are_contended(&tenant->contender, tenant_view(tenant), now);
+}
+
 static int64_t observe_tenants(void) {
   bool is_wanted = config_wants_scheduling();
   bool any_watched = false;
-  bool any_contended_turn = false;
+  bool is_urgent = false;
 
   lock_acquire(&streams_lock);
   int64_t now = now_ns();
@@ -71,7 +77,7 @@ static int64_t observe_tenants(void) {
     any_watched |= usage_observe(tenant, false, now);
 
     is_wanted |= turns_are_wanted(&tenant->contender, tenant_view(tenant), now);
-    any_contended_turn |= has_any_turn(tenant) && turns_are_contended(&tenant->contender, tenant_view(tenant), now);
+    is_urgent |= needs_urgent_sample(tenant, now);
   }
 
   if (tenant_is_scheduled != is_wanted) {
@@ -88,7 +94,7 @@ static int64_t observe_tenants(void) {
   }
   lock_release(&streams_lock);
 
-  return is_sleeping ? SAMPLING_IDLE_INTERVAL : sampling_next_interval(any_contended_turn, now);
+  return is_sleeping ? SAMPLING_IDLE_INTERVAL : sampling_next_interval(is_urgent, now);
 }
 
 static int64_t tick(void) {

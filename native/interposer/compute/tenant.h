@@ -23,6 +23,7 @@ struct tenant {
   int64_t observed_at;           /* its use of the GPU has been counted up to here */
   int64_t waited_at;             /* when its work last waited for a peer; 0 if never */
   bool has_work[RESOURCE_COUNT]; /* at the last observation */
+  bool is_launching;             /* it made short launches between the last two observations */
 
   /* How far ahead its streams may launch (struct queue_limits), as of the last observation. */
   _Atomic int64_t queue_limit_ns;

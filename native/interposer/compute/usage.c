@@ -76,6 +76,7 @@ bool usage_observe(struct tenant *tenant, bool is_blocked, int64_t now) {
   struct sample sample = sample_streams(tenant, now);
   count_compute(tenant, &sample, now);
   bool is_paused = share_pause_left(tenant, now) != 0;
+  tenant->is_launching = sample.any_launched;
 
   for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
     bool is_compute = resource == RESOURCE_COMPUTE;

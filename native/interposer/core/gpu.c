@@ -40,9 +40,9 @@ static bool nvml_is_available(void) {
   return state == AVAILABLE;
 }
 
-nvmlDevice_t gpu_nvml_handle(const struct gpu *gpu) {
+nvmlDevice_t gpu_nvml_handle_of_uuid(const char *uuid) {
   nvmlDevice_t handle;
-  if (!nvml_is_available() || REAL_NVML(nvmlDeviceGetHandleByUUID, gpu->uuid, &handle) != NVML_SUCCESS) {
+  if (!nvml_is_available() || REAL_NVML(nvmlDeviceGetHandleByUUID, uuid, &handle) != NVML_SUCCESS) {
     return NULL;
   }
   return handle;

@@ -39,6 +39,10 @@ bool gpu_read_uuid(CUdevice device, char uuid[GPU_UUID_BYTES]);
 unsigned gpu_nvml_index(nvmlDevice_t handle, unsigned fallback);
 
 /* Returns NVML's handle of the GPU, loading NVML if need be, or null. */
-nvmlDevice_t gpu_nvml_handle(const struct gpu *gpu);
+nvmlDevice_t gpu_nvml_handle_of_uuid(const char *uuid);
+
+static inline nvmlDevice_t gpu_nvml_handle(const struct gpu *gpu) {
+  return gpu_nvml_handle_of_uuid(gpu->uuid);
+}
 
 #endif

@@ -101,3 +101,13 @@ TEST(a_wait_for_a_peer_does_not_count_as_a_collectives_own_time) {
   EXPECT_BETWEEN(estimate_typical(&estimate), 20 * MICROSECONDS, 100 * MICROSECONDS);
   EXPECT_FALSE(estimate_allows_batching(&estimate));
 }
+
+TEST(a_kernel_that_once_lost_a_time_slice_is_batched_again) {
+  struct estimate estimate = estimate_of(3, true, 5 * MICROSECONDS);
+  estimate_learn(&estimate, true, 10 * MILLISECONDS);
+
+  for (int timing = 0; timing < 100; timing++) {
+    estimate_learn(&estimate, true, 5 * MICROSECONDS);
+  }
+  EXPECT_TRUE(estimate_allows_batching(&estimate));
+}

@@ -166,7 +166,9 @@ TEST(time_spent_idle_earns_no_later_turns) {
   simulation_run(&simulation, 5 * SECONDS);
   EXPECT_BETWEEN(share_of(steady, 5 * SECONDS), 995, 1000);
 
+  /* The steady tenant's queue of 25 ms runs first. */
   returning->think_ns = 0;
+  simulation_run(&simulation, 25 * MILLISECONDS);
   simulation_run(&simulation, duration);
   EXPECT_BETWEEN(share_of(steady, duration), 450, 510);
 }
@@ -187,4 +189,16 @@ TEST(a_tenant_that_was_stopped_earns_no_later_turns) {
     simulation_run(&simulation, duration);
     EXPECT_BETWEEN(share_of(steady, duration), 450, 550);
   }
+}
+
+TEST(a_tenant_that_used_idle_time_has_its_share_soon_after_a_neighbour_arrives) {
+  const int64_t duration = 200 * MILLISECONDS;
+  struct simulation simulation = {.now = START};
+  struct simulated_process *bursting = simulation_add(&simulation, PRIORITY_NORMAL, 25, 300 * MICROSECONDS);
+  simulation_run(&simulation, 2 * SECONDS);
+
+  simulation_add(&simulation, PRIORITY_NORMAL, 0, 300 * MICROSECONDS);
+  simulation_run(&simulation, 50 * MILLISECONDS);
+  simulation_run(&simulation, duration);
+  EXPECT_BETWEEN(share_of(bursting, duration), 225, 275);
 }

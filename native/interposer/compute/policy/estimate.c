@@ -3,6 +3,8 @@
 /* The first timing includes loading the kernel, so two more are needed. */
 #define FIRST_TIMINGS 3
 #define TIMINGS_AFTER_DISTRUST 16
+/* An ordinary kernel that lost a time slice to a neighbour looks as if it had waited, so a wait is forgotten. */
+#define TIMINGS_AFTER_WAIT 64
 
 /* The lower end rises by this much, besides doubling, so that it gets away from 0. */
 #define LOW_STEP (50 * MICROSECONDS)
@@ -20,7 +22,10 @@ void estimate_learn(struct estimate *estimate, bool may_wait, int64_t measured_n
   }
 
   bool is_outlier = measured_ns > ESTIMATE_LATE_SLACK && measured_ns > WAIT_FACTOR * estimate->low_ns;
-  estimate->has_waited |= may_wait && is_outlier;
+  if (may_wait && is_outlier) {
+    estimate->has_waited = true;
+    estimate->timings_owed = TIMINGS_AFTER_WAIT;
+  }
 
   int64_t earlier_high_ns = estimate->timings == 1 ? 0 : estimate->high_ns - estimate->high_ns / 4;
   estimate->high_ns = max_i64(measured_ns, earlier_high_ns);
@@ -31,11 +36,13 @@ void estimate_learn(struct estimate *estimate, bool may_wait, int64_t measured_n
   }
   if (estimate->timings_owed > 0) {
     estimate->timings_owed--;
+  } else {
+    estimate->has_waited = false;
   }
 }
 
 void estimate_distrust(struct estimate *estimate) {
-  estimate->timings_owed = TIMINGS_AFTER_DISTRUST;
+  estimate->timings_owed = (int)max_i64(estimate->timings_owed, TIMINGS_AFTER_DISTRUST);
 }
 
 bool estimate_allows_batching(const struct estimate *estimate) {

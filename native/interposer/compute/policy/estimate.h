@@ -19,7 +19,7 @@ struct estimate {
   int64_t high_ns;
   int timings;      /* so far; it stops counting at a few */
   int timings_owed; /* before the work may be batched again */
-  bool has_waited;  /* it is probably a collective, and is never batched again */
+  bool has_waited;  /* it has waited lately, and so is probably a collective */
 };
 
 void estimate_learn(struct estimate *estimate, bool may_wait, int64_t measured_ns);

@@ -284,6 +284,9 @@ bool turns_request(struct contender *self, struct table_view table, enum resourc
   if (is_granted) {
     renew_turn(self, resource, survey.turn_began, now);
   }
+  if (is_granted && !turns_are_contended(self, table, now)) {
+    memory->free_until = now + queued_ns;
+  }
   return is_granted;
 }
 
@@ -306,7 +309,9 @@ static void count_time(struct contender *self, const struct survey *survey, enum
   struct claim *claim = &self->row.claims[resource];
   struct turn_memory *memory = &self->memory[resource];
 
-  int64_t elapsed_ns = clamp_i64(now - memory->counted_until, 0, STOPPED_GAP);
+  /* A lone tenant's queue is deep. Paying for it when a neighbour arrives would put the tenant below its share. */
+  int64_t since = survey->next_equal ? max_i64(memory->counted_until, memory->free_until) : memory->counted_until;
+  int64_t elapsed_ns = clamp_i64(now - since, 0, STOPPED_GAP);
   int64_t own_part_ns = elapsed_ns / max_i64(survey->running_processes, 1);
   claim->virtual_ns = survey->virtual_ns + (uint64_t)to_virtual(own_part_ns, claim->weight);
   memory->counted_until = now;
@@ -361,6 +366,14 @@ bool turns_are_contended(const struct contender *self, struct table_view table, 
     }
   }
   return false;
+}
+
+int turns_count_processes(struct table_view table, int64_t now) {
+  int processes = 1;
+  for (int index = 0; index < table.count; index++) {
+    processes += other_row(table, index, now) != NULL;
+  }
+  return processes;
 }
 
 enum queue_company turns_company(const struct contender *self, struct table_view table, int64_t now) {

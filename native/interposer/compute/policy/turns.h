@@ -13,8 +13,8 @@
 #include "queue.h"
 #include "row.h"
 
-/* A turn is not ended for an equal before this, which pays for the switch. */
-#define TURNS_MIN_TURN (3 * MILLISECONDS)
+/* A turn is not ended for an equal before this, which pays for the switch: about 0.25 ms on an H200. */
+#define TURNS_MIN_TURN (4 * MILLISECONDS)
 /* No launch waits longer than this for a turn, whatever the table says. It is all that a low priority is guaranteed. */
 #define TURNS_MAX_WAIT (1 * SECONDS)
 /* A whole resource, in the units of a weight. */
@@ -30,6 +30,7 @@ struct table_view {
 /* What a process knows of one resource, and does not publish. All zeroes is a newcomer. */
 struct turn_memory {
   int64_t counted_until; /* virtual time has been counted up to here */
+  int64_t free_until;    /* when the work ends that it queued while nobody else wanted the GPU */
   int64_t last_work_at;  /* when it last launched, or was seen working */
   int64_t left_at;       /* when it last gave up a turn; 0 if it never had one */
   int64_t forced_at;     /* when it took the current turn out of order; else 0 */
@@ -52,6 +53,9 @@ enum queue_company turns_company(const struct contender *self, struct table_view
 
 /* Reports whether another tenant has used the GPU lately, and so may be waiting to hear of a turn's end. */
 bool turns_are_contended(const struct contender *self, struct table_view table, int64_t now);
+
+/* Returns the number of processes in the table, counting this one. */
+int turns_count_processes(struct table_view table, int64_t now);
 
 /* Asks to launch, with queued_ns of work already queued. Returns true if the process has the turn. Otherwise it is in
  * line, and must ask again within a lease. waiting_since is when this launch first asked. */
