@@ -1,7 +1,6 @@
 package rendezvous
 
 import (
-	"cmp"
 	"crypto/rand"
 	"fmt"
 	"slices"
@@ -330,8 +329,7 @@ func (c *coordinator) startAttempt() {
 		return found && attempt < c.attempt
 	})
 
-	// The host comes first either way: it was admitted first, and with --node-rank it is node 0.
-	slices.SortStableFunc(c.members, func(a, b *member) int { return cmp.Compare(a.NodeRank, b.NodeRank) })
+	c.orderMembers()
 
 	// The host may have dialled itself over loopback, so its address is taken from another node's connection.
 	lastMember := c.members[len(c.members)-1]

@@ -37,6 +37,10 @@ type Application struct {
 	// WantsPort asks for the port where the nodes meet as each round's MasterPort. The server then
 	// does not listen on it during an attempt, so a new node can join only between attempts.
 	WantsPort bool `json:",omitempty"`
+	// ByTopology lets the node be renumbered by [OrderByTopology], which happens if every node allows it.
+	// Topology is the node's address for that.
+	ByTopology bool   `json:",omitempty"`
+	Topology   string `json:",omitempty"`
 }
 
 // Round is one attempt at the job, as one node sees it.

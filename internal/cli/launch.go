@@ -57,6 +57,7 @@ func meetingFlags() []cli.Flag {
 // launchFlags say how a job spans nodes and attempts.
 func launchFlags() []cli.Flag {
 	return append(meetingFlags(),
+		text(nodeFlags, "rank-order", "given", "number the nodes in this `ORDER`: given or topology"),
 		fromPET(text(nodeFlags, "max-restarts", "0", "after a failure, restart the whole job up to `N` times")),
 		fromPET(text(jobFlags, "numa-binding", "",
 			"bind each rank to CPUs near its GPU, by `MODE`: node, socket, exclusive or core-complex")),
@@ -100,6 +101,15 @@ func (in *invocation) readLaunch(c *cli.Context) (job.Launch, error) {
 		return job.Launch{}, err
 	}
 
+	byTopology, err := cluster.ParseRankOrder(c.String("rank-order"))
+	if err != nil {
+		return job.Launch{}, err
+	}
+
+	if byTopology {
+		launch.Terms["--rank-order"] = "topology"
+	}
+
 	in.endAfter(launch.Timeout)
 
 	resolved, err := cluster.Resolve(c.Context, cluster.Request{
@@ -113,6 +123,9 @@ func (in *invocation) readLaunch(c *cli.Context) (job.Launch, error) {
 		Conf:       c.String("rdzv-conf"),
 		Standalone: c.Bool("standalone"),
 		TokenFile:  c.String("token-file"),
+		ByTopology: byTopology,
+
+		HasOwnNodeRank: in.lastGiven("node-rank") != "",
 	}, os.Getenv)
 	if err != nil {
 		return job.Launch{}, err

@@ -3,6 +3,7 @@ package cli
 // This file reads the flags that gorun shares with mpirun. mpirun_options.go has the rest of mpirun's.
 
 import (
+	"cmp"
 	"os"
 	"slices"
 	"strconv"
@@ -49,7 +50,7 @@ func (in *invocation) settleRanks(c *cli.Context, place cluster.Place, parts []c
 
 	if !isTotal {
 		// The three are then one flag, whose last value wins.
-		return c.Set("nproc", c.String(in.lastGiven("nproc", "np", "ppn")))
+		return c.Set("nproc", c.String(cmp.Or(in.lastGiven("nproc", "np", "ppn"), "nproc")))
 	}
 
 	total, err := readTotal(c, parts)
@@ -70,7 +71,7 @@ func (in *invocation) settleRanks(c *cli.Context, place cluster.Place, parts []c
 	return c.Set("nproc", strconv.Itoa(share))
 }
 
-// lastGiven returns whichever of the flags comes last on the command line. If none is there, it returns the first.
+// lastGiven returns whichever of the flags comes last on the command line. It returns "" if none is there.
 func (in *invocation) lastGiven(names ...string) string {
 	for _, arg := range slices.Backward(in.flags) {
 		if name, _ := flagName(arg); slices.Contains(names, name) {
@@ -78,7 +79,7 @@ func (in *invocation) lastGiven(names ...string) string {
 		}
 	}
 
-	return names[0]
+	return ""
 }
 
 // exportedEnv reads the values of -x as KEY=VALUE. A name alone stands for its value in gorun's environment.

@@ -107,7 +107,7 @@ func takeWorkloadFlag(plugin *host.Client, args []string, known []cli.Flag) (tak
 var flagsThatYield = []string{
 	"virtual-local-rank", "duplicate-stdout-filters", "duplicate-stderr-filters", "logs-specs", "event-log-handler",
 	"gpu-priority", "gpu-burst", "gpu-swap", "job-name",
-	"ppn", "export", "wdir", "prepend-rank",
+	"ppn", "export", "wdir", "prepend-rank", "rank-order",
 }
 
 // yieldsToParam reports whether, after a workload's name, its parameter of the same name wins over the flag.

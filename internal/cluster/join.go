@@ -76,6 +76,8 @@ func Join(
 		NodeRank:    place.NodeRank,
 		Hosting:     m.server != nil,
 		WantsPort:   place.LendsPort,
+		ByTopology:  place.ByTopology,
+		Topology:    place.Topology,
 		JoinTimeout: place.JoinTimeout,
 		LastCall:    place.LastCall,
 		Grace:       place.Grace,

@@ -40,6 +40,9 @@ type Place struct {
 	MaxNodes int
 	// NodeRank is this node's index, or [AnyRank].
 	NodeRank int
+	// ByTopology lets the rendezvous renumber the nodes by their Topology, which is "spine.leaf.node".
+	ByTopology bool
+	Topology   string
 	// Endpoint is the host:port of the rendezvous. It is empty in a job of one node.
 	Endpoint string
 	Hosting  Hosting

@@ -35,6 +35,10 @@ type Request struct {
 	Conf       string // --rdzv-conf: KEY=VALUE,...
 	Standalone bool   // --standalone
 	TokenFile  string // --token-file
+	ByTopology bool   // --rank-order topology
+
+	// HasOwnNodeRank says that NodeRank is from the command line, and not from an operator's PET_NODE_RANK.
+	HasOwnNodeRank bool
 }
 
 // Resolution is a request with every gap filled.
@@ -85,8 +89,14 @@ func Resolve(ctx context.Context, request Request, getenv func(string) string) (
 
 	if place.MaxNodes == 1 {
 		err = resolved.placeAlone(request)
-	} else {
-		err = resolved.placeAmongNodes(ctx, request, slurm, schedulerRank(slurm, getenv))
+
+		return resolved, err
+	}
+
+	err = resolved.placeAmongNodes(ctx, request, slurm, schedulerRank(slurm, getenv))
+
+	if request.ByTopology {
+		resolved.orderByTopology(request, getenv)
 	}
 
 	return resolved, err
@@ -247,8 +257,10 @@ func findNodeRank(request Request, place Place, fromScheduler string) (int, erro
 	// As in torchrun, c10d numbers the nodes itself. So must any job whose nodes come and go.
 	isElastic := place.MinNodes < place.MaxNodes
 	hasOnlyEndpoint := request.Endpoint != "" && request.NodeRank == ""
+	mustKeepOwnRank := request.ByTopology && request.HasOwnNodeRank
+	isLeftToBackend := request.Backend == dynamicBackend && !mustKeepOwnRank
 
-	if request.Backend == dynamicBackend || isElastic || hasOnlyEndpoint {
+	if isLeftToBackend || isElastic || hasOnlyEndpoint {
 		return AnyRank, nil
 	}
 

@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -16,7 +15,7 @@ import (
 	"github.com/gorun/gorun/tests/kit"
 )
 
-// slurmConf describes two nodes that are both on loopback. DIR and HOST are replaced.
+// slurmConf describes three nodes that are all on loopback. DIR and HOST are replaced.
 const slurmConf = `ClusterName=test
 SlurmctldHost=HOST(127.0.0.1)
 AuthType=auth/none
@@ -32,8 +31,14 @@ SlurmdPidFile=DIR/%n.pid
 SlurmctldPidFile=DIR/ctld.pid
 MpiDefault=none
 ReturnToService=2
-NodeName=n[1-2] NodeHostname=HOST NodeAddr=127.0.0.1 Port=[17001-17002] CPUs=4
+TopologyPlugin=topology/tree
+NodeName=n[1-3] NodeHostname=HOST NodeAddr=127.0.0.1 Port=[17001-17003] CPUs=4
 PartitionName=all Nodes=ALL Default=YES State=UP
+`
+
+const slurmTopology = `SwitchName=odd Nodes=n[1,3]
+SwitchName=even Nodes=n2
+SwitchName=spine Switches=odd,even
 `
 
 // slurmCluster is a Slurm of the test's own, in a network namespace.
@@ -48,12 +53,14 @@ func startSlurm(t *testing.T) slurmCluster {
 
 	conf := strings.NewReplacer("DIR", cluster.dir, "HOST", launcher.Hostname()).Replace(slurmConf)
 	check(t, os.WriteFile(cluster.dir+"/slurm.conf", []byte(conf), 0o644))
-	succeed(t, "mkdir", cluster.dir+"/n1", cluster.dir+"/n2")
+	check(t, os.WriteFile(cluster.dir+"/topology.conf", []byte(slurmTopology), 0o644))
 
 	startDaemon(t, cluster.command("slurmctld", "-D"))
-	startDaemon(t, cluster.command("slurmd", "-D", "-N", "n1"))
-	startDaemon(t, cluster.command("slurmd", "-D", "-N", "n2"))
-	await(t, "2 idle\n", cluster.command("sinfo", "-h", "-o", "%D %t")...)
+	for _, node := range []string{"n1", "n2", "n3"} {
+		check(t, os.Mkdir(filepath.Join(cluster.dir, node), 0o755))
+		startDaemon(t, cluster.command("slurmd", "-D", "-N", node))
+	}
+	await(t, "3 idle\n", cluster.command("sinfo", "-h", "-o", "%D %t")...)
 	return cluster
 }
 
@@ -78,15 +85,25 @@ func startDaemon(t *testing.T, argv []string) {
 	t.Cleanup(func() { _ = daemon.Wait() })
 }
 
-func TestTwoSlurmNodes(t *testing.T) {
+func TestSlurm(t *testing.T) {
 	cluster := startSlurm(t)
 
 	t.Run("each node finds its place", func(t *testing.T) {
-		lines := succeed(t, cluster.command("srun", "-N", "2",
+		lines := succeed(t, cluster.command("srun", "-w", "n1,n2",
 			"gorun", "-n", "2", "sh", "-c", "echo $RANK/$WORLD_SIZE $SLURMD_NODENAME")...)
 
 		const want = "0/4 n1\n1/4 n1\n2/4 n2\n3/4 n2\n"
-		if got := strings.Join(slices.Sorted(strings.Lines(lines)), ""); got != want {
+		if got := strings.Join(sortedLines(lines), ""); got != want {
+			t.Errorf("%q, want %q", got, want)
+		}
+	})
+
+	t.Run("nodes under one switch get adjacent ranks", func(t *testing.T) {
+		lines := succeed(t, cluster.command("srun", "-N", "3",
+			"gorun", "--rank-order", "topology", "sh", "-c", "echo $RANK $SLURM_NODEID $SLURM_TOPOLOGY_ADDR")...)
+
+		const want = "0 0 spine.odd.n1\n1 2 spine.odd.n3\n2 1 spine.even.n2\n"
+		if got := strings.Join(sortedLines(lines), ""); got != want {
 			t.Errorf("%q, want %q", got, want)
 		}
 	})
