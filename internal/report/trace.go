@@ -26,8 +26,10 @@ func TraceSummary(w io.Writer, format string, s *trace.Summary) error {
 
 	tables := nonEmptyTables(
 		gpuTimeSection(listed),
+		hostTimeSection(listed),
 		kernelTypeSection(listed),
 		topKernelSection(s),
+		topOperatorSection(s),
 		idleSection(detailed),
 		launchSection(listed),
 		copySection(detailed),
@@ -95,15 +97,11 @@ func nonEmptyTables(sections ...section) []section {
 func gpuTimeSection(ranks []*trace.Rank) section {
 	t := newTable("rank", "steps", "step", "span", "idle", "compute", "non-compute", "communication overlapped")
 	for _, rank := range ranks {
-		var steps, stepTime, overlap string
-		if rank.Steps > 0 {
-			steps = strconv.Itoa(rank.Steps)
-			stepTime = units.FormatMicros(rank.StepUS)
-		}
-		if rank.OverlapPct != nil {
-			overlap = formatPercent(*rank.OverlapPct)
+		if rank.Host != nil {
+			continue
 		}
 
+		steps, stepTime := formatSteps(rank)
 		t.addRow(
 			strconv.Itoa(rank.Rank),
 			steps,
@@ -112,15 +110,55 @@ func gpuTimeSection(ranks []*trace.Rank) section {
 			formatPercent(rank.IdlePct),
 			formatPercent(rank.ComputePct),
 			formatPercent(rank.NonComputePct),
-			overlap,
+			formatOverlap(rank.OverlapPct),
 		)
 	}
 	return section{Heading: "GPU time", Table: t}
 }
 
+func hostTimeSection(ranks []*trace.Rank) section {
+	t := newTable("rank", "steps", "step", "operators", "only collectives", "other", "communication overlapped")
+	for _, rank := range ranks {
+		if rank.Host == nil {
+			continue
+		}
+
+		steps, stepTime := formatSteps(rank)
+		t.addRow(
+			strconv.Itoa(rank.Rank),
+			steps,
+			stepTime,
+			formatPercent(rank.Host.OperatorsPct),
+			formatPercent(rank.Host.CommunicationPct),
+			formatPercent(rank.Host.OtherPct),
+			formatOverlap(rank.Host.OverlapPct),
+		)
+	}
+	return section{Heading: "Host time (the trace has no GPU events)", Table: t}
+}
+
+// formatSteps returns nothing for a trace that marks no steps.
+func formatSteps(rank *trace.Rank) (count, meanTime string) {
+	if rank.Steps == 0 {
+		return "", ""
+	}
+	return strconv.Itoa(rank.Steps), units.FormatMicros(rank.StepUS)
+}
+
+func formatOverlap(percent *float64) string {
+	if percent == nil {
+		return ""
+	}
+	return formatPercent(*percent)
+}
+
 func kernelTypeSection(ranks []*trace.Rank) section {
 	t := newTable("rank", "COMP", "COMM", "MEM", "COMP+COMM", "COMP+MEM", "COMM+MEM", "COMP+COMM+MEM")
 	for _, rank := range ranks {
+		if len(rank.KernelTypes) == 0 {
+			continue
+		}
+
 		row := make([]string, len(t.Header))
 		row[0] = strconv.Itoa(rank.Rank)
 		for _, share := range rank.KernelTypes {
@@ -144,11 +182,27 @@ func topKernelSection(s *trace.Summary) section {
 		)
 	}
 
-	heading := "Top kernels"
-	if len(s.Ranks) > 1 {
-		heading += ", over all ranks"
+	return section{Heading: overAllRanks("Top kernels", s), Table: t}
+}
+
+func topOperatorSection(s *trace.Summary) section {
+	t := newTable("self", "total", "count", "name")
+	for _, operator := range s.TopOperators {
+		t.addRow(
+			units.FormatMicros(operator.SelfUS),
+			units.FormatMicros(operator.TotalUS),
+			fmt.Sprint(operator.Count),
+			trace.Abbreviate(operator.Name),
+		)
 	}
-	return section{Heading: heading, Table: t}
+	return section{Heading: overAllRanks("Top operators", s), Table: t}
+}
+
+func overAllRanks(heading string, s *trace.Summary) string {
+	if len(s.Ranks) > 1 {
+		return heading + ", over all ranks"
+	}
+	return heading
 }
 
 func idleSection(ranks []*trace.Rank) section {

@@ -87,18 +87,24 @@ func timelineSection(ranks []*trace.Rank) (section, error) {
 		return section{}, err
 	}
 
+	drawn := section{
+		Heading: "Timeline",
+		Text: "A bar is paler where events fill less of it; point at one for its longest event. " +
+			"A black mark starts a step. To zoom freely, open the files in Perfetto.",
+		Figures: []figure{overview},
+	}
+	if ranks[0].Host != nil {
+		return drawn, nil // a close-up shows launches and their kernels
+	}
+
 	caption = fmt.Sprintf("A close-up from the middle of rank %d", ranks[0].Rank)
 	closeUp, err := timelineFigure(caption, ranks[:1], []trace.Timeline{ranks[0].CloseUp})
 	if err != nil {
 		return section{}, err
 	}
 
-	return section{
-		Heading: "Timeline",
-		Text: "A bar is paler where events fill less of it; point at one for its longest event. " +
-			"A black mark starts a step. To zoom freely, open the files in Perfetto.",
-		Figures: []figure{overview, closeUp},
-	}, nil
+	drawn.Figures = append(drawn.Figures, closeUp)
+	return drawn, nil
 }
 
 // timelineFigure draws one timeline for each of the ranks.
@@ -167,7 +173,7 @@ func (d *timelineDrawing) addRank(rank int, timeline trace.Timeline, scale timeS
 		d.StepStarts = append(d.StepStarts, timelineMark{X: scale.x(start), Y: d.Height})
 	}
 
-	for _, row := range timeline.Lanes {
+	for _, row := range timeline.Tracks {
 		label := elide(fmt.Sprintf("rank %d, %s", rank, row.Name), maxRowLabel)
 		d.RowLabels = append(d.RowLabels, timelineMark{Y: d.Height, Text: label})
 

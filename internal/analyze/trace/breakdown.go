@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// Temporal parts the time from the GPU's first event to its last.
+// Temporal divides the time from the GPU's first event to its last.
 type Temporal struct {
 	SpanUS        float64 `json:"span_us"`
 	IdleUS        float64 `json:"idle_us"`
@@ -26,72 +26,126 @@ type KernelType struct {
 	Pct    float64 `json:"pct"`
 }
 
-// occupancy is when the GPU ran anything, and when it ran each class.
-type occupancy struct {
-	all     union
-	byClass [Other + 1]union
+// activity is when the GPU was busy.
+type activity struct {
 	extent  span
+	any     union // with an event, be it only a marker
+	work    union // with a kernel, a copy or a memset
+	byClass [Other + 1]union
 }
 
-func (r *recording) occupancy() (o occupancy) {
-	o.extent = r.gpu[0].span
+// activity needs the GPU's events to be sorted, and at least one.
+func (r *recording) activity() *activity {
+	a := &activity{extent: r.gpu[0].span}
+
 	for i := range r.gpu {
 		e := &r.gpu[i]
-		o.all, o.byClass[e.class], o.extent = o.all.with(e.span), o.byClass[e.class].with(e.span), o.extent.hull(e.span)
+
+		a.extent = a.extent.hull(e.span)
+		a.any.add(e.span)
+		a.byClass[e.class].add(e.span)
+
+		if e.isWork {
+			a.work.add(e.span)
+		}
 	}
-	return o
+
+	return a
 }
 
-func (o *occupancy) temporal() Temporal {
-	whole, busy, compute := o.extent.length(), o.all.length(), o.byClass[Compute].length()
+func (a *activity) temporal() Temporal {
+	whole := a.extent.length()
+	busy := a.any.length()
+	compute := a.byClass[Compute].length()
+
 	t := Temporal{
-		SpanUS: micros(whole), IdleUS: micros(whole - busy), ComputeUS: micros(compute), NonComputeUS: micros(busy - compute),
-		IdlePct: percent(whole-busy, whole), ComputePct: percent(compute, whole), NonComputePct: percent(busy-compute, whole),
+		SpanUS:        micros(whole),
+		IdleUS:        micros(whole - busy),
+		ComputeUS:     micros(compute),
+		NonComputeUS:  micros(busy - compute),
+		IdlePct:       percent(whole-busy, whole),
+		ComputePct:    percent(compute, whole),
+		NonComputePct: percent(busy-compute, whole),
 	}
-	if communication := o.byClass[Communication]; communication.length() > 0 {
-		t.OverlapPct = new(percent(communication.shared(o.byClass[Compute]).length(), communication.length()))
+
+	if communication := a.byClass[Communication]; communication.length() > 0 {
+		overlap := communication.intersect(a.byClass[Compute])
+		t.OverlapPct = new(percent(overlap.length(), communication.length()))
 	}
+
 	return t
 }
 
-// combinations returns the time in which exactly each set of classes runs. A set has a bit for each class.
-func (o *occupancy) combinations() (times [1 << Other]int64) {
-	var common [1 << Other]union
+// classSet is a set of Compute, Communication and Memory, with a bit for each.
+type classSet uint8
+
+// classSets is the number of such sets.
+const classSets classSet = 1 << Other
+
+func setOf(class Class) classSet {
+	return 1 << class
+}
+
+func (set classSet) includes(subset classSet) bool {
+	return set&subset == subset
+}
+
+func (set classSet) String() string {
+	var names []string
+
 	for class := range Other {
-		bit := 1 << class
-		common[bit] = o.byClass[class]
-		for set := 1; set < bit; set++ {
-			common[bit|set] = common[set].shared(common[bit])
+		if set.includes(setOf(class)) {
+			names = append(names, class.String())
 		}
 	}
-	for set := len(times) - 1; set > 0; set-- {
-		times[set] = common[set].length()
-		for larger := set + 1; larger < len(times); larger++ {
-			if larger&set == set {
+
+	return strings.Join(names, "+")
+}
+
+// exclusiveTimes has, for each set, the time in which its classes run and no other does.
+type exclusiveTimes [classSets]int64
+
+func (a *activity) exclusiveTimes() exclusiveTimes {
+	// together[set] is when all of the set's classes run, whatever else does.
+	var together [classSets]union
+
+	for class := range Other {
+		single := setOf(class)
+		together[single] = a.byClass[class]
+
+		for set := classSet(1); set < single; set++ {
+			together[set|single] = together[set].intersect(together[single])
+		}
+	}
+
+	// Going from the largest set down, subtract the time that belongs to a superset.
+	var times exclusiveTimes
+
+	for set := classSets - 1; set > 0; set-- {
+		times[set] = together[set].length()
+
+		for larger := set + 1; larger < classSets; larger++ {
+			if larger.includes(set) {
 				times[set] -= times[larger]
 			}
 		}
 	}
+
 	return times
 }
 
-func kernelTypes(combinations [1 << Other]int64) []KernelType {
-	var all int64
-	for _, time := range combinations {
-		all += time
-	}
+// kernelTypes lists the sets that ran, longest first.
+func (times exclusiveTimes) kernelTypes() []KernelType {
+	all := sum(times[:])
 	types := []KernelType{}
-	for set, time := range combinations {
-		var names []string
-		for class := range Other {
-			if set&(1<<class) != 0 {
-				names = append(names, class.String())
-			}
-		}
+
+	for set, time := range times {
 		if time > 0 {
-			types = append(types, KernelType{strings.Join(names, "+"), micros(time), percent(time, all)})
+			types = append(types, KernelType{classSet(set).String(), micros(time), percent(time, all)})
 		}
 	}
+
 	slices.SortStableFunc(types, func(a, b KernelType) int { return cmp.Compare(b.TimeUS, a.TimeUS) })
+
 	return types
 }

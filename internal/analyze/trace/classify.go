@@ -16,29 +16,48 @@ const (
 	Other
 )
 
-func (c Class) String() string { return [...]string{"COMP", "COMM", "MEM", "OTHER"}[c] }
+// String returns HTA's abbreviation.
+func (c Class) String() string {
+	return [...]string{"COMP", "COMM", "MEM", "OTHER"}[c]
+}
+
+func (c Class) place() Place {
+	switch c {
+	case Communication:
+		return Collectives
+	case Memory:
+		return Copies
+	default:
+		return Kernels
+	}
+}
 
 // Place is a part of a step in which time is spent.
 type Place string
 
-// The places on the host, which share out its threads' time, and those on the GPU, which runs meanwhile.
+// The places on the host, which together make up its threads' time.
 const (
 	LaunchCalls     Place = "launch calls"
 	CollectiveCalls Place = "collective calls"
 	WaitingCalls    Place = "waiting for the GPU"
 	OtherCalls      Place = "other calls"
 	HostCode        Place = "host code"
-	Kernels         Place = "kernels"
-	Collectives     Place = "collectives"
-	Copies          Place = "copies"
 )
 
+// The places on the GPU, which runs at the same time as the host.
+const (
+	Kernels     Place = "kernels"
+	Collectives Place = "collectives"
+	Copies      Place = "copies"
+)
+
+// places lists them in the order of a report.
 var places = []Place{LaunchCalls, CollectiveCalls, WaitingCalls, OtherCalls, HostCode, Kernels, Collectives, Copies}
 
 // OnGPU reports whether the place is on the GPU.
-func (p Place) OnGPU() bool { return p == Kernels || p == Collectives || p == Copies }
-
-func (c Class) place() Place { return [...]Place{Kernels, Collectives, Copies, Kernels}[c] }
+func (p Place) OnGPU() bool {
+	return p == Kernels || p == Collectives || p == Copies
+}
 
 // category is what an event's "cat" says of it.
 type category uint8
@@ -46,13 +65,14 @@ type category uint8
 const (
 	ignored category = iota
 	operator
+	annotation // or any other event on the host
 	driverCall
 	kernel
 	transfer
 	syncMarker
 )
 
-// categoryOf knows the capitalised names of PyTorch before 1.12 too.
+// categoryOf also knows the capitalised names that PyTorch wrote before 1.12.
 func categoryOf(cat []byte) category {
 	switch string(cat) {
 	case "", "Trace", "gpu_user_annotation", "cuda_profiler_range":
@@ -65,45 +85,78 @@ func categoryOf(cat []byte) category {
 		return transfer
 	case "cuda_sync":
 		return syncMarker
+	case "cpu_op", "Operator":
+		return operator
+	default:
+		return annotation
 	}
-	return operator
 }
 
-// ownPrefix begins the name of gorun's span round a call, which includes an interposer's time.
-const ownPrefix = "gorun::"
+// gorun records its own span round each CUDA and NCCL call, which includes an interposer's time.
+// These begin the names of those spans.
+const (
+	gorunPrefix     = "gorun::"
+	gorunCUDAPrefix = gorunPrefix + "cu"
+	gorunNCCLPrefix = gorunPrefix + "nccl"
+)
 
-// name is an event's name, with what it would mean on the GPU and on the host.
-type name struct {
-	text      string
-	class     Class
-	callPlace Place
-	isOwnCall bool
-	isStep    bool
+// glooPrefix begins the name of a collective that gloo runs, from its start to its end. PyTorch's "nccl:" events
+// are not alike: they cover only the launch.
+const glooPrefix = "gloo:"
+
+// eventName is a name, with what it means for an event on the host.
+type eventName struct {
+	text        string
+	callPlace   Place // if the event is a call
+	isGorunCall bool
+	isStep      bool
+	// isHostCollective marks a collective that runs on the host, and isDistributedCall a call that starts or awaits any.
+	isHostCollective  bool
+	isDistributedCall bool
 }
 
-func classify(text string) name {
-	starts := func(prefixes ...string) bool {
-		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(text, prefix) })
+func newEventName(text string) eventName {
+	return eventName{
+		text:              text,
+		callPlace:         placeOfCall(text),
+		isGorunCall:       hasAnyPrefix(text, gorunCUDAPrefix, gorunNCCLPrefix),
+		isStep:            strings.HasPrefix(text, "ProfilerStep#"),
+		isHostCollective:  strings.HasPrefix(text, glooPrefix),
+		isDistributedCall: containsAny(text, "c10d::", "c10d_functional::", "record_param_comms"),
 	}
-	has := func(parts ...string) bool {
-		return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(text, part) })
-	}
-	n := name{text: text, callPlace: OtherCalls, isOwnCall: starts(ownPrefix+"cu", ownPrefix+"nccl"), isStep: starts("ProfilerStep#")}
+}
+
+func placeOfCall(name string) Place {
 	switch {
-	case starts("nccl", "rccl", "hccl") || has("ncclKernel", "ncclDevKernel"):
-		n.class = Communication
-	case starts("Memcpy", "Memset", "dma", "hipMemcpy", "hipMemset"):
-		n.class = Memory
-	case has("Memcpy", "Memset", "dma", "nccl", "Sync") || starts("Stream Wait Event"):
-		n.class = Other
+	case hasAnyPrefix(name, gorunNCCLPrefix, glooPrefix):
+		return CollectiveCalls
+	case strings.Contains(name, "Launch") && !strings.Contains(name, "HostFunc"):
+		return LaunchCalls
+	case strings.Contains(name, "Synchronize"):
+		return WaitingCalls
+	default:
+		return OtherCalls
 	}
+}
+
+// classifyKernel gives a GPU event its class by HTA's rules, but knows more kinds of communication.
+func classifyKernel(name string) Class {
 	switch {
-	case starts(ownPrefix + "nccl"):
-		n.callPlace = CollectiveCalls
-	case has("Launch") && !has("HostFunc"):
-		n.callPlace = LaunchCalls
-	case has("Synchronize"):
-		n.callPlace = WaitingCalls
+	case isCommunication(name):
+		return Communication
+	case hasAnyPrefix(name, "Memcpy", "Memset", "dma", "hipMemcpy", "hipMemset"):
+		return Memory
+	case containsAny(name, "Memcpy", "Memset", "dma", "nccl", "Sync"), strings.HasPrefix(name, "Stream Wait Event"):
+		return Other
+	default:
+		return Compute
 	}
-	return n
+}
+
+func hasAnyPrefix(text string, prefixes ...string) bool {
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(text, prefix) })
+}
+
+func containsAny(text string, parts ...string) bool {
+	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(text, part) })
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// Copy is the traffic of one kind of copy or memset. Its bandwidths are of those whose size the trace gives.
+// Copy is the traffic of one kind of copy or memset. Its bandwidths are of the events whose size the trace gives.
 type Copy struct {
 	Name     string  `json:"name"`
 	Count    int64   `json:"count"`
@@ -15,34 +15,65 @@ type Copy struct {
 	PeakGBps float64 `json:"peak_gbps,omitempty"`
 }
 
-func (r *recording) copies() []Copy {
-	type traffic struct {
-		count, time, bytes, sizedTime int64
-		peak                          float64
+// traffic adds up copies. One byte a nanosecond is 1 GB/s.
+type traffic struct {
+	count     int64
+	time      int64
+	bytes     int64
+	sizedTime int64 // of the events that give their bytes
+	peakGBps  float64
+}
+
+func (t *traffic) add(e *gpuEvent) {
+	time := max(0, e.length())
+
+	t.count++
+	t.time += time
+
+	if e.bytes > 0 {
+		t.bytes += e.bytes
+		t.sizedTime += time
 	}
-	byName := map[int32]traffic{}
+
+	if time > 0 {
+		t.peakGBps = max(t.peakGBps, float64(e.bytes)/float64(time))
+	}
+}
+
+func (t *traffic) describe(name string) Copy {
+	c := Copy{Name: name, Count: t.count, TimeUS: micros(t.time), Bytes: t.bytes, PeakGBps: t.peakGBps}
+	if t.sizedTime > 0 {
+		c.GBps = float64(t.bytes) / float64(t.sizedTime)
+	}
+
+	return c
+}
+
+// copies returns each kind's traffic, longest first.
+func (r *recording) copies() []Copy {
+	byName := map[int32]*traffic{}
+
 	for i := range r.gpu {
 		e := &r.gpu[i]
 		if !e.isWork || e.class != Memory {
 			continue
 		}
-		t, time := byName[e.name], max(0, e.length())
-		if t.count, t.time = t.count+1, t.time+time; e.bytes > 0 {
-			t.bytes, t.sizedTime = t.bytes+e.bytes, t.sizedTime+time
+
+		if byName[e.name] == nil {
+			byName[e.name] = &traffic{}
 		}
-		if time > 0 {
-			t.peak = max(t.peak, float64(e.bytes)/float64(time))
-		}
-		byName[e.name] = t
+
+		byName[e.name].add(e)
 	}
+
 	copies := []Copy{}
 	for name, t := range byName {
-		c := Copy{Name: r.names[name].text, Count: t.count, TimeUS: micros(t.time), Bytes: t.bytes, PeakGBps: t.peak}
-		if t.sizedTime > 0 {
-			c.GBps = float64(t.bytes) / float64(t.sizedTime)
-		}
-		copies = append(copies, c)
+		copies = append(copies, t.describe(r.names[name].text))
 	}
-	slices.SortFunc(copies, func(a, b Copy) int { return cmp.Or(cmp.Compare(b.TimeUS, a.TimeUS), cmp.Compare(a.Name, b.Name)) })
+
+	slices.SortFunc(copies, func(a, b Copy) int {
+		return cmp.Or(cmp.Compare(b.TimeUS, a.TimeUS), cmp.Compare(a.Name, b.Name))
+	})
+
 	return copies
 }

@@ -2,28 +2,6 @@ package trace
 
 import "slices"
 
-// Spread describes some durations.
-type Spread struct {
-	MedianUS float64 `json:"median_us"`
-	MeanUS   float64 `json:"mean_us"`
-	P99US    float64 `json:"p99_us"`
-	MaxUS    float64 `json:"max_us"`
-}
-
-// spreadOf sorts the durations. It is nil for none.
-func spreadOf(durations []int64) *Spread {
-	n := len(durations)
-	if n == 0 {
-		return nil
-	}
-	slices.Sort(durations)
-	var sum int64
-	for _, duration := range durations {
-		sum += duration
-	}
-	return &Spread{micros(durations[(n-1)/2]+durations[n/2]) / 2, micros(sum / int64(n)), micros(durations[n*99/100]), micros(durations[n-1])}
-}
-
 // Launches are the statistics of kernel and graph launches.
 type Launches struct {
 	Calls   int `json:"calls"`
@@ -38,26 +16,84 @@ type Launches struct {
 	ShortKernels int `json:"short_kernels"`
 }
 
-func (r *recording) launches(nested []nesting, window span) (l Launches) {
-	calls := r.calls(nested, LaunchCalls)
-	callTimes := make([]int64, len(calls))
-	for i, call := range calls {
-		callTimes[i] = max(0, call.length())
+// Spread describes a set of durations.
+type Spread struct {
+	MedianUS float64 `json:"median_us"`
+	MeanUS   float64 `json:"mean_us"`
+	P99US    float64 `json:"p99_us"`
+	MaxUS    float64 `json:"max_us"`
+}
+
+func (r *recording) launches(nested []nesting, window span) Launches {
+	var (
+		calls     []span
+		callTimes []int64
+	)
+
+	for i, n := range nested {
+		if n.isOutermostCall && n.place() == LaunchCalls {
+			calls = append(calls, r.host[i].span)
+			callTimes = append(callTimes, max(0, r.host[i].length()))
+		}
 	}
-	var kernelTimes, delays []int64
+
+	var (
+		kernelTimes, delays []int64
+		shortKernels        int
+	)
+
 	for i := range r.gpu {
 		e := &r.gpu[i]
 		if !e.isWork || e.class == Memory {
 			continue
 		}
-		if kernelTimes = append(kernelTimes, max(0, e.length())); e.launched {
-			delays = append(delays, max(0, e.start-e.launch.end))
+
+		kernelTimes = append(kernelTimes, max(0, e.length()))
+
+		if !e.hasLaunch {
+			continue
 		}
-		if e.launched && e.length() < e.launch.length() {
-			l.ShortKernels++
+
+		delays = append(delays, max(0, e.start-e.launch.end))
+
+		if e.length() < e.launch.length() {
+			shortKernels++
 		}
 	}
-	l.Calls, l.Kernels, l.HostPct = len(calls), len(kernelTimes), percent(unite(calls).within(window), window.length())
-	l.Call, l.Kernel, l.Delay = spreadOf(callTimes), spreadOf(kernelTimes), spreadOf(delays)
-	return l
+
+	return Launches{
+		Calls:        len(callTimes),
+		Kernels:      len(kernelTimes),
+		HostPct:      percent(unionOf(calls).lengthWithin(window), window.length()),
+		Call:         spreadOf(callTimes),
+		Kernel:       spreadOf(kernelTimes),
+		Delay:        spreadOf(delays),
+		ShortKernels: shortKernels,
+	}
+}
+
+// spreadOf sorts the durations in place. It returns nil if there are none.
+func spreadOf(durations []int64) *Spread {
+	n := len(durations)
+	if n == 0 {
+		return nil
+	}
+
+	slices.Sort(durations)
+
+	return &Spread{
+		MedianUS: micros(durations[(n-1)/2]+durations[n/2]) / 2,
+		MeanUS:   micros(sum(durations) / int64(n)),
+		P99US:    micros(durations[n*99/100]),
+		MaxUS:    micros(durations[n-1]),
+	}
+}
+
+func sum(durations []int64) int64 {
+	var total int64
+	for _, duration := range durations {
+		total += duration
+	}
+
+	return total
 }

@@ -5,12 +5,13 @@ import (
 	"slices"
 )
 
-// nesting is where a host event stands among the others of its thread.
+// nesting is where a host event stands in the call tree of its thread.
 type nesting struct {
-	self int64
-	// call is the name of the outermost call that it is, or is inside; or nil. What an interposer or the
-	// runtime does within a call is part of the cost of that call.
-	call            *name
+	// selfTime is the event's time less its children's.
+	selfTime int64
+	// call names the outermost CUDA or NCCL call that the event is, or is inside. It is nil outside any.
+	// What an interposer or the runtime does within a call is part of the cost of that call.
+	call            *eventName
 	isRoot          bool
 	isOutermostCall bool
 }
@@ -19,52 +20,65 @@ func (n nesting) place() Place {
 	if n.call == nil {
 		return HostCode
 	}
+
 	return n.call.callPlace
 }
 
-// nest sorts the host's events, each thread's outermost first, and returns the nesting of each.
+// nest sorts the host's events, and returns the nesting of each, at the same index.
 func (r *recording) nest() []nesting {
-	slices.SortFunc(r.host, func(a, b hostEvent) int {
-		switch first, second := r.position(a.span, a.inDriver), r.position(b.span, b.inDriver); {
-		case a.thread != b.thread:
-			return cmp.Compare(a.thread, b.thread)
-		case first != second:
-			return cmp.Compare(first, second)
-		case a.end != b.end || a.inDriver == b.inDriver:
-			return cmp.Compare(b.end, a.end)
-		case a.inDriver:
-			return 1
-		}
-		return -1
-	})
+	slices.SortFunc(r.host, r.compareParentsFirst)
+
 	nested := make([]nesting, len(r.host))
-	var open []int
+
+	var stack []int // the ancestors of the current event
+
 	for i := range r.host {
-		e, n := &r.host[i], &nested[i]
-		for len(open) > 0 {
-			if top := &r.host[open[len(open)-1]]; top.thread == e.thread && top.end > e.start+e.length()/2 {
-				break
-			}
-			open = open[:len(open)-1]
+		e := &r.host[i]
+		for len(stack) > 0 && !r.host[stack[len(stack)-1]].encloses(e) {
+			stack = stack[:len(stack)-1]
 		}
-		if n.self, n.isRoot = e.length(), len(open) == 0; !n.isRoot {
-			parent := &nested[open[len(open)-1]]
-			parent.self, n.call = parent.self-e.length(), parent.call
+
+		n := &nested[i]
+		n.selfTime = e.length()
+		n.isRoot = len(stack) == 0
+
+		if !n.isRoot {
+			parent := &nested[stack[len(stack)-1]]
+			parent.selfTime -= e.length()
+			n.call = parent.call
 		}
-		if n.call == nil && (e.inDriver || r.names[e.name].isOwnCall) {
-			n.call, n.isOutermostCall = &r.names[e.name], true
+
+		if n.call == nil && r.isCall(e) {
+			n.call = &r.names[e.name]
+			n.isOutermostCall = true
 		}
-		open = append(open, i)
+
+		stack = append(stack, i)
 	}
+
 	return nested
 }
 
-// calls returns the spans of the outermost calls in the place, or of all if it is "".
-func (r *recording) calls(nested []nesting, place Place) (spans []span) {
-	for i, n := range nested {
-		if n.isOutermostCall && (place == "" || n.place() == place) {
-			spans = append(spans, r.host[i].span)
-		}
+// encloses reports whether a later event is nested in this one. Comparing with its middle allows for clock skew.
+func (e *hostEvent) encloses(later *hostEvent) bool {
+	return e.thread == later.thread && e.end > later.middle()
+}
+
+// compareParentsFirst orders events by thread and time, and puts each before those that it encloses.
+func (r *recording) compareParentsFirst(a, b hostEvent) int {
+	timeA := r.orderTime(a.span, a.inDriver)
+	timeB := r.orderTime(b.span, b.inDriver)
+
+	switch {
+	case a.thread != b.thread:
+		return cmp.Compare(a.thread, b.thread)
+	case timeA != timeB:
+		return cmp.Compare(timeA, timeB)
+	case a.end != b.end || a.inDriver == b.inDriver:
+		return cmp.Compare(b.end, a.end)
+	case a.inDriver:
+		return 1
+	default:
+		return -1
 	}
-	return spans
 }

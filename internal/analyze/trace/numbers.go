@@ -3,59 +3,96 @@ package trace
 import (
 	"math"
 	"strconv"
+	"time"
 )
 
-// In microseconds: a start before the year 2096, so that sums fit in nanoseconds, and a duration under a week.
 const (
-	latestStart     = 4e15
-	longestDuration = 7 * 24 * 3600e6
+	nanosPerMicro = 1000
+	// maxStartUS is in the year 2096, which leaves room for sums of nanoseconds in an int64.
+	maxStartUS  = 4e15
+	maxDuration = 7 * 24 * time.Hour
 )
 
-// parseWhole reads a whole number that is not negative, or gives -1.
+// parseWhole reads a whole number that is not negative. It returns -1 and false for anything else.
 func parseWhole(text []byte) (int64, bool) {
+	const maxExactFloat = 1 << 53
+
 	if len(text) == 0 {
 		return -1, false
 	}
+
 	if value, err := strconv.ParseInt(string(text), 10, 64); err == nil {
 		return max(value, -1), value >= 0
 	}
-	if value, err := strconv.ParseFloat(string(text), 64); err == nil && value >= 0 && value < 1<<53 && value == math.Trunc(value) {
-		return int64(value), true // 7.0, as pandas writes it
+
+	// pandas writes 7 as 7.0.
+	value, err := strconv.ParseFloat(string(text), 64)
+	if err != nil || value < 0 || value >= maxExactFloat || value != math.Trunc(value) {
+		return -1, false
 	}
-	return -1, false
+
+	return int64(value), true
 }
 
-// parseNanoseconds reads microseconds exactly. A float64 would not do: near today's date it steps by 250 ns.
-func parseNanoseconds(text []byte) (int64, bool) {
-	var whole, fraction int64
+// parseMicros converts microseconds to nanoseconds. It reads a plain decimal exactly, which a float64 cannot:
+// near today's date, one steps by 250 ns.
+func parseMicros(text []byte) (nanoseconds int64, ok bool) {
+	var whole, tenthsOfNanos int64
+
 	at := 0
-	for ; at < len(text) && text[at]-'0' < 10 && whole < latestStart; at++ {
+	for ; at < len(text) && isDigit(text[at]) && whole < maxStartUS; at++ {
 		whole = 10*whole + int64(text[at]-'0')
 	}
+
 	if at < len(text) && text[at] == '.' {
-		at++
-		for scale := int64(1000); at < len(text) && text[at]-'0' < 10; at, scale = at+1, scale/10 {
-			fraction += scale * int64(text[at]-'0')
+		placeValue := int64(nanosPerMicro)
+
+		for at++; at < len(text) && isDigit(text[at]); at++ {
+			tenthsOfNanos += placeValue * int64(text[at]-'0')
+			placeValue /= 10
 		}
 	}
-	if at == len(text) && at > 0 && whole < latestStart {
-		return 1000*whole + (fraction+5)/10, true
+
+	if isPlain := at > 0 && at == len(text) && whole < maxStartUS; !isPlain {
+		return parseMicrosAsFloat(text)
 	}
-	value, err := strconv.ParseFloat(string(text), 64) // a sign or an exponent
-	integer, rest := math.Modf(value)
-	return 1000*int64(integer) + int64(math.Round(1000*rest)), err == nil && math.Abs(value) < latestStart
+
+	return nanosPerMicro*whole + (tenthsOfNanos+5)/10, true
 }
 
-func parseSpan(startText, durationText []byte, roundUS bool) (span, bool) {
-	start, hasStart := parseNanoseconds(startText)
-	duration, hasDuration := parseNanoseconds(durationText)
-	if !hasStart || !hasDuration || duration < 0 || duration > 1000*longestDuration {
-		return span{}, false
-	} else if !roundUS {
-		return span{start, start + duration}, true
+// parseMicrosAsFloat reads a number that has a sign or an exponent.
+func parseMicrosAsFloat(text []byte) (nanoseconds int64, ok bool) {
+	value, err := strconv.ParseFloat(string(text), 64)
+	if err != nil || math.IsNaN(value) || math.Abs(value) >= maxStartUS {
+		return 0, false
 	}
-	// To agree with HTA this must err as its float64 does. An event inside one microsecond ends before it starts, as there.
-	startUS, _ := strconv.ParseFloat(string(startText), 64)
-	durationUS, _ := strconv.ParseFloat(string(durationText), 64)
-	return span{1000 * int64(math.Ceil(startUS)), 1000 * int64(math.Floor(startUS+durationUS))}, true
+
+	whole, fraction := math.Modf(value)
+
+	return nanosPerMicro*int64(whole) + int64(math.Round(nanosPerMicro*fraction)), true
+}
+
+// parseSpan reads an event's "ts" and "dur". It returns false if they cannot be true.
+func parseSpan(startText, durationText []byte, roundUS bool) (span, bool) {
+	start, hasStart := parseMicros(startText)
+	duration, hasDuration := parseMicros(durationText)
+
+	if !hasStart || !hasDuration || duration < 0 || duration > int64(maxDuration) {
+		return span{}, false
+	}
+
+	if roundUS {
+		return roundLikeHTA(startText, durationText), true
+	}
+
+	return span{start, start + duration}, true
+}
+
+// roundLikeHTA rounds the start up and the end down. To agree with HTA it uses float64 as HTA does, and lets an
+// event that lies within one microsecond end before it starts.
+func roundLikeHTA(startText, durationText []byte) span {
+	start, _ := strconv.ParseFloat(string(startText), 64) // both have been checked
+	duration, _ := strconv.ParseFloat(string(durationText), 64)
+
+	return span{nanosPerMicro * int64(math.Ceil(start)), nanosPerMicro * int64(math.Floor(start+duration))}
 }

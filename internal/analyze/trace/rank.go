@@ -2,19 +2,23 @@ package trace
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/gorun/gorun/units"
 )
 
-// Rank is what one file says.
+// Rank is the analysis of one file.
 type Rank struct {
 	Rank int    `json:"rank"`
 	File string `json:"file"`
 	// Steps counts the whole steps analysed, and StepUS is their mean.
 	Steps  int     `json:"steps"`
 	StepUS float64 `json:"step_us,omitempty"`
+
 	Temporal
+
+	// Host is set for a trace with no GPU events, in which the GPU's figures are all zero.
+	Host *HostTime `json:"host,omitempty"`
+
 	KernelTypes   []KernelType `json:"kernel_types"`
 	TopKernels    []Kernel     `json:"top_kernels"`
 	Idle          []Idle       `json:"idle"`
@@ -24,114 +28,145 @@ type Rank struct {
 	// Diagnosis is the kind that this rank would get alone.
 	Diagnosis Kind `json:"diagnosis"`
 
-	// Overview and CloseUp are there if [Options.Timeline] asked for them.
-	Overview, CloseUp Timeline `json:"-"`
+	// Overview and CloseUp are filled in if [Options.Timeline] is set.
+	Overview Timeline `json:"-"`
+	CloseUp  Timeline `json:"-"`
 
 	worldSize int
 	hasRank   bool
-	own       *ownHeader
+	gorun     *gorunHeader
 	hasGPU    bool
-	// elapsed is the time of the steps, or without any, of the trace.
+	// elapsed is the time of the steps or, without any, of the whole trace.
 	elapsed  int64
 	totals   totals
-	budget   budget
-	arrivals map[string]arrival
+	shares   timeShares
+	arrivals map[string]arrival // by the step's name
 	warnings []string
+}
+
+// analyseRank reduces a recording to its figures. It sorts and trims the recording on the way.
+func analyseRank(file string, r *recording, options Options) *Rank {
+	rank := &Rank{Rank: r.rank, File: file, worldSize: r.worldSize, hasRank: r.hasRank, gorun: r.gorun}
+
+	r.sortSteps()
+	r.sortGPUEvents()
+	r.joinLaunches()
+
+	isCapped := r.trimToEventCap()
+
+	// gorun's last step is as good as the others, and finding stragglers needs every step that it can get.
+	if r.gorun != nil {
+		rank.arrivals = r.arrivals()
+	}
+
+	if !isCapped && !options.KeepLastStep {
+		r.dropLastStep()
+	}
+
+	if r.gorun == nil {
+		rank.arrivals = r.arrivals()
+	}
+
+	nested := r.nest()
+
+	rank.measureSteps(r)
+	rank.totals = r.totals(nested)
+	rank.hasGPU = r.hasGPUWork()
+
+	if rank.hasGPU {
+		rank.measureGPU(r, nested, options)
+	} else {
+		rank.measureHost(r, nested, options)
+	}
+
+	rank.warnOfFlaws(r)
+
+	return rank
+}
+
+func (r *Rank) measureSteps(from *recording) {
+	if len(from.steps) == 0 {
+		r.elapsed = from.extent().length()
+
+		return
+	}
+
+	for _, s := range from.steps {
+		r.elapsed += s.length()
+
+		if !s.isPartial {
+			r.Steps++
+		}
+	}
+
+	if r.Steps > 0 {
+		r.StepUS = micros(r.elapsed / int64(r.Steps))
+	}
+}
+
+func (r *Rank) measureGPU(from *recording, nested []nesting, options Options) {
+	busy := from.activity()
+	exclusive := busy.exclusiveTimes()
+
+	// gorun's steps begin and end with an idle GPU, so all of their time counts.
+	// PyTorch's may begin with the GPU busy on work that is not in the trace.
+	window := busy.extent
+	if from.gorun != nil && len(from.steps) > 0 {
+		window = window.hull(from.steps[0].span).hull(from.steps[len(from.steps)-1].span)
+	}
+
+	streams, deviceGaps := from.idle(options.RoundUS)
+
+	r.Temporal = busy.temporal()
+	r.KernelTypes = exclusive.kernelTypes()
+	r.TopKernels = r.totals.topKernels(options.Top)
+	r.Idle = streams
+	r.Launches = from.launches(nested, window)
+	r.Copies = from.copies()
+	r.shares = newTimeShares(window, busy, exclusive, deviceGaps)
+	r.Diagnosis = findBottleneck(r.shares, r.Launches)
+
+	if options.Timeline {
+		r.Overview = from.timeline(nested, window)
+		r.CloseUp = from.timeline(nested, from.closeUpWindow())
+	}
 }
 
 func (r *Rank) warn(format string, args ...any) {
 	r.warnings = append(r.warnings, r.File+": "+fmt.Sprintf(format, args...))
 }
 
-// reduce analyses a recording, and uses it up.
-func reduce(file string, r *recording, options Options) *Rank {
-	rank := &Rank{Rank: r.rank, File: file, worldSize: r.worldSize, hasRank: r.hasRank, own: r.own}
-	r.order()
-	capped := r.endAtCap()
-	if r.own != nil { // our last step is as good as the others, and a few steps are little evidence
-		rank.arrivals = r.arrivals()
+func (r *Rank) warnOfFlaws(from *recording) {
+	if repaired := from.repairs; repaired.count > 0 {
+		r.warn("it is not valid JSON: read past unescaped quotes in %s, the first at byte %d; "+
+			"PyTorch's profiler writes names as they are, so leave quotes out of them for other tools",
+			units.Count(repaired.count, "record"), repaired.firstOffset)
 	}
-	if !capped && !options.KeepLastStep {
-		r.dropLastStep()
-	}
-	if r.own == nil {
-		rank.arrivals = r.arrivals()
-	}
-	for _, s := range r.steps {
-		if rank.elapsed += s.length(); !s.partial {
-			rank.Steps++
-		}
-	}
-	if rank.Steps > 0 {
-		rank.StepUS = micros(rank.elapsed / int64(rank.Steps))
-	} else if len(r.steps) == 0 {
-		rank.elapsed = r.extent().length()
-	}
-	nested := r.nest()
-	rank.totals = r.totals(nested)
-	if rank.hasGPU = slices.ContainsFunc(r.gpu, func(e gpuEvent) bool { return e.isWork }); rank.hasGPU {
-		rank.describeGPU(r, nested, options)
-	} else {
-		rank.Launches = r.launches(nested, r.extent())
-	}
-	rank.noteFlaws(r)
-	return rank
-}
 
-// extent covers every event.
-func (r *recording) extent() (all span) {
-	found := false
-	cover := func(s span) {
-		if !found {
-			all, found = s, true
-		}
-		all = all.hull(s)
+	if !r.hasGPU && r.Launches.Calls > 0 {
+		r.warn("it has launch calls but no kernels, so the figures are the host's alone; " +
+			"record on a GPU with CUPTI (in PyTorch, with ProfilerActivity.CUDA)")
 	}
-	for _, s := range r.steps {
-		cover(s.span)
-	}
-	for _, e := range r.host {
-		cover(e.span)
-	}
-	for i := range r.gpu {
-		cover(r.gpu[i].span)
-	}
-	return all
-}
 
-func (r *Rank) describeGPU(from *recording, nested []nesting, options Options) {
-	occupied := from.occupancy()
-	combinations := occupied.combinations()
-	// Our steps begin and end with nothing in flight. PyTorch's may begin with the GPU busy on work that is not in the trace.
-	window := occupied.extent
-	if from.own != nil && len(from.steps) > 0 {
-		window = window.hull(from.steps[0].span).hull(from.steps[len(from.steps)-1].span)
+	if from.badTimes > 0 {
+		r.warn("left out %s whose time is missing, negative or over a week", units.Count(from.badTimes, "event"))
 	}
-	var deviceGaps gaps
-	r.Temporal, r.KernelTypes, r.TopKernels = occupied.temporal(), kernelTypes(combinations), r.totals.topKernels(options.Top)
-	r.Idle, deviceGaps = from.idle(options.RoundUS)
-	r.Launches, r.Copies = from.launches(nested, window), from.copies()
-	r.budget = newBudget(from, window, &occupied, combinations, deviceGaps, r.Launches)
-	r.Diagnosis = r.budget.kind()
-	if options.Timeline {
-		r.Overview, r.CloseUp = from.timeline(nested, window), from.timeline(nested, from.closeUp())
-	}
-}
 
-func (r *Rank) noteFlaws(from *recording) {
-	if from.unusable > 0 {
-		r.warn("left out %s whose time is missing, negative or over a week", units.Count(from.unusable, "event"))
-	}
 	if r.hasGPU && r.Idle[0].Device != r.Idle[len(r.Idle)-1].Device {
 		r.warn("the process used several GPUs, which count as one here: it is idle only while all are")
 	}
-	if from.own == nil || from.own.DroppedEvents <= 0 {
-		return
+
+	if from.gorun != nil && from.gorun.DroppedEvents > 0 {
+		r.DroppedEvents = from.gorun.DroppedEvents
+		r.warn("the recorder reached its cap and dropped %d later events, so the figures cover only %s",
+			r.DroppedEvents, r.describeRecordedPart())
 	}
-	r.DroppedEvents = from.own.DroppedEvents
-	extent := "only its first " + units.Count(r.Steps, "whole step")
+}
+
+func (r *Rank) describeRecordedPart() string {
 	if r.Steps == 0 {
-		extent = "only the first " + units.FormatMicros(micros(r.elapsed)) + " of its first step"
+		return "the first " + units.FormatMicros(micros(r.elapsed)) + " of its first step"
 	}
-	r.warn("the recorder reached its cap and dropped %d later events, so the figures cover %s", r.DroppedEvents, extent)
+
+	return "its first " + units.Count(r.Steps, "whole step")
 }

@@ -9,88 +9,135 @@ import (
 )
 
 const (
-	maxNesting       = 64
-	maxValueBytes    = 16 << 20
-	firstBufferBytes = 256 << 10
+	maxNesting         = 64
+	maxValueBytes      = 16 << 20
+	initialBufferBytes = 256 << 10
 )
 
 var (
 	errTruncated = errors.New("it is truncated; copy it again, or let the profiler finish writing it")
 	errNesting   = fmt.Errorf("it nests more than %d deep, which no trace does", maxNesting)
+	errSyntax    = errors.New("it is not valid JSON")
 )
 
-// scanner reads JSON from a stream without allocating. It stands in for a library because PyTorch's profiler
-// writes what they refuse (inf as a bandwidth, raw control characters in names), and to bound a value's size.
+// scanner reads JSON from a stream without allocating. It replaces a library because PyTorch's profiler writes
+// what libraries refuse (inf as a bandwidth, control characters and quotes in names), and to bound a value's size.
 //
-// Its methods do nothing once err is set. They see only what is buffered, so each call is made within [scanner.whole].
+// Its methods see only what is buffered, so call them inside [scanner.buffered]. They do nothing once err is set.
+// The slices that they return point into the buffer, and are valid until the next call of buffered.
 type scanner struct {
-	source   io.Reader
-	buffer   []byte
-	at       int
-	consumed int64 // before the buffer
-	drained  bool
-	depth    int
-	err      error
+	source io.Reader
+	atEOF  bool // the buffer holds the last of the source
+
+	buffer    []byte
+	at        int   // the next byte of the buffer
+	mark      int   // where the current call of buffered started
+	discarded int64 // the bytes before the buffer
+
+	depth int
+	err   error
+
+	// repairing is set while text that is not valid JSON is read again; see repair.go.
+	repairing bool
+	repairs   repairs
+	patterns  *repairPatterns
 }
 
 func newScanner(source io.Reader) *scanner {
-	return &scanner{source: source, buffer: make([]byte, 0, firstBufferBytes)}
+	return &scanner{source: source, buffer: make([]byte, 0, initialBufferBytes)}
 }
 
-// whole calls read, again with more input each time that it runs off the end of the buffer.
-func (s *scanner) whole(read func()) {
-	for start := s.at; s.err == nil; start = 0 {
-		if read(); s.err == nil || !errors.Is(s.err, errTruncated) || s.drained {
+// buffered calls read. Each time that read runs off the end of the buffer, it starts again with more input.
+func (s *scanner) buffered(read func()) {
+	s.mark = s.at
+
+	for s.err == nil {
+		read()
+
+		if s.err == nil || s.atEOF || !errors.Is(s.err, errTruncated) {
 			return
 		}
-		s.err = s.refill(start)
+
+		s.err = s.refill()
 	}
 }
 
-func (s *scanner) refill(keepFrom int) error {
-	kept := s.buffer[keepFrom:]
-	s.consumed, s.at = s.consumed+int64(keepFrom), 0
+// refill discards what is before the mark, reads more, and returns to the mark.
+func (s *scanner) refill() error {
+	const growth = 4
+
+	kept := s.buffer[s.mark:]
+	s.discarded += int64(s.mark)
+	s.mark = 0
+	s.at = 0
+
 	if len(kept) >= maxValueBytes {
-		return fmt.Errorf("the value at byte %d is over the limit of %d MiB for one event", s.consumed, maxValueBytes>>20)
-	} else if len(kept) == cap(s.buffer) {
-		s.buffer = make([]byte, 0, 4*len(kept))
+		return fmt.Errorf("the value at byte %d is over the limit of %d MiB for one event",
+			s.discarded, maxValueBytes>>20)
 	}
+
+	if len(kept) == cap(s.buffer) {
+		s.buffer = make([]byte, 0, growth*len(kept))
+	}
+
 	s.buffer = append(s.buffer[:0], kept...)
-	for len(s.buffer) < cap(s.buffer) && !s.drained {
+
+	for len(s.buffer) < cap(s.buffer) && !s.atEOF {
 		n, err := s.source.Read(s.buffer[len(s.buffer):cap(s.buffer)])
 		s.buffer = s.buffer[:len(s.buffer)+n]
-		if s.drained = errors.Is(err, io.EOF); err != nil && !s.drained {
+		s.atEOF = errors.Is(err, io.EOF)
+
+		if err != nil && !s.atEOF {
 			return err
 		}
 	}
+
 	return nil
 }
 
+// offset returns the position of the next byte in the whole text.
+func (s *scanner) offset() int64 {
+	return s.discarded + int64(s.at)
+}
+
+// ranOut reports whether the scanner stopped because the source has ended.
+func (s *scanner) ranOut() bool {
+	return s.atEOF && errors.Is(s.err, errTruncated)
+}
+
+// fail records an error, unless there is one already.
 func (s *scanner) fail(err error) {
 	if s.err == nil {
 		s.err = err
 	}
 }
 
-func (s *scanner) unexpected(wanted string) {
+// failExpecting records that the next token is not the wanted one.
+func (s *scanner) failExpecting(wanted string) {
+	const shownBytes = 16
+
 	if s.err == nil {
-		found := s.buffer[s.at:min(s.at+16, len(s.buffer))]
-		s.err = fmt.Errorf("it is not valid JSON: at byte %d there is %q where %s should be", s.consumed+int64(s.at), found, wanted)
+		found := s.buffer[s.at:min(s.at+shownBytes, len(s.buffer))]
+		s.err = fmt.Errorf("%w: at byte %d there is %q where %s should be", errSyntax, s.offset(), found, wanted)
 	}
 }
 
-// peek returns the first byte of the next token, or 0 after an error.
+// peek skips white space, and returns the first byte of the next token, or 0 after an error.
 func (s *scanner) peek() byte {
 	if s.err != nil {
 		return 0
 	}
+
 	for i, c := range s.buffer[s.at:] {
-		if c > ' ' || (c != ' ' && c != '\n' && c != '\r' && c != '\t') {
+		if !isSpace(c) {
 			s.at += i
+
 			return c
 		}
 	}
+
 	s.err = errTruncated
+
 	return 0
 }
 
@@ -99,102 +146,161 @@ func (s *scanner) take(c byte) bool {
 	if s.peek() != c {
 		return false
 	}
+
 	s.at++
+
 	return true
 }
 
-// more reports whether an array or object has another member, and consumes the comma or the closer.
-func (s *scanner) more(first bool, closer byte) bool {
-	if !first && s.peek() != closer && !s.take(',') {
-		s.unexpected("a comma or " + string(closer))
+// more reports whether an array or an object has another member. It consumes the comma or the closing bracket.
+func (s *scanner) more(isFirst bool, closer byte) bool {
+	if !isFirst && s.peek() != closer && !s.take(',') {
+		s.failExpecting("a comma or " + string(closer))
 	}
+
 	return !s.take(closer) && s.err == nil
 }
 
-// quoted returns the inside of a string, still escaped. Like all that the scanner returns, it points into the buffer.
+// quoted consumes a string, and returns its content, still escaped.
 func (s *scanner) quoted() []byte {
 	if !s.take('"') {
-		s.unexpected("a string")
+		s.failExpecting("a string")
+
 		return nil
 	}
-	for start := s.at; ; {
+
+	start := s.at
+
+	for {
 		length := bytes.IndexByte(s.buffer[s.at:], '"')
 		if length < 0 {
 			s.fail(errTruncated)
+
 			return nil
 		}
-		end, backslashes := s.at+length, 0
+
+		end := s.at + length
+		s.at = end + 1
+
+		// The opening quote stops this loop.
+		backslashes := 0
 		for s.buffer[end-1-backslashes] == '\\' {
 			backslashes++
 		}
-		if s.at = end + 1; backslashes%2 == 0 {
+
+		if backslashes%2 == 0 {
 			return s.buffer[start:end]
 		}
 	}
 }
 
+// key consumes the name of an object's member, and the colon.
 func (s *scanner) key() []byte {
 	key := s.quoted()
+
 	if !s.take(':') {
-		s.unexpected("a colon")
+		s.failExpecting("a colon")
 	}
+
 	return key
 }
 
-// bare returns a number, or a word such as true, null or inf.
-func (s *scanner) bare() []byte {
+// literal consumes a number, or a word such as true, null or inf.
+func (s *scanner) literal() []byte {
 	rest := s.buffer[s.at:]
+
 	for i, c := range rest {
-		if c-'0' < 10 || (c|0x20)-'a' < 26 || c == '.' || c == '-' || c == '+' {
+		if isDigit(c) || isLetter(c) || c == '.' || c == '-' || c == '+' {
 			continue
-		} else if i == 0 {
-			s.unexpected("a value")
 		}
+
+		if i == 0 {
+			s.failExpecting("a value")
+		}
+
 		s.at += i
+
 		return rest[:i]
 	}
+
 	s.fail(errTruncated)
+
 	return nil
 }
 
-// value consumes any value. It returns the text of a string or a bare word, and nil for an array or object.
+// value consumes any value. It returns the text of a string or a literal, and nil for an array or an object.
 func (s *scanner) value() []byte {
-	opener := s.peek()
-	switch {
+	switch first := s.peek(); {
 	case s.err != nil:
 		return nil
-	case opener == '"':
+	case first == '"' && s.repairing:
+		return s.quotedWithStrayQuotes()
+	case first == '"':
 		return s.quoted()
-	case opener != '{' && opener != '[':
-		return s.bare()
-	case s.depth == maxNesting:
-		s.fail(errNesting)
+	case first == '{':
+		s.skipMembers('}')
+
 		return nil
+	case first == '[':
+		s.skipMembers(']')
+
+		return nil
+	default:
+		return s.literal()
 	}
-	s.at++
-	s.depth++
-	for first := true; s.more(first, opener+2); first = false { // in ASCII each closer is two past its opener
-		if opener == '{' {
-			s.key()
-		}
-		s.value()
-	}
-	s.depth--
-	return nil
 }
 
-// verbatim consumes any value, and returns it as written.
-func (s *scanner) verbatim() []byte {
+// skipMembers consumes the array or the object that starts at the next byte.
+func (s *scanner) skipMembers(closer byte) {
+	if s.depth == maxNesting {
+		s.fail(errNesting)
+
+		return
+	}
+
+	s.at++
+	s.depth++
+
+	for isFirst := true; s.more(isFirst, closer); isFirst = false {
+		if closer == '}' {
+			s.key()
+		}
+
+		s.value()
+	}
+
+	s.depth--
+}
+
+// rawValue consumes any value, and returns it as written.
+func (s *scanner) rawValue() []byte {
 	s.peek()
 	start := s.at
 	s.value()
+
 	return s.buffer[start:s.at]
 }
 
-// unescape returns the text of what quoted returned. Where the escapes are not JSON's, they stay as written.
-func unescape(inside []byte) (text string) {
-	if bytes.IndexByte(inside, '\\') < 0 || json.Unmarshal([]byte(`"`+string(inside)+`"`), &text) != nil {
-		return string(bytes.ToValidUTF8(inside, []byte("\uFFFD")))
+// unescape returns the text of a string's content. Escapes that are not JSON's stay as written.
+func unescape(content []byte) string {
+	if bytes.IndexByte(content, '\\') >= 0 {
+		var text string
+		if err := json.Unmarshal([]byte(`"`+string(content)+`"`), &text); err == nil {
+			return text
+		}
 	}
-	return text
+
+	return string(bytes.ToValidUTF8(content, []byte("\uFFFD")))
+}
+
+func isSpace(c byte) bool {
+	return c <= ' ' && (c == ' ' || c == '\n' || c == '\r' || c == '\t')
+}
+
+func isDigit(c byte) bool {
+	return c >= '0' && c <= '9'
+}
+
+func isLetter(c byte) bool {
+	return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z')
 }
