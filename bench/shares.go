@@ -17,9 +17,11 @@ const shareTolerance = 3
 
 // kernelLoad is a job that does nothing but run kernels of one length.
 type kernelLoad struct {
-	launchKind   string // "stream" or "graph"
+	launchKind   string // "stream", "graph", or "green" for a green context's stream
 	microseconds int
 }
+
+var shareLoads = []kernelLoad{{"stream", 9}, {"stream", 200}, {"stream", 20000}, {"graph", 200}, {"green", 300}}
 
 func (k kernelLoad) scenario(seconds float64) []string {
 	return []string{"share", k.launchKind, strconv.Itoa(k.microseconds), fmt.Sprint(seconds)}
@@ -54,7 +56,7 @@ func computeShares(on device) {
 		showAbsent("HAMi", "its library in HAMI_LIB")
 	}
 
-	for _, load := range []kernelLoad{{"stream", 9}, {"stream", 200}, {"stream", 20000}, {"graph", 200}} {
+	for _, load := range shareLoads {
 		rate := load.unlimitedRate(on)
 		showShares(on, thisBuild().optimized(), load, rate, 1.5)
 
@@ -90,30 +92,18 @@ var tenantLoad = kernelLoad{"stream", 300}
 func tenantShares(on device) {
 	rate := tenantLoad.unlimitedRate(on)
 
-	for _, sharedClock := range []bool{true, false} {
-		for _, pair := range []struct {
-			limits [2]float64
-			target string
-			met    func(first, second float64) bool
-		}{
-			{[2]float64{20, 40}, "each within 3 points", func(a, b float64) bool { return isNear(a, 20) && isNear(b, 40) }},
-			{[2]float64{30, 70}, "27 to 33, and at least 60", func(a, b float64) bool { return isNear(a, 30) && b >= 60 }},
-		} {
-			outputs := runTwoJobs(on, pair.limits, sharedClock)
-			first, second := achievedShare(on, outputs[0], rate), achievedShare(on, outputs[1], rate)
+	for _, limits := range [][2]float64{{20, 40}, {30, 70}} {
+		outputs := runTwoJobs(on, limits)
+		first, second := achievedShare(on, outputs[0], rate), achievedShare(on, outputs[1], rate)
 
-			verdict := "(without the shared clock)"
-			if sharedClock {
-				verdict = target(pair.target, pair.met(first, second))
-			}
-			name := fmt.Sprintf("two jobs limited to %g and %g", pair.limits[0], pair.limits[1])
-			show(name, "%.1f and %.1f %s", first, second, verdict)
-		}
+		verdict := target("each within 3 points", isNear(first, limits[0]) && isNear(second, limits[1]))
+		show(fmt.Sprintf("two jobs limited to %g and %g", limits[0], limits[1]), "%.1f and %.1f %s",
+			first, second, verdict)
 	}
 }
 
 // runTwoJobs has both jobs start measuring at the same moment, once each has had time to open the device.
-func runTwoJobs(on device, limits [2]float64, sharedClock bool) [2]kit.Output {
+func runTwoJobs(on device, limits [2]float64) [2]kit.Output {
 	const startDelaySeconds, seconds = 2, 3
 
 	dir := tempDir()
@@ -126,10 +116,7 @@ func runTwoJobs(on device, limits [2]float64, sharedClock bool) [2]kit.Output {
 	var outputs [2]kit.Output
 	var jobs sync.WaitGroup
 	for i, limit := range limits {
-		env := []string{computeLimit(limit), "SHARED_DEVICE=" + dir + "/device"}
-		if sharedClock {
-			env = append(env, "GORUN_GPU_CLOCK_DIR="+dir)
-		}
+		env := []string{computeLimit(limit), "GORUN_CPU_DEVICE_DIR=" + dir, "GORUN_GPU_CLOCK_DIR=" + dir}
 		jobs.Go(func() { outputs[i] = thisBuild().optimized().run(on, env, scenario...) })
 	}
 	jobs.Wait()

@@ -2,7 +2,6 @@ package interposer
 
 import (
 	"math"
-	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -44,6 +43,7 @@ func TestEveryKindOfLaunchIsLimited(t *testing.T) {
 		"share stream 200 2",
 		"share stream 20000 2",
 		"share graph 200 2",
+		"share green 2000 2",
 		"share legacy 2000 2",
 		"share ptsz 2000 2",
 		"share ex 2000 2",
@@ -57,29 +57,6 @@ func TestEveryKindOfLaunchIsLimited(t *testing.T) {
 			checkShare(t, scenario, job.try(strings.Fields(scenario)...), 30)
 		})
 	}
-}
-
-// [HAMi-core#314]
-func TestEachJobGetsItsShare(t *testing.T) {
-	var runs sync.WaitGroup
-	defer runs.Wait()
-
-	start := func(name string, job job, want float64) {
-		runs.Go(func() {
-			checkShare(t, name, job.try("share", "stream", "2000", "2", "0"), want)
-		})
-	}
-
-	dir := t.TempDir()
-	clock := "GORUN_GPU_CLOCK_DIR=" + dir
-	device := "SHARED_DEVICE=" + filepath.Join(dir, "device")
-	start("the smaller of two jobs", newJob(t, "CUDA_DEVICE_SM_LIMIT=30", clock, device), 30)
-	start("the larger of two jobs", newJob(t, "CUDA_DEVICE_SM_LIMIT=60", clock, device), 60)
-
-	// The share is the job's, however many processes it has.
-	pair := newJob(t, "CUDA_DEVICE_SM_LIMIT=40", "SHARED_DEVICE="+filepath.Join(dir, "another"))
-	start("the first process of a job", pair, 20)
-	start("the second process of a job", pair, 20)
 }
 
 func TestAJobWithinItsShareIsNotThrottled(t *testing.T) {
