@@ -134,10 +134,20 @@ func rowVerdict(row results.Row) string {
 	return comparisonVerdict(*row.Comparison)
 }
 
+// sensitivityText gives the smallest overhead that a comparison could have found, if that figure means anything.
+func sensitivityText(smallestVisible float64) string {
+	const largestShown = 10 // 1,000%
+
+	if smallestVisible > largestShown {
+		return "too noisy to tell; add rounds"
+	}
+	return fmt.Sprintf("could see %.1f%%", 100*smallestVisible)
+}
+
 func comparisonVerdict(c results.Comparison) string {
 	switch {
 	case c.Verdict == results.NoDifference || c.Verdict == results.Unsettled:
-		return fmt.Sprintf("%s (could see %.1f%%)", c.Verdict, 100*c.Visible)
+		return fmt.Sprintf("%s (%s)", c.Verdict, sensitivityText(c.Visible))
 	case c.Verdict == results.Void:
 		return "INVALID: " + c.InvalidReason
 	case c.Share != nil:

@@ -98,7 +98,8 @@ func (g *Group) end(ctx context.Context) {
 		t.warn(g.warnings...)
 		t.warn(interference...)
 
-		if t.Workload != nil && t.Driver == results.NoDevice && !t.Header.Interposer.IsNone() {
+		hasMeasured := t.Workload != nil && len(t.Workload.Runnable()) > 0
+		if hasMeasured && t.Driver == results.NoDevice && !t.Header.Interposer.IsNone() {
 			t.warn(workloadWithoutCUDA)
 		}
 	}

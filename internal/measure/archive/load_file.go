@@ -29,24 +29,29 @@ func LoadFile(path string) (any, error) {
 		return nil, nil
 	}
 
-	var isolation results.Isolation
-	if err := loadJSON(path, &isolation); err != nil {
+	// The kind comes first: the files share field names, so one read as another fails with a puzzling error.
+	var kind struct{ Victims, Searched []json.RawMessage }
+	if err := loadJSON(path, &kind); err != nil {
 		return nil, failure.Usagef("%s: %w", path, err)
 	}
-	if len(isolation.Victims) > 0 {
-		return &isolation, checkIsolation(path, &isolation)
-	}
 
-	var hunt results.Hunt
-	if err := loadJSON(path, &hunt); err != nil {
+	switch {
+	case len(kind.Victims) > 0:
+		return loadChecked(path, checkIsolation)
+	case len(kind.Searched) > 0:
+		return loadChecked(path, checkHunt)
+	default:
+		return nil, failure.Usagef(
+			"%s is not what `gorun isolate --out` or `gorun hunt --out` writes; for a sweep, name its directory", path)
+	}
+}
+
+func loadChecked[T any](path string, check func(path string, loaded *T) error) (any, error) {
+	loaded := new(T)
+	if err := loadJSON(path, loaded); err != nil {
 		return nil, failure.Usagef("%s: %w", path, err)
 	}
-	if len(hunt.Searched) > 0 {
-		return &hunt, checkHunt(path, &hunt)
-	}
-
-	return nil, failure.Usagef(
-		"%s is not what `gorun isolate --out` or `gorun hunt --out` writes; for a sweep, name its directory", path)
+	return loaded, check(path, loaded)
 }
 
 func checkIsolation(path string, isolation *results.Isolation) error {

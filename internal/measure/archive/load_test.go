@@ -23,6 +23,7 @@ func TestLoadFileNeverReadsAMissingFigureAsZero(t *testing.T) {
 	)
 	tests := []struct{ text, want string }{
 		{`null`, `it has no "schema"`},
+		{`{"schema": 1, "workload": "combined", "params": {"batch": 256}}`, "is not what `gorun isolate --out`"},
 		{`{"schema": null}`, `it has no "schema"`},
 		{isolation + `"pairings": [{"p99": {"kept": null}}]}`, ".pairings[0].p99.kept is null"},
 		{isolation + `"pairings": [{"p99": {"kept": 1}}]}`, `.pairings[0] has no positive "kept"`},
