@@ -54,10 +54,12 @@ CUresult cuCtxGetCurrent(CUcontext *context) {
   return device_check_initialized();
 }
 
-CUresult cuCtxGetDevice(CUdevice *device) {
-  CUcontext context;
-  TRY(context_current(&context));
-
+CUresult cuCtxGetDevice_v2(CUdevice *device, CUcontext context) {
+  TRY(context_resolve(&context));
   *device = context->device;
   return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetDevice(CUdevice *device) {
+  return cuCtxGetDevice_v2(device, NULL);
 }

@@ -37,4 +37,12 @@ static inline CUresult context_current(CUcontext *context) {
   return CUDA_SUCCESS;
 }
 
+/* Replaces a null context by the calling thread's. Fails if the result is not active. */
+static inline CUresult context_resolve(CUcontext *context) {
+  if (!*context) {
+    return context_current(context);
+  }
+  return (*context)->active ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
+}
+
 #endif

@@ -5,13 +5,16 @@
 #include "recording.h"
 #include "stream.h"
 
-CUresult cuCtxSynchronize(void) {
-  CUcontext context;
-  TRY(context_current(&context));
+CUresult cuCtxSynchronize_v2(CUcontext context) {
+  TRY(context_resolve(&context));
 
   stream_wait_all(context);
   pool_trim_all();
   return CUDA_SUCCESS;
+}
+
+CUresult cuCtxSynchronize(void) {
+  return cuCtxSynchronize_v2(NULL);
 }
 
 CUresult cuStreamSynchronize(CUstream stream) {

@@ -178,6 +178,8 @@
 /* Later forms of the functions above, with other parameters. The CPU driver implements these too, because a lookup at
  * their version must not return the earlier form. */
 #define CUDA_LATER_FUNCTIONS(F)                                                                      \
+  F(cuCtxGetDevice_v2, cuCtxGetDevice, 13000, (CUdevice * device, CUcontext context))                \
+  F(cuCtxSynchronize_v2, cuCtxSynchronize, 13000, (CUcontext context))                               \
   F(cuCtxCreate_v3, cuCtxCreate, 11040,                                                              \
     (CUcontext * context, CUexecAffinityParam * params, int count, unsigned flags, CUdevice device)) \
   F(cuCtxCreate_v4, cuCtxCreate, 12050,                                                              \

@@ -181,7 +181,8 @@ static void before_allocation(int logs) {
   }
 }
 
-/* A row is X(what to do first, log statements, symbol, parameters, arguments). */
+/* A row is X(what to do first, log statements, symbol, parameters, arguments). HAMi matches a lookup by name alone, so
+ * it also wraps the later forms that CUDA 13's runtime asks for. */
 #define MODELLED_CALLS(X)                                                                                           \
   X(before_launch, 1, cuLaunchKernel,                                                                               \
     (CUfunction function, CUDA_LAUNCH_SHAPE, CUstream stream, void **params, void **extra),                         \
@@ -203,9 +204,18 @@ static void before_allocation(int logs) {
     (to, from, bytes, stream))                                                                                      \
   X(before_memory_call, 1, cuMemsetD8Async, (CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream),   \
     (to, value, bytes, stream))                                                                                     \
+  X(before_call, 2, cuGraphLaunch, (CUgraphExec exec, CUstream stream), (exec, stream))                             \
+  X(before_call, 2, cuEventCreate, (CUevent * event, unsigned flags), (event, flags))                               \
+  X(before_call, 2, cuEventDestroy_v2, (CUevent event), (event))                                                    \
+  X(before_call, 2, cuCtxSynchronize, (void), ())                                                                   \
+  X(before_call, 2, cuCtxSynchronize_v2, (CUcontext context), (context))                                            \
   X(before_call, 2, cuStreamSynchronize, (CUstream stream), (stream))                                               \
   X(before_call, 1, cuCtxGetCurrent, (CUcontext * context), (context))                                              \
-  X(before_call, 1, cuCtxGetDevice, (CUdevice * device), (device))
+  X(before_call, 1, cuCtxSetCurrent, (CUcontext context), (context))                                                \
+  X(before_call, 1, cuCtxGetDevice, (CUdevice * device), (device))                                                  \
+  X(before_call, 1, cuCtxGetDevice_v2, (CUdevice * device, CUcontext context), (device, context))                   \
+  X(before_call, 2, cuDevicePrimaryCtxGetState, (CUdevice device, unsigned *flags, int *active),                    \
+    (device, flags, active))
 
 #define WITHOUT_PARENTHESES(...) __VA_ARGS__
 #define DEFINE_WRAPPER(before, logs, symbol, parameters, arguments) \
