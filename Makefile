@@ -177,6 +177,9 @@ lint: ## needs golangci-lint, clang-format, ruff, mypy and MPICH
 	ruff format --check
 	mypy
 
+# Every copy and memset since CUDA 3.2 has a per-thread twin. The scheduler must know them all.
+COPY_FORMS := \bcuMem(cpy|set)\w*_pt(ds|sz)
+
 # declarations.c prints sizes, offsets and constants. It is built once with our headers and once with NVIDIA's.
 check-headers: ## our CUDA, NVML and CUPTI declarations against NVIDIA's, in CUDA_HOME's include and lib/stubs
 	@mkdir -p build/headers
@@ -187,6 +190,8 @@ check-headers: ## our CUDA, NVML and CUPTI declarations against NVIDIA's, in CUD
 			-o build/headers/$$side tests/fixtures/declarations.c -ldl || exit; \
 		LD_LIBRARY_PATH='$(CUDA_HOME)/lib/stubs' build/headers/$$side > build/headers/$$side.txt || exit; \
 	done
+	$(CC) -E native/cuda/cuda_functions.h | grep -oE '$(COPY_FORMS)' | sort -u >> build/headers/OURS.txt
+	nm -D '$(CUDA_HOME)/lib/stubs/libcuda.so' | grep -oE '$(COPY_FORMS)' | sort -u >> build/headers/NVIDIA.txt
 	diff build/headers/OURS.txt build/headers/NVIDIA.txt
 	$(CC) $(C_WARNINGS) -isystem '$(CUDA_HOME)/include' -fsyntax-only tests/fixtures/cupti_records.c
 

@@ -1,4 +1,4 @@
-/* Copies and memsets. Host and device share one address space, so a copy in any direction is a memmove. */
+/* Copies and memsets. Host and device share one address space, so a copy in any direction is a memmove of each row. */
 #include <string.h>
 
 #include "engine.h"
@@ -6,32 +6,74 @@
 #include "recording.h"
 #include "stream.h"
 
-KERNEL(copy, void *to; const void *from; size_t bytes;) {
-  memmove(a.to, a.from, a.bytes);
+/* One end of a copy. */
+struct rows {
+  CUdeviceptr start;
+  size_t row_pitch; /* the bytes from one row to the next */
+  size_t layer_pitch;
+};
+
+/* Linear memory is one row of one layer. */
+struct box {
+  size_t row_bytes;
+  size_t rows;
+  size_t layers;
+};
+
+static void *row_at(struct rows memory, struct box box, size_t index) {
+  return host_pointer(memory.start + index / box.rows * memory.layer_pitch + index % box.rows * memory.row_pitch);
 }
 
-KERNEL(fill, void *to; int value; size_t bytes;) {
-  memset(a.to, a.value, a.bytes);
+/* Both kernels have a thread for each row. */
+
+KERNEL(copy, struct rows to; struct rows from; struct box box;) {
+  memmove(row_at(a.to, a.box, i), row_at(a.from, a.box, i), a.box.row_bytes);
 }
 
-/* The directions differ only in their name in a trace, and in the engine that they occupy. */
-struct direction {
+KERNEL(fill, struct rows to; struct box box; unsigned value; size_t value_bytes;) {
+  char *row = row_at(a.to, a.box, i);
+  if (a.value_bytes == 1) {
+    memset(row, (int)a.value, a.box.row_bytes);
+    return;
+  }
+
+  for (size_t offset = 0; offset < a.box.row_bytes; offset += a.value_bytes) {
+    memcpy(row + offset, &a.value, a.value_bytes);
+  }
+}
+
+/* The kinds of work differ only in their name in a trace, and in the engine that they occupy. */
+struct kind {
   struct host_kernel kernel;
   enum engine engine;
+  enum activity_kind activity;
 };
 
 #define COPY_KERNEL(trace_name) {.name = trace_name, .run = copy_run, .args_size = sizeof(struct copy_args)}
 
-static const struct direction host_to_device = {COPY_KERNEL("Memcpy HtoD"), ENGINE_COPY_TO_DEVICE};
-static const struct direction device_to_host = {COPY_KERNEL("Memcpy DtoH"), ENGINE_COPY_TO_HOST};
-static const struct direction device_to_device = {COPY_KERNEL("Memcpy DtoD"), ENGINE_COMPUTE};
-static const struct direction any_direction = {COPY_KERNEL("Memcpy"), ENGINE_COMPUTE};
+static const struct kind host_to_device = {COPY_KERNEL("Memcpy HtoD"), ENGINE_COPY_TO_DEVICE, ACTIVITY_COPY};
+static const struct kind device_to_host = {COPY_KERNEL("Memcpy DtoH"), ENGINE_COPY_TO_HOST, ACTIVITY_COPY};
+static const struct kind device_to_device = {COPY_KERNEL("Memcpy DtoD"), ENGINE_COMPUTE, ACTIVITY_COPY};
+static const struct kind any_direction = {COPY_KERNEL("Memcpy"), ENGINE_COMPUTE, ACTIVITY_COPY};
+static const struct kind device_fill = {
+    {.name = "Memset", .run = fill_run, .args_size = sizeof(struct fill_args)}, ENGINE_COMPUTE, ACTIVITY_FILL};
 
-static const struct host_kernel fill_kernel = {
-    .name = "Memset", .run = fill_run, .args_size = sizeof(struct fill_args)};
+/* What one call asks for. */
+struct request {
+  CUresult error; /* if set, nothing else is */
+  const struct kind *kind;
+  struct box box;
+
+  union {
+    struct copy_args copy;
+    struct fill_args fill;
+  } args;
+};
+
+/* ---- Describing ---- */
 
 /* Finding out where two addresses are is slow, and matters only to the engines of a shared device. */
-static const struct direction *direction_between(CUdeviceptr to, CUdeviceptr from) {
+static const struct kind *direction_between(CUdeviceptr to, CUdeviceptr from) {
   if (!sharing_is_on()) {
     return &any_direction;
   }
@@ -43,102 +85,150 @@ static const struct direction *direction_between(CUdeviceptr to, CUdeviceptr fro
   return to_device ? &host_to_device : &any_direction;
 }
 
-/* One thread does it all. With no bytes there is no thread, because the pointers may then be null. */
-static long threads_for(size_t bytes) {
-  return bytes > 0 ? 1 : 0;
+static struct request linear_copy(const struct kind *direction, CUdeviceptr to, CUdeviceptr from, size_t bytes) {
+  struct box box = {bytes, 1, 1};
+  return (struct request){.kind = direction, .box = box, .args.copy = {{.start = to}, {.start = from}, box}};
 }
 
-static struct work copy_work(const struct direction *direction, const struct copy_args *args) {
+static struct request box_copy(const CUDA_MEMCPY3D *copy) {
+  if (!copy) {
+    return (struct request){.error = CUDA_ERROR_INVALID_VALUE};
+  }
+  if (copy->srcMemoryType == CU_MEMORYTYPE_ARRAY || copy->dstMemoryType == CU_MEMORYTYPE_ARRAY) {
+    return (struct request){.error = CUDA_ERROR_NOT_SUPPORTED};
+  }
+
+  struct rows to = {copy->dstDevice, copy->dstPitch, copy->dstPitch * copy->dstHeight};
+  struct rows from = {copy->srcDevice, copy->srcPitch, copy->srcPitch * copy->srcHeight};
+  if (copy->dstMemoryType == CU_MEMORYTYPE_HOST) {
+    to.start = device_pointer(copy->dstHost);
+  }
+  if (copy->srcMemoryType == CU_MEMORYTYPE_HOST) {
+    from.start = device_pointer(copy->srcHost);
+  }
+  to.start += copy->dstZ * to.layer_pitch + copy->dstY * to.row_pitch + copy->dstXInBytes;
+  from.start += copy->srcZ * from.layer_pitch + copy->srcY * from.row_pitch + copy->srcXInBytes;
+
+  struct box box = {copy->WidthInBytes, copy->Height, copy->Depth};
+  return (struct request){.kind = direction_between(to.start, from.start), .box = box, .args.copy = {to, from, box}};
+}
+
+static struct request flat_copy(const CUDA_MEMCPY2D *copy) {
+  if (!copy) {
+    return box_copy(NULL);
+  }
+
+  return box_copy(&(CUDA_MEMCPY3D){
+      .srcXInBytes = copy->srcXInBytes,
+      .srcY = copy->srcY,
+      .srcMemoryType = copy->srcMemoryType,
+      .srcHost = copy->srcHost,
+      .srcDevice = copy->srcDevice,
+      .srcPitch = copy->srcPitch,
+      .dstXInBytes = copy->dstXInBytes,
+      .dstY = copy->dstY,
+      .dstMemoryType = copy->dstMemoryType,
+      .dstHost = copy->dstHost,
+      .dstDevice = copy->dstDevice,
+      .dstPitch = copy->dstPitch,
+      .WidthInBytes = copy->WidthInBytes,
+      .Height = copy->Height,
+      .Depth = 1,
+  });
+}
+
+/* The peer form has its two contexts where the plain form has reserved fields. */
+static struct request peer_box_copy(const CUDA_MEMCPY3D_PEER *copy) {
+  CUDA_MEMCPY3D plain;
+  return box_copy(copy ? memcpy(&plain, copy, sizeof plain) : NULL);
+}
+
+static struct request fill(CUdeviceptr to, size_t pitch, unsigned value, size_t value_bytes, size_t width,
+                           size_t rows) {
+  struct box box = {width * value_bytes, rows, 1};
+  struct fill_args args = {.to = {to, pitch, 0}, .box = box, .value = value, .value_bytes = value_bytes};
+  return (struct request){.kind = &device_fill, .box = box, .args.fill = args};
+}
+
+/* ---- Running ---- */
+
+static uint64_t bytes_in(struct box box) {
+  return box.row_bytes * box.rows * box.layers;
+}
+
+/* With no bytes there is no thread, because the pointers may then be null. */
+static struct work work_of(const struct request *request) {
+  uint64_t bytes = bytes_in(request->box);
   return (struct work){
-      .kernel = &direction->kernel,
-      .args = args,
-      .threads = threads_for(args->bytes),
-      .engine = direction->engine,
-      .link_bytes = direction->engine == ENGINE_COMPUTE ? 0 : args->bytes,
+      .kernel = &request->kind->kernel,
+      .args = &request->args,
+      .threads = bytes ? (long)(request->box.rows * request->box.layers) : 0,
+      .engine = request->kind->engine,
+      .link_bytes = request->kind->engine == ENGINE_COMPUTE ? 0 : bytes,
   };
 }
 
-static struct work fill_work(const struct fill_args *args) {
-  return (struct work){
-      .kernel = &fill_kernel,
-      .args = args,
-      .threads = threads_for(args->bytes),
-      .engine = ENGINE_COMPUTE,
-  };
-}
+/* Waits for a default stream, and then runs the work on the calling thread. */
+static CUresult run_blocking(CUstream default_stream, struct request request) {
+  TRY(request.error);
+  TRY(cuStreamSynchronize(default_stream));
 
-/* Waits for the null stream, and then runs the work on the calling thread. */
-static CUresult run_synchronously(const struct work *work) {
-  TRY(cuStreamSynchronize(CU_STREAM_LEGACY));
-  engine_run(context_of_thread->device, work);
+  struct work work = work_of(&request);
+  engine_run(context_of_thread->device, &work);
   engine_release();
   return CUDA_SUCCESS;
 }
 
-static CUresult copy_now(const struct direction *direction, void *to, const void *from, size_t bytes) {
-  struct copy_args args = {.to = to, .from = from, .bytes = bytes};
-  struct work work = copy_work(direction, &args);
-  return run_synchronously(&work);
-}
-
-static CUresult copy_on_stream(const char *call, const struct direction *direction, void *to, const void *from,
-                               size_t bytes, CUstream stream) {
+static CUresult run_on_stream(const char *call, CUstream stream, struct request request) {
+  TRY(request.error);
   TRY(stream_resolve(&stream));
 
-  struct copy_args args = {.to = to, .from = from, .bytes = bytes};
-  struct work work = copy_work(direction, &args);
-  return recording_submit(call, ACTIVITY_COPY, bytes, stream, &work);
+  struct work work = work_of(&request);
+  return recording_submit(call, request.kind->activity, bytes_in(request.box), stream, &work);
 }
 
-CUresult cuMemcpyHtoD_v2(CUdeviceptr to, const void *from, size_t bytes) {
-  return copy_now(&host_to_device, host_pointer(to), from, bytes);
-}
+/* ---- The exported forms ---- */
 
-CUresult cuMemcpyDtoH_v2(void *to, CUdeviceptr from, size_t bytes) {
-  return copy_now(&device_to_host, to, host_pointer(from), bytes);
-}
+/* Defines a blocking function and its _ptds twin, from a parameter list and the request that the parameters make. */
+#define DEFINE_BLOCKING(symbol, parameters, request)    \
+  CUresult symbol parameters {                          \
+    return run_blocking(CU_STREAM_LEGACY, request);     \
+  }                                                     \
+  CUresult symbol##_ptds parameters {                   \
+    return run_blocking(CU_STREAM_PER_THREAD, request); \
+  }
 
-CUresult cuMemcpyDtoD_v2(CUdeviceptr to, CUdeviceptr from, size_t bytes) {
-  return copy_now(&device_to_device, host_pointer(to), host_pointer(from), bytes);
-}
+/* Also defines the form that takes a stream after the same parameters, and its _ptsz twin. */
+#define DEFINE_BOTH(blocking, on_stream, parameters, request)                          \
+  DEFINE_BLOCKING(blocking, parameters, request)                                       \
+  CUresult on_stream CUDA_WITH_STREAM(parameters) {                                    \
+    return run_on_stream(#on_stream, stream, request);                                 \
+  }                                                                                    \
+  CUresult on_stream##_ptsz CUDA_WITH_STREAM(parameters) {                             \
+    return run_on_stream(#on_stream, stream ? stream : CU_STREAM_PER_THREAD, request); \
+  }
 
-CUresult cuMemcpyHtoDAsync_v2(CUdeviceptr to, const void *from, size_t bytes, CUstream stream) {
-  return copy_on_stream(__func__, &host_to_device, host_pointer(to), from, bytes, stream);
-}
+#define DEFINE_MEMSETS(bits, type)                                                      \
+  DEFINE_BOTH(cuMemsetD##bits##_v2, cuMemsetD##bits##Async, (CUDA_MEMSET_1D(type)),     \
+              fill(to, 0, value, sizeof value, count, 1))                               \
+  DEFINE_BOTH(cuMemsetD2D##bits##_v2, cuMemsetD2D##bits##Async, (CUDA_MEMSET_2D(type)), \
+              fill(to, pitch, value, sizeof value, width, height))
 
-CUresult cuMemcpyDtoHAsync_v2(void *to, CUdeviceptr from, size_t bytes, CUstream stream) {
-  return copy_on_stream(__func__, &device_to_host, to, host_pointer(from), bytes, stream);
-}
+DEFINE_BOTH(cuMemcpy, cuMemcpyAsync, (CUdeviceptr to, CUdeviceptr from, size_t bytes),
+            linear_copy(direction_between(to, from), to, from, bytes))
+DEFINE_BOTH(cuMemcpyHtoD_v2, cuMemcpyHtoDAsync_v2, (CUdeviceptr to, const void *from, size_t bytes),
+            linear_copy(&host_to_device, to, device_pointer(from), bytes))
+DEFINE_BOTH(cuMemcpyDtoH_v2, cuMemcpyDtoHAsync_v2, (void *to, CUdeviceptr from, size_t bytes),
+            linear_copy(&device_to_host, device_pointer(to), from, bytes))
+DEFINE_BOTH(cuMemcpyDtoD_v2, cuMemcpyDtoDAsync_v2, (CUdeviceptr to, CUdeviceptr from, size_t bytes),
+            linear_copy(&device_to_device, to, from, bytes))
+DEFINE_BOTH(cuMemcpyPeer, cuMemcpyPeerAsync, (CUDA_PEER_COPY), linear_copy(&device_to_device, to, from, bytes))
 
-CUresult cuMemcpyDtoDAsync_v2(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
-  return copy_on_stream(__func__, &device_to_device, host_pointer(to), host_pointer(from), bytes, stream);
-}
+DEFINE_BOTH(cuMemcpy2D_v2, cuMemcpy2DAsync_v2, (const CUDA_MEMCPY2D *copy), flat_copy(copy))
+DEFINE_BLOCKING(cuMemcpy2DUnaligned_v2, (const CUDA_MEMCPY2D *copy), flat_copy(copy))
+DEFINE_BOTH(cuMemcpy3D_v2, cuMemcpy3DAsync_v2, (const CUDA_MEMCPY3D *copy), box_copy(copy))
+DEFINE_BOTH(cuMemcpy3DPeer, cuMemcpy3DPeerAsync, (const CUDA_MEMCPY3D_PEER *copy), peer_box_copy(copy))
 
-CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
-  return copy_on_stream(__func__, direction_between(to, from), host_pointer(to), host_pointer(from), bytes, stream);
-}
-
-CUresult cuMemsetD8_v2(CUdeviceptr to, unsigned char value, size_t bytes) {
-  struct fill_args args = {.to = host_pointer(to), .value = value, .bytes = bytes};
-  struct work work = fill_work(&args);
-  return run_synchronously(&work);
-}
-
-CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) {
-  TRY(stream_resolve(&stream));
-
-  struct fill_args args = {.to = host_pointer(to), .value = value, .bytes = bytes};
-  struct work work = fill_work(&args);
-  return recording_submit(__func__, ACTIVITY_FILL, bytes, stream, &work);
-}
-
-PER_THREAD_TWIN(cuMemcpyHtoDAsync_v2, (CUdeviceptr to, const void *from, size_t bytes, CUstream stream),
-                (to, from, bytes, stream))
-PER_THREAD_TWIN(cuMemcpyDtoHAsync_v2, (void *to, CUdeviceptr from, size_t bytes, CUstream stream),
-                (to, from, bytes, stream))
-PER_THREAD_TWIN(cuMemcpyDtoDAsync_v2, (CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream),
-                (to, from, bytes, stream))
-PER_THREAD_TWIN(cuMemcpyAsync, (CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream),
-                (to, from, bytes, stream))
-PER_THREAD_TWIN(cuMemsetD8Async, (CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream),
-                (to, value, bytes, stream))
+DEFINE_MEMSETS(8, unsigned char)
+DEFINE_MEMSETS(16, unsigned short)
+DEFINE_MEMSETS(32, unsigned)

@@ -12,15 +12,22 @@ struct exported_function {
   const char *name; /* as cuGetProcAddress is asked for it */
   int since_version;
   void *plain;
-  void *per_thread; /* the _ptsz form, where there is one */
+  void *per_thread; /* the _ptsz or _ptds form, where there is one */
 };
 
 /* The library is linked with -Bsymbolic, so these are its own functions even under an interposer. */
 #define ROW(symbol, name, version, parameters) {#name, version, symbol, symbol},
 #define TWIN_ROW(symbol, name, version, parameters) {#name, version, symbol, symbol##_ptsz},
+#define BLOCKING_ROW(symbol, name, version, parameters) {#name, version, symbol, symbol##_ptds},
 
-static const struct exported_function functions[] = {CUDA_FUNCTIONS(ROW, TWIN_ROW) CUDA_LATER_FUNCTIONS(ROW)
-                                                         CUDA_GREEN_CONTEXT_FUNCTIONS(ROW, TWIN_ROW)};
+// clang-format off
+static const struct exported_function functions[] = {
+    CUDA_FUNCTIONS(ROW, TWIN_ROW)
+    CUDA_LATER_FUNCTIONS(ROW)
+    CUDA_GREEN_CONTEXT_FUNCTIONS(ROW, TWIN_ROW)
+    CUDA_BLOCKING_COPIES(BLOCKING_ROW, ) /* again, now with their twins: the last row that matches wins */
+};
+// clang-format on
 
 CUresult cuDriverGetVersion(int *version) {
   *version = DRIVER_VERSION;

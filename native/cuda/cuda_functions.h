@@ -17,6 +17,8 @@
 #include "cuda_types.h"
 #endif
 
+#include "copy_functions.h"
+
 /* A launch's grid in blocks, its block in threads, and its bytes of dynamic shared memory. */
 #define CUDA_LAUNCH_SHAPE unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz, unsigned shared
 
@@ -120,15 +122,8 @@
     (CUdevice device, CUgraphMem_attribute attribute, void *value))                                                    \
   F(cuDeviceGraphMemTrim, cuDeviceGraphMemTrim, 11040, (CUdevice device))                                              \
   /* Copies, memsets and pinned memory */                                                                              \
-  F(cuMemcpyHtoD_v2, cuMemcpyHtoD, 3020, (CUdeviceptr to, const void *from, size_t bytes))                             \
-  F(cuMemcpyDtoH_v2, cuMemcpyDtoH, 3020, (void *to, CUdeviceptr from, size_t bytes))                                   \
-  F(cuMemcpyDtoD_v2, cuMemcpyDtoD, 3020, (CUdeviceptr to, CUdeviceptr from, size_t bytes))                             \
-  S(cuMemcpyDtoDAsync_v2, cuMemcpyDtoDAsync, 3020, (CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream))  \
-  S(cuMemcpyHtoDAsync_v2, cuMemcpyHtoDAsync, 3020, (CUdeviceptr to, const void *from, size_t bytes, CUstream stream))  \
-  S(cuMemcpyDtoHAsync_v2, cuMemcpyDtoHAsync, 3020, (void *to, CUdeviceptr from, size_t bytes, CUstream stream))        \
-  S(cuMemcpyAsync, cuMemcpyAsync, 4000, (CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream))             \
-  S(cuMemsetD8Async, cuMemsetD8Async, 3020, (CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream))      \
-  F(cuMemsetD8_v2, cuMemsetD8, 3020, (CUdeviceptr to, unsigned char value, size_t bytes))                              \
+  CUDA_BLOCKING_COPIES(F, )                                                                                            \
+  CUDA_STREAM_COPIES(S)                                                                                                \
   F(cuMemHostAlloc, cuMemHostAlloc, 2020, (void **memory, size_t bytes, unsigned flags))                               \
   F(cuMemFreeHost, cuMemFreeHost, 2000, (void *memory))                                                                \
   F(cuMemHostRegister_v2, cuMemHostRegister, 6050, (void *memory, size_t bytes, unsigned flags))                       \
@@ -199,7 +194,8 @@
     (CUstream * stream, CUgreenCtx green, unsigned flags, int priority))                  \
   S(cuStreamGetCtx_v2, cuStreamGetCtx, 12050, (CUstream stream, CUcontext * context, CUgreenCtx * green))
 
-/* The other functions that an interposer must hook or call. Of these, the CPU driver has only the two tables above. */
+/* The other functions that an interposer must hook or call. Of these, the CPU driver has the two tables above,
+ * and the _ptds twins of its copies. */
 #define CUDA_OTHER_FUNCTIONS(F, S)                                                                             \
   F(cuDevicePrimaryCtxRelease, cuDevicePrimaryCtxRelease, 7000, (CUdevice device))                             \
   F(cuDevicePrimaryCtxReset, cuDevicePrimaryCtxReset, 7000, (CUdevice device))                                 \
@@ -215,6 +211,7 @@
   S(cuStreamBeginCaptureToGraph, cuStreamBeginCaptureToGraph, 12030,                                           \
     (CUstream stream, CUgraph graph, const CUgraphNode *after, const CUgraphEdgeData *edges, size_t count,     \
      CUstreamCaptureMode mode))                                                                                \
+  CUDA_OTHER_COPIES(F, S)                                                                                      \
   F(cuLaunch, cuLaunch, 2000, (CUfunction function))                                                           \
   F(cuLaunchGrid, cuLaunchGrid, 2000, (CUfunction function, int width, int height))                            \
   F(cuLaunchGridAsync, cuLaunchGridAsync, 2000, (CUfunction function, int width, int height, CUstream stream)) \

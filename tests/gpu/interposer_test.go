@@ -21,6 +21,7 @@ func limited(t *testing.T) []string {
 
 func TestScenarios(t *testing.T) {
 	scenarios := []string{"cached_pool", "virtual_lifetime", "contexts", "unseen", "capture"}
+	scenarios = append(scenarios, "copy_forms libgorun-optimized.so")
 	for _, kind := range cuda.MemoryKinds {
 		scenarios = append(scenarios, "kind "+kind)
 	}

@@ -16,3 +16,11 @@ func TestTheCPUDriverAloneAndUnderTheLibrary(t *testing.T) {
 		})
 	}
 }
+
+func TestEveryCopyAndMemsetIsWrappedAndMovesTheRightBytes(t *testing.T) {
+	t.Parallel()
+
+	newJob(t, noLibrary).run("copy_forms")
+	newJob(t, capped).run("copy_forms", "libgorun-optimized.so")
+	newJob(t, "CUDA_DEVICE_SM_LIMIT=50", "GORUN_CPU_DEVICE_DIR="+t.TempDir()).run("copy_forms", "libgorun-optimized.so")
+}

@@ -48,19 +48,15 @@ func exportedFunctions(t *testing.T, path string) []string {
 	return names
 }
 
-// foldPerThreadVariants lists a function and its _ptsz variant, which is for per-thread default streams, as one name
-// with a star.
+// foldPerThreadVariants lists a function and its variant for per-thread default streams as one name with a star.
 func foldPerThreadVariants(names []string) []string {
-	const suffix = "_ptsz"
-
 	var folded []string
 	for _, name := range names {
-		base, isVariant := strings.CutSuffix(name, suffix)
-		if isVariant && slices.Contains(names, base) {
+		if strings.HasSuffix(name, "_ptsz") || strings.HasSuffix(name, "_ptds") {
 			continue
 		}
 
-		if slices.Contains(names, name+suffix) {
+		if slices.Contains(names, name+"_ptsz") || slices.Contains(names, name+"_ptds") {
 			name += "*"
 		}
 		folded = append(folded, name)

@@ -36,6 +36,10 @@ CUresult cuInit(unsigned flags) {
   return REAL(cuInit, flags);
 }
 
+/* These turn a table of the driver's functions into rows of hooks. */
+#define SCHEDULED_ROW(symbol, ...) CUDA_HOOK(symbol, may_be_scheduled),
+#define SCHEDULED_TWIN_ROWS(symbol, ...) CUDA_HOOK_TWINS(symbol, may_be_scheduled),
+
 const struct hook hooks[] = {
     CUDA_HOOK(cuInit, NULL),
 
@@ -102,15 +106,7 @@ const struct hook hooks[] = {
     CUDA_HOOK_TWINS(cuStreamWaitValue32_v2, may_be_scheduled),
 
     /* compute/copy_hooks.c */
-    CUDA_HOOK_TWINS(cuMemcpyHtoDAsync_v2, may_be_scheduled),
-    CUDA_HOOK_TWINS(cuMemcpyDtoHAsync_v2, may_be_scheduled),
-    CUDA_HOOK_TWINS(cuMemcpyDtoDAsync_v2, may_be_scheduled),
-    CUDA_HOOK_TWINS(cuMemcpyAsync, may_be_scheduled),
-    CUDA_HOOK_TWINS(cuMemsetD8Async, may_be_scheduled),
-    CUDA_HOOK(cuMemcpyHtoD_v2, may_be_scheduled),
-    CUDA_HOOK(cuMemcpyDtoH_v2, may_be_scheduled),
-    CUDA_HOOK(cuMemcpyDtoD_v2, may_be_scheduled),
-    CUDA_HOOK(cuMemsetD8_v2, may_be_scheduled),
+    CUDA_ALL_COPIES(SCHEDULED_ROW, SCHEDULED_TWIN_ROWS)
 
     /* compute/stream_hooks.c */
     CUDA_HOOK(cuStreamDestroy_v2, may_be_scheduled),
