@@ -22,7 +22,7 @@
 //
 // The supervisor reads each process's standard output and standard error from pipes, and writes them
 // to its own in whole lines, so that lines of different processes never mix. A [Route] tags a stream,
-// hides it, or copies it to a file.
+// hides it, or copies it to a file. With [Plan.Terminals], pseudo-terminals take the place of pipes.
 //
 // A slow reader of the console slows the processes. It cannot delay a job that is told to stop, or keep
 // anything out of a log file, because an [OutputQueue] stands in between.

@@ -29,6 +29,8 @@ type Job struct {
 	supervisor *exec.Cmd
 	control    *os.File
 
+	activity chan uint64
+
 	failed  atomic.Bool
 	ending  chan struct{}
 	done    chan struct{}
@@ -90,6 +92,7 @@ func Start(plan Plan, files Files) (*Job, error) {
 		supervisor: supervisor,
 		control:    control,
 		commands:   gob.NewEncoder(control),
+		activity:   make(chan uint64, 1),
 		ending:     make(chan struct{}),
 		done:       make(chan struct{}),
 	}
@@ -239,6 +242,10 @@ func (j *Job) readEvents() *Outcome {
 			process := j.Processes[exited.Index]
 			process.exit = exited.Exit
 			close(process.exited)
+		}
+
+		if e.Activity != 0 {
+			j.deliverActivity(e.Activity)
 		}
 
 		if e.Failed {

@@ -22,6 +22,7 @@ type console struct {
 
 	mu         sync.Mutex
 	unfinished *lineWriter // the writer whose line has no newline yet, if any
+	needsTag   bool        // the unfinished line ends in a carriage return, so its tag is about to be overwritten
 	tagged     []byte      // a buffer that is reused for adding tags
 }
 
@@ -48,20 +49,47 @@ func (c *console) write(from *lineWriter, data []byte) {
 	_, _ = c.writer.Write(data)
 }
 
-// addTags puts the tag before each line that begins in data. The result is valid until the next call.
+// addTags puts the tag before each line that begins in data, and again after a carriage return, with which
+// a progress bar draws over its line. The result is valid until the next call.
 func (c *console) addTags(tag string, data []byte, continuesLine bool) []byte {
 	c.tagged = c.tagged[:0]
 
 	for line := range bytes.Lines(data) {
 		if !continuesLine {
 			c.tagged = append(c.tagged, tag...)
+			c.needsTag = false
 		}
 
-		c.tagged = append(c.tagged, line...)
+		c.appendRedraws(tag, line)
 		continuesLine = false
 	}
 
 	return c.tagged
+}
+
+func (c *console) appendRedraws(tag string, line []byte) {
+	for len(line) > 0 {
+		end := bytes.IndexByte(line, '\r') + 1
+		if end == 0 {
+			end = len(line)
+		}
+
+		if c.needsTag && line[0] != '\r' && line[0] != '\n' {
+			c.tagged = append(c.tagged, tag...)
+		}
+
+		c.tagged = append(c.tagged, line[:end]...)
+		c.needsTag = line[end-1] == '\r'
+		line = line[end:]
+	}
+}
+
+// isShowing reports whether the console's last line is this writer's, and is unfinished.
+func (c *console) isShowing(w *lineWriter) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+
+	return c.unfinished == w
 }
 
 // lineWriter passes one stream of one process to a console, in whole lines.
@@ -83,6 +111,11 @@ func (w *lineWriter) write(data []byte) {
 
 	w.writeComplete(data[:end])
 	w.buffer(data[end:])
+
+	// What follows a prompt is the echo of the user's keys, which must not lag.
+	if end == 0 && w.console.isShowing(w) {
+		w.showPartial()
+	}
 }
 
 func (w *lineWriter) writeComplete(lines []byte) {

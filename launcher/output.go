@@ -22,8 +22,12 @@ type output struct {
 	finishing atomic.Bool // every process has ended
 	pumps     sync.WaitGroup
 
-	mu    sync.Mutex // guards pipes
-	pipes []*os.File
+	deliveries atomic.Uint64 // pieces of output that have been passed on
+	delivering atomic.Int32  // pieces that are being passed on, or wait for a slow reader
+
+	mu        sync.Mutex // guards pipes and terminals
+	pipes     []*os.File
+	terminals []pseudoTerminal
 }
 
 // processOutput is what the supervisor knows about one process's output.
@@ -66,7 +70,7 @@ func (o *output) stopBlocking(policy whenFull) {
 }
 
 // open returns the descriptor that a process gets as its stream, [unix.Stdout] or [unix.Stderr].
-// That is a new pipe, which the caller must close, or else the supervisor's own stream.
+// That is a new pipe or pseudo-terminal, which the caller must close, or else the supervisor's own stream.
 func (o *output) open(index, stream int) (int, error) {
 	route, destination := o.plan.Specs[index].Stdout, o.stdout
 	if stream == unix.Stderr {
@@ -84,7 +88,7 @@ func (o *output) open(index, stream int) (int, error) {
 		return stream, nil
 	}
 
-	readEnd, writeEnd, err := newPipe()
+	readEnd, writeEnd, err := o.newPipeOrTerminal(stream, route)
 	if err != nil {
 		return 0, err
 	}
@@ -111,7 +115,7 @@ func (o *output) open(index, stream int) (int, error) {
 // keeps its terminal, and the order between its two streams. Its standard error otherwise goes
 // through a pipe, to be quoted if it fails.
 func (o *output) canWriteDirectly(stream int, route Route) bool {
-	needsPipe := len(o.plan.Specs) > 1 || route != (Route{}) || o.plan.Stall != 0
+	needsPipe := len(o.plan.Specs) > 1 || route != (Route{}) || o.plan.Stall != 0 || o.plan.PipeAlways
 	if needsPipe {
 		return false
 	}

@@ -125,6 +125,21 @@ func (p processInfo) isSupervisor() bool {
 // processTree lists the children of each process, by PID.
 type processTree map[int][]processInfo
 
+// ChildProcesses returns the IDs of every process's children, by the parent's ID.
+func ChildProcesses() map[int][]int {
+	children := map[int][]int{}
+
+	for parent, processes := range readProcessTree() {
+		for _, process := range processes {
+			children[parent] = append(children[parent], process.pid)
+		}
+
+		slices.Sort(children[parent])
+	}
+
+	return children
+}
+
 // kill sends SIGKILL to the roots and all of their descendants, and reports whether it reached any.
 func (t processTree) kill(roots []processInfo) bool {
 	reachedAny := false

@@ -32,14 +32,15 @@ type command struct {
 
 // event is a message from the supervisor. The last holds the outcome.
 type event struct {
-	Started []processStart
-	Exited  []processExit
-	Failed  bool
-	Outcome *Outcome
+	Started  []processStart
+	Exited   []processExit
+	Failed   bool
+	Activity uint64 // see [Job.Activity]; 0 if the event has none
+	Outcome  *Outcome
 }
 
 func (e *event) isEmpty() bool {
-	return len(e.Started) == 0 && len(e.Exited) == 0 && !e.Failed && e.Outcome == nil
+	return len(e.Started) == 0 && len(e.Exited) == 0 && !e.Failed && e.Activity == 0 && e.Outcome == nil
 }
 
 type processStart struct {

@@ -96,6 +96,11 @@ func (p *pump) deliver(data []byte) {
 	p.process.silentChecks.Store(math.MinInt32)
 	defer p.process.silentChecks.Store(0)
 
+	p.output.delivering.Add(1)
+	defer p.output.delivering.Add(-1)
+
+	p.output.deliveries.Add(1)
+
 	if p.isStderr {
 		p.process.stderrTail.write(data)
 	}

@@ -27,6 +27,7 @@ type spawnResult struct {
 type spawner struct {
 	plan        Plan
 	hasChannels bool
+	input       *inputCopier
 	output      *output
 	devNull     *os.File
 	belowCopy   []uintptr // a process's descriptors between its channel and the plan's ChannelCopy
@@ -41,6 +42,7 @@ func startSpawner(plan Plan, hasChannels bool, output *output) *spawner {
 	s := &spawner{
 		plan:        plan,
 		hasChannels: hasChannels,
+		input:       newInputCopier(plan),
 		output:      output,
 		results:     make(chan spawnResult, len(plan.Specs)),
 	}
@@ -104,7 +106,7 @@ func (s *spawner) spawn(index int) (int, error) {
 
 	// The process's descriptors, from 0 up.
 	fds := []uintptr{s.devNull.Fd()}
-	if spec.Rank == 0 {
+	if spec.readsStdin() {
 		fds[0] = uintptr(unix.Stdin)
 	}
 
@@ -114,6 +116,16 @@ func (s *spawner) spawn(index int) (int, error) {
 
 	if s.cancelled.Load() {
 		return 0, errCancelled
+	}
+
+	if spec.Stdin == CopiedInput {
+		fd, err := s.input.open(index)
+		if err != nil {
+			return 0, err
+		}
+		defer unix.Close(fd)
+
+		fds[0] = uintptr(fd)
 	}
 
 	for _, stream := range []int{unix.Stdout, unix.Stderr} {

@@ -18,8 +18,29 @@ type Spec struct {
 	Dir  string   // its working directory; empty for the caller's
 	CPUs []int    // the CPUs to bind it to; empty for the caller's
 
+	Stdin  Input
 	Stdout Route
 	Stderr Route
+}
+
+// Input says what a process gets as its standard input.
+type Input int
+
+// The inputs.
+const (
+	// DefaultInput is [JobInput] for rank 0, and [NoInput] for the others.
+	DefaultInput Input = iota
+	// JobInput is the job's own standard input. Of several processes that have it, whichever reads first gets the data.
+	JobInput
+	// NoInput is /dev/null.
+	NoInput
+	// CopiedInput is a pipe with a copy of all of the job's standard input. A process that leaves 256 reads of it
+	// unread, which is up to 16 MiB, holds up the others.
+	CopiedInput
+)
+
+func (s Spec) readsStdin() bool {
+	return s.Stdin == JobInput || (s.Stdin == DefaultInput && s.Rank == 0)
 }
 
 // Route says where one of a process's output streams goes. The zero value sends it, unchanged, to the
@@ -45,11 +66,19 @@ type Plan struct {
 	Scratch string
 	// ChannelCopy, if it is above 3, is a second descriptor that each process has its channel on.
 	ChannelCopy int
+
+	// Terminals gives a process a pseudo-terminal in place of a pipe, for a stream that goes only to a console
+	// that is a terminal. The process then edits lines, buffers and draws as it would when run by hand.
+	Terminals bool
+	// ActivityInterval, if not zero, is how often [Job.Activity] delivers.
+	ActivityInterval time.Duration
+	// PipeAlways keeps a lone process from writing straight to the console, so that [Job.Activity] is exact.
+	PipeAlways bool
 }
 
 // Files are a job's connections to its caller. Each may be left nil.
 type Files struct {
-	// Stdin is read by rank 0. The other ranks read from /dev/null.
+	// Stdin is read by rank 0, or by the processes whose [Spec] says so.
 	Stdin *os.File
 	// Stdout and Stderr are the job's console.
 	Stdout io.Writer

@@ -38,6 +38,9 @@ type supervisor struct {
 	unfinished  int         // processes that have not ended
 	reapedEarly []reapedChild
 
+	stdinModes *unix.Termios // when the job began; nil unless standard input is a terminal
+	activity   activityMeter
+
 	outcome        Outcome
 	failedIndex    int // of outcome.Failure
 	oomKillsBefore int // in this cgroup, when the job began
@@ -62,6 +65,7 @@ func newSupervisor(first command, commands <-chan command, events *gob.Encoder) 
 		indexOf:        map[int]int{},
 		unstarted:      len(plan.Specs),
 		unfinished:     len(plan.Specs),
+		stdinModes:     readLineModes(),
 		oomKillsBefore: countOOMKills(ownCgroupFile, cgroupRoot),
 	}
 	s.spawner = startSpawner(plan, first.HasChannels, s.output)
@@ -73,6 +77,7 @@ func newSupervisor(first command, commands <-chan command, events *gob.Encoder) 
 func (s *supervisor) run() {
 	s.waitForProcesses()
 	killDescendants()
+	s.restoreTerminal()
 	s.flushOutput()
 
 	if s.outcome.Failure != nil {
@@ -93,6 +98,7 @@ func (s *supervisor) waitForProcesses() {
 	signal.Notify(childExited, unix.SIGCHLD)
 
 	stallChecks := time.Tick(s.plan.Stall / stallChecksPerTimeout) // nil if there is no limit
+	activityChecks := time.Tick(s.plan.ActivityInterval)
 
 	for s.unfinished > 0 {
 		select {
@@ -107,6 +113,8 @@ func (s *supervisor) waitForProcesses() {
 			s.stop(unix.SIGTERM)
 		case <-stallChecks:
 			s.checkForStalls()
+		case <-activityChecks:
+			s.reportActivity()
 		case <-s.stopDeadline:
 			s.handleStopDeadline()
 		}
@@ -135,6 +143,9 @@ func (s *supervisor) handleCommand(c command, callerAlive bool) {
 		// A rank's children must stop and continue with it.
 		s.suspended = c.Signal == unix.SIGSTOP
 		s.signalGroups(c.Signal)
+	case c.Signal == unix.SIGWINCH:
+		s.output.resizeTerminals()
+		s.signalProcesses(c.Signal)
 	default:
 		// Any other signal is for the ranks alone: SIGUSR1 would kill their children.
 		s.signalProcesses(c.Signal)

@@ -27,6 +27,8 @@ func programOnlyFlags() []cli.Flag {
 		fromPET(toggle(runProgramFlags, "virtual-local-rank",
 			"show each rank only its own GPU, and give it LOCAL_RANK=0")),
 		text(runProgramFlags, "wdir", "", "start the ranks in `DIR`", "wd"),
+		text(runProgramFlags, "stdin", "",
+			"give standard input to this `RANK`, to all or to none (default: a terminal to all, else rank 0)"),
 		toggle(runProgramFlags, "dry-run", "print each rank's command as shell"),
 	)
 }
@@ -107,6 +109,8 @@ func (in *invocation) readProgram(c *cli.Context, parts []commandPart) (job.Prog
 
 	program.Request, err = readRequest(c)
 	program.Env = append(program.Env, exported...)
+
+	readInto(c, "stdin", job.ParseStdin, &program.Stdin, &err)
 
 	return program, err
 }

@@ -108,6 +108,7 @@ var flagsThatYield = []string{
 	"virtual-local-rank", "duplicate-stdout-filters", "duplicate-stderr-filters", "logs-specs", "event-log-handler",
 	"gpu-priority", "gpu-burst", "gpu-swap", "job-name",
 	"ppn", "export", "wdir", "prepend-rank", "rank-order",
+	"stdin",
 }
 
 // yieldsToParam reports whether, after a workload's name, its parameter of the same name wins over the flag.

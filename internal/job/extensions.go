@@ -31,6 +31,9 @@ var launchExtensions = []extension{
 	withNCCL,
 	withCPUBinding,
 	withOutput,
+	withStdin,
+	withUnbufferedPython,
+	withPythonHooks,
 	withMPI,
 }
 

@@ -31,6 +31,8 @@ type planInput struct {
 	program *ProgramRequest
 	// device is nil for a program that does not depend on it: starting CUDA to look takes a while.
 	device *hardware.Device
+	// stdin is gorun's standard input, or nil if the ranks get none.
+	stdin *os.File
 	// dryRun says that the plan will only be printed, so no daemon, socket or log file is wanted.
 	dryRun bool
 
@@ -59,6 +61,7 @@ type contribution struct {
 type rankContribution struct {
 	env            []string
 	cpus           []int
+	stdin          launcher.Input
 	stdout, stderr launcher.Route
 	channel        *os.File // becomes the rank's descriptor 3
 }
@@ -184,6 +187,7 @@ func (p *launchPlan) merge(added contribution) {
 func (p *launchPlan) mergeRank(local int, added rankContribution) {
 	spec := &p.Specs[local]
 	spec.Env = append(spec.Env, added.env...)
+	spec.Stdin = cmp.Or(added.stdin, spec.Stdin)
 	spec.Stdout = cmp.Or(added.stdout, spec.Stdout)
 	spec.Stderr = cmp.Or(added.stderr, spec.Stderr)
 

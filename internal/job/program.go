@@ -22,6 +22,7 @@ type ProgramRequest struct {
 	Args []string // with argv[0]
 	// Python says which interpreter gorun chose and why, if it chose one.
 	Python string
+	Stdin  Stdin
 	Output Output
 	// Dir is the ranks' working directory. It is empty for gorun's own.
 	Dir string
@@ -90,7 +91,7 @@ func (n *Node) ShowProgram(ctx context.Context, launch Launch, program ProgramRe
 
 // RunProgram runs one attempt of the program's ranks on this node.
 func (n *Node) RunProgram(ctx context.Context, program ProgramRequest, files launcher.Files) (ProgramOutcome, error) {
-	plan, err := n.planProgram(ctx, planInput{program: &program})
+	plan, err := n.planProgram(ctx, planInput{program: &program, stdin: files.Stdin})
 	if err != nil {
 		return ProgramOutcome{}, err
 	}
@@ -143,6 +144,7 @@ func (n *Node) planProgram(ctx context.Context, input planInput) (*launchPlan, e
 	// In a sweep --stall-timeout applies to workloads alone, and --trial-timeout to programs.
 	if !program.Comparison {
 		plan.Stall = program.Stall
+		plan.Terminals = true
 	}
 
 	return plan, nil

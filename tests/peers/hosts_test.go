@@ -16,6 +16,14 @@ import (
 	"github.com/gorun/gorun/tests/kit"
 )
 
+func check(t *testing.T, err error) {
+	t.Helper()
+
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 // succeed runs a command that must exit with status 0, and returns its standard output.
 func succeed(t *testing.T, argv ...string) string {
 	t.Helper()

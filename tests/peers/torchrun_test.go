@@ -138,7 +138,7 @@ func (s scenario) mayDiffer(subject string, inOurs, inTheirs bool) bool {
 		isForMPI := mpiVariable.MatchString(variable)
 		isUnaskedLog := strings.HasSuffix(subject, "/stdout.log") || strings.HasSuffix(subject, "/stderr.log")
 
-		return isForMPI || isUnaskedLog
+		return isForMPI || isUnaskedLog || variable == "PYTHONUNBUFFERED"
 	case variable == "TORCHELASTIC_USE_AGENT_STORE":
 		return true
 	case variable == "TORCHELASTIC_SIGNALS_TO_HANDLE":
