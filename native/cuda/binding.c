@@ -14,6 +14,10 @@ enum {
 static struct cuda_driver driver;
 activity_sink gorun_span_sink;
 
+const struct cuda_driver *gorun_driver(void) {
+  return &driver;
+}
+
 static void report_span(activity_sink sink, const char *name, int64_t start) {
   sink(&(struct activity){.kind = ACTIVITY_SPAN, .name = name, .start = start, .end = activity_now()});
 }

@@ -8,6 +8,9 @@
 /* Loads libcuda.so.1. Returns null, or the reason for its failure in a static string. */
 const char *gorun_load(void);
 
+/* Returns the functions that gorun_load has found. */
+const struct cuda_driver *gorun_driver(void);
+
 /* Returns the path of the library that a lookup of the function leads to, or null. */
 const char *gorun_provider(const char *name);
 

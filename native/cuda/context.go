@@ -86,6 +86,12 @@ func (c *Context) Stream() unsafe.Pointer {
 	return unsafe.Pointer(c.stream)
 }
 
+// Functions returns the driver's functions, for C code, as the struct cuda_driver of
+// cuda_functions.h. A context must have been opened.
+func Functions() unsafe.Pointer {
+	return unsafe.Pointer(C.gorun_driver())
+}
+
 // Launches returns the number of launch calls made so far. A graph's replay counts as one.
 func (c *Context) Launches() uint64 {
 	return c.launches

@@ -22,8 +22,11 @@ const (
 // ceiling measures the most that the bus can carry. It moves as many bytes as a switch does, in both
 // directions at once, in large copies between buffers that the host never touches.
 type ceiling struct {
-	pipeline *pipeline // for its device, its streams and the size of a set
-	copyLen  int       // in words
+	gpu       *synthetic.Device
+	setLen    int // in words
+	copyLen   int // likewise
+	inStream  cuda.Stream
+	outStream cuda.Stream
 
 	deviceTarget cuda.Buffer[uint32]
 	deviceSource cuda.Buffer[uint32]
@@ -34,12 +37,19 @@ type ceiling struct {
 	freePinned func() error
 }
 
-// allocate makes the buffers on the device.
+// allocate makes the streams, and the buffers on the device.
 func (c *ceiling) allocate() error {
-	gpu := c.pipeline.gpu
-	c.copyLen = min(ceilingCopyBytes/wordBytes, c.pipeline.deviceSet.Len)
+	gpu := c.gpu
+	c.copyLen = min(ceilingCopyBytes/wordBytes, c.setLen)
 
 	var err error
+	for _, stream := range []*cuda.Stream{&c.inStream, &c.outStream} {
+		*stream, err = gpu.NewStream()
+		if err != nil {
+			return err
+		}
+	}
+
 	c.deviceTarget = cuda.Allocate[uint32](gpu.Context, c.copyLen, &err)
 	c.deviceSource = cuda.Allocate[uint32](gpu.Context, c.copyLen, &err)
 	if err != nil {
@@ -55,7 +65,7 @@ func (c *ceiling) pin() error {
 		return nil
 	}
 
-	pinned, free, err := cuda.PinnedForNow[uint32](c.pipeline.gpu.Context, 2*c.copyLen)
+	pinned, free, err := cuda.PinnedForNow[uint32](c.gpu.Context, 2*c.copyLen)
 	if err != nil {
 		return err
 	}
@@ -82,8 +92,8 @@ func (c *ceiling) unpin() error {
 }
 
 func (c *ceiling) step(step *plugins.Step) error {
-	gpu := c.pipeline.gpu
-	setLen := c.pipeline.deviceSet.Len
+	gpu := c.gpu
+	setLen := c.setLen
 
 	for remaining := setLen; remaining > 0; remaining -= c.copyLen {
 		if err := c.copyBothWays(min(c.copyLen, remaining)); err != nil {
@@ -91,7 +101,7 @@ func (c *ceiling) step(step *plugins.Step) error {
 		}
 	}
 
-	for _, stream := range []cuda.Stream{c.pipeline.inStream, c.pipeline.outStream} {
+	for _, stream := range []cuda.Stream{c.inStream, c.outStream} {
 		if err := gpu.On(stream, gpu.Synchronize); err != nil {
 			return err
 		}
@@ -106,20 +116,20 @@ func (c *ceiling) step(step *plugins.Step) error {
 
 // copyBothWays queues one copy of this many words in each direction.
 func (c *ceiling) copyBothWays(length int) error {
-	gpu := c.pipeline.gpu
+	gpu := c.gpu
 	copyIn := func() error { return cuda.CopyIn(gpu.Context, c.deviceTarget, c.hostSource[:length]) }
 	copyOut := func() error { return cuda.CopyOut(gpu.Context, c.hostTarget, c.deviceSource.Slice(0, length)) }
 
-	if err := gpu.On(c.pipeline.inStream, copyIn); err != nil {
+	if err := gpu.On(c.inStream, copyIn); err != nil {
 		return err
 	}
 
-	return gpu.On(c.pipeline.outStream, copyOut)
+	return gpu.On(c.outStream, copyOut)
 }
 
 func (c *ceiling) verify(context.Context) error {
 	return errors.Join(
-		c.pipeline.gpu.Check("the copy on the device", c.deviceTarget, inSeed, 0),
+		c.gpu.Check("the copy on the device", c.deviceTarget, inSeed, 0),
 		synthetic.CheckHost("the copy on the host", c.hostTarget, outSeed),
 	)
 }

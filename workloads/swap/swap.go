@@ -2,8 +2,9 @@
 //
 // It measures how fast a GPU can switch between two tenants. A step is one switch, followed by a
 // kernel that changes every word. Each block of a set is in one place only, on the device or on the
-// host. On the host a few blocks stay in pinned memory. The rest live in pageable memory, and pass
-// through a small pinned window. All allocations are plain ones, so nothing is oversubscribed.
+// host. Blocks live in pageable memory, and pass through a small pinned window, in the copy engine
+// with which the `optimized` interposer swaps. All allocations are plain ones, so nothing is
+// oversubscribed.
 package swap
 
 import (
@@ -15,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/gorun/gorun/native/hostcopy"
 	"github.com/gorun/gorun/plugins"
 	"github.com/gorun/gorun/workloads/synthetic"
 )
@@ -24,6 +26,8 @@ const (
 	pageBytes = 4096
 	maxBlocks = 1 << 20
 	maxSlots  = 4096
+	// leadWindows is enough that neither direction waits for the other.
+	leadWindows = 4
 	// maxHostMemoryPercent is how much of the machine's memory a job may plan to use.
 	maxHostMemoryPercent = 90
 )
@@ -43,17 +47,17 @@ var Workload = plugins.Workload{
 	Params: []plugins.Param{
 		plugins.Size("set", 8<<30, "bytes of each working set, and so of device memory").
 			Range(1<<20, 1<<40).OnCPU(16 << 20),
-		plugins.Size("window", 32<<20,
-			"bytes of pinned memory that blocks pass through; it is quickest if it fits in the CPU's cache").
+		plugins.Size("window", 2*hostcopy.DefaultWindowBlocks*hostcopy.DefaultBlockBytes,
+			"bytes of pinned memory that blocks pass through, half in each direction").
 			Range(128<<10, 16<<30).OnCPU(2 << 20),
-		plugins.Size("block", 1<<20, "bytes that move at a time").
+		plugins.Size("block", hostcopy.DefaultBlockBytes, "bytes that move at a time").
 			Range(64<<10, 1<<30).OnCPU(256 << 10),
-		plugins.Size("keep", 992<<20,
+		plugins.Size("keep", 0,
 			"bytes of the absent set that stay in pinned memory besides, which duplex moves with no copy by the host").
 			Range(0, 16<<30).OnCPU(2 << 20),
 		plugins.Int("threads", 0,
-			"threads that move blocks between the window and pageable memory; "+
-				"0 is all but one of the rank's share of the CPUs").
+			"threads that move blocks between the window and pageable memory, half in each direction; "+
+				"0 is all but two of the rank's share of the CPUs").
 			Range(0, 256),
 	},
 	Plan:  plan,
@@ -77,6 +81,11 @@ func sizesOf(params plugins.Params) sizes {
 	}
 }
 
+// lead returns how far the eviction may get ahead of the fetch in a duplex switch.
+func (s sizes) lead() int {
+	return min(s.set, leadWindows*s.window)
+}
+
 func (s sizes) check() error {
 	if s.window < 2*s.block {
 		return errors.New("--window must hold at least two blocks; raise it, or lower --block")
@@ -90,7 +99,7 @@ func (s sizes) check() error {
 
 // memoryNeeded returns the bytes that one rank allocates for these cases.
 func (s sizes) memoryNeeded(cases []string) (host, device int) {
-	host = s.set + s.window
+	host = s.set + s.window + s.lead()
 	device = s.set
 
 	if slices.Contains(cases, serialCase) {
@@ -161,7 +170,7 @@ func setup(_ context.Context, rank *plugins.Rank) (map[string]plugins.Case, erro
 
 	// The ceiling unpins its buffers before another case runs, so that each case has only the
 	// pinned memory that it reports.
-	bus := &ceiling{pipeline: s.pipeline}
+	bus := &ceiling{gpu: gpu, setLen: s.link.deviceSet.Len}
 	cases := map[string]plugins.Case{
 		serialCase: s.caseOf(s.switchSerially, bus.unpin),
 		duplexCase: s.caseOf(s.switchInDuplex, bus.unpin, s.restorePinnedBlocks),

@@ -10,25 +10,19 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gorun/gorun/native/cuda"
-	"github.com/gorun/gorun/native/hostcopy"
 	"github.com/gorun/gorun/plugins"
 	"github.com/gorun/gorun/workloads/synthetic"
 )
 
-// hostBlock is where one block of a set is kept while it is off the device.
-type hostBlock struct {
-	words  cuda.Host[uint32]
-	pinned bool
-}
-
 // swapper holds the two working sets, 0 and 1. A set's number is also the seed of its data.
 type swapper struct {
-	gpu      *synthetic.Device
-	pipeline *pipeline
+	gpu  *synthetic.Device
+	link *link
 
 	resident    int         // the set that is on the device
 	evicted     []hostBlock // the other set
 	spare       []hostBlock // where the serial case evicts to; nil if that case does not run
+	vacant      []hostBlock // where the duplex case begins to evict to
 	pinnedBytes int
 
 	increment  cuda.Replay // adds one to every word of the resident set
@@ -38,34 +32,33 @@ type swapper struct {
 func newSwapper(gpu *synthetic.Device, rank *plugins.Rank) (*swapper, error) {
 	size := sizesOf(rank.Params)
 
-	threads := rank.Params.Int("threads")
-	if threads == 0 {
-		threads = max(1, shareOfCPUs(rank.LocalSize)-1) // one is left to drive the device
-	}
-
-	blocks, err := newPipeline(gpu, size, threads)
+	bus, err := newLink(gpu.Context, rank, size)
 	if err != nil {
 		return nil, err
 	}
-	rank.Defer(blocks.close)
 
 	pinnedBlocks := min(rank.Params.Int("keep"), size.set) / size.block
-	s := &swapper{gpu: gpu, pipeline: blocks, pinnedBytes: size.window + pinnedBlocks*size.block}
+	s := &swapper{gpu: gpu, link: bus, pinnedBytes: size.window + pinnedBlocks*size.block}
 
-	s.evicted, err = s.newHostBlocks(pinnedBlocks)
+	s.evicted, err = s.newHostBlocks(bus.blockCount(), pinnedBlocks)
+	if err != nil {
+		return nil, err
+	}
+
+	s.vacant, err = s.newHostBlocks(size.lead()/size.block, 0)
 	if err != nil {
 		return nil, err
 	}
 
 	if slices.Contains(rank.Cases, serialCase) {
-		s.spare, err = s.newHostBlocks(0)
+		s.spare, err = s.newHostBlocks(bus.blockCount(), 0)
 		if err != nil {
 			return nil, err
 		}
 	}
 
 	var launch cuda.Sequence
-	gpu.Increment(&launch, blocks.deviceSet)
+	gpu.Increment(&launch, bus.deviceSet)
 	s.increment, err = gpu.Prepare(&launch)
 
 	return s, err
@@ -82,11 +75,10 @@ func shareOfCPUs(ranks int) int {
 	return min(runtime.GOMAXPROCS(0), launcherCPUs.Count()/ranks)
 }
 
-// newHostBlocks allocates room for one set. It spreads the pinned blocks evenly among the rest, so
+// newHostBlocks allocates so many blocks. It spreads the pinned blocks evenly among the rest, so
 // that the bus can carry those while the host is busy copying the pageable ones.
-func (s *swapper) newHostBlocks(pinnedCount int) ([]hostBlock, error) {
-	count := s.pipeline.blockCount()
-	blockLen := s.pipeline.blockLen
+func (s *swapper) newHostBlocks(count, pinnedCount int) ([]hostBlock, error) {
+	blockLen := s.link.blockLen
 
 	var pinned, pageable cuda.Host[uint32]
 	var err error
@@ -125,7 +117,7 @@ func (s *swapper) fillSets() error {
 	if err := s.fillDevice(1); err != nil {
 		return err
 	}
-	if err := s.evict(s.evicted); err != nil {
+	if err := s.link.evict(s.evicted); err != nil {
 		return err
 	}
 
@@ -133,25 +125,11 @@ func (s *swapper) fillSets() error {
 }
 
 func (s *swapper) fillDevice(set int) error {
-	if err := s.gpu.Fill(s.pipeline.deviceSet, set); err != nil {
+	if err := s.gpu.Fill(s.link.deviceSet, set); err != nil {
 		return err
 	}
 
 	return s.gpu.Synchronize()
-}
-
-// evict copies the set on the device to the host.
-func (s *swapper) evict(to []hostBlock) error {
-	return s.pipeline.run(toHost, func(slot *slot) {
-		copy(to[slot.block].words, slot.words)
-	})
-}
-
-// fetch copies a set from the host to the device.
-func (s *swapper) fetch(from []hostBlock) error {
-	return s.pipeline.run(toDevice, func(slot *slot) {
-		copy(slot.words, from[slot.block].words)
-	})
 }
 
 // A switchMethod makes the two sets change places. It reads the time from the step.
@@ -159,12 +137,12 @@ type switchMethod func(*plugins.Step) (switchTimes, error)
 
 // switchSerially evicts one whole set, and then fetches the other.
 func (s *swapper) switchSerially(step *plugins.Step) (switchTimes, error) {
-	if err := s.evict(s.spare); err != nil {
+	if err := s.link.evict(s.spare); err != nil {
 		return switchTimes{}, err
 	}
 	evicting := step.Elapsed().Seconds()
 
-	if err := s.fetch(s.evicted); err != nil {
+	if err := s.link.fetch(s.evicted); err != nil {
 		return switchTimes{}, err
 	}
 	s.evicted, s.spare = s.spare, s.evicted
@@ -172,17 +150,9 @@ func (s *swapper) switchSerially(step *plugins.Step) (switchTimes, error) {
 	return switchTimes{out: evicting, in: step.Elapsed().Seconds() - evicting}, nil
 }
 
-// switchInDuplex uses both directions of the bus at once, and needs no spare room on either side. A
-// block comes out into a slot, changes places there with the other set's block, and the slot goes back in.
+// switchInDuplex uses both directions of the bus at once, and needs no room for a second set.
 func (s *swapper) switchInDuplex(step *plugins.Step) (switchTimes, error) {
-	err := s.pipeline.run(toHost|toDevice, func(slot *slot) {
-		stored := &s.evicted[slot.block]
-		if stored.pinned {
-			slot.words, stored.words = stored.words, slot.words // both are pinned, so no data need move
-		} else {
-			hostcopy.Exchange(slot.words, stored.words)
-		}
-	})
+	err := s.link.exchange(s.evicted, s.vacant)
 	seconds := step.Elapsed().Seconds()
 
 	return switchTimes{out: seconds, in: seconds}, err
@@ -216,7 +186,7 @@ func (s *swapper) step(method switchMethod, step *plugins.Step) error {
 	if err != nil {
 		return err
 	}
-	recordSwitch(step, s.pipeline.deviceSet.Len, busy, s.pinnedBytes)
+	recordSwitch(step, s.link.deviceSet.Len, busy, s.pinnedBytes)
 	step.EndPhase("switch")
 
 	s.resident = 1 - s.resident
@@ -245,5 +215,5 @@ func (s *swapper) verify(method switchMethod) error {
 func (s *swapper) checkResident() error {
 	name := fmt.Sprint("working set ", s.resident)
 
-	return s.gpu.Check(name, s.pipeline.deviceSet, s.resident, s.increments[s.resident])
+	return s.gpu.Check(name, s.link.deviceSet, s.resident, s.increments[s.resident])
 }

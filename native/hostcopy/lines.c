@@ -1,0 +1,79 @@
+#include "lines.h"
+
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
+/* The compiler moves it with the widest registers that the target has. */
+typedef uint32_t cache_line __attribute__((vector_size(LINE_BYTES), may_alias));
+
+/* One core's speed is limited by how many lines it is fetching at once, and the hardware stops prefetching at the end
+ * of each page. So these functions prefetch for themselves. */
+enum {
+  PREFETCH_LINES_AHEAD = 32,
+  PREFETCH_FOR_READING = 0,
+  PREFETCH_FOR_WRITING = 1,
+  PREFETCH_INTO_L2 = 2,
+};
+
+/* GORUN_COPY_METHOD chooses among ways to copy, for measuring them: a letter for each direction. */
+static char method(int direction) {
+  const char *letters = getenv("GORUN_COPY_METHOD");
+  return letters && strlen(letters) == 2 ? letters[direction] : '-';
+}
+
+static void copy_with_prefetch(void *to, const void *from, size_t bytes) {
+  cache_line *target = to;
+  const cache_line *source = from;
+
+  for (size_t line = 0; line < bytes / LINE_BYTES; line++) {
+    __builtin_prefetch(source + line + PREFETCH_LINES_AHEAD, PREFETCH_FOR_READING, PREFETCH_INTO_L2);
+    __builtin_prefetch(target + line + PREFETCH_LINES_AHEAD, PREFETCH_FOR_WRITING, PREFETCH_INTO_L2);
+    target[line] = source[line];
+  }
+}
+
+#ifdef __x86_64__
+/* Streaming stores write memory without first reading it. */
+static void copy_streaming(void *to, const void *from, size_t bytes) {
+  const size_t vectors_per_line = LINE_BYTES / sizeof(__m128i);
+  __m128i *target = to;
+  const __m128i *source = from;
+
+  for (size_t i = 0; i < bytes / sizeof(__m128i); i += vectors_per_line) {
+    __builtin_prefetch(source + i + PREFETCH_LINES_AHEAD * vectors_per_line, PREFETCH_FOR_READING, PREFETCH_INTO_L2);
+    _mm_stream_si128(target + i, source[i]);
+    _mm_stream_si128(target + i + 1, source[i + 1]);
+    _mm_stream_si128(target + i + 2, source[i + 2]);
+    _mm_stream_si128(target + i + 3, source[i + 3]);
+  }
+  _mm_sfence();
+}
+#else
+static void copy_streaming(void *to, const void *from, size_t bytes) {
+  copy_with_prefetch(to, from, bytes);
+}
+#endif
+
+static void copy_by(char letter, char usual, void *to, const void *from, size_t bytes) {
+  letter = letter == '-' ? usual : letter;
+  if (letter == 'm') {
+    memcpy(to, from, bytes);
+  } else if (letter == 's') {
+    copy_streaming(to, from, bytes);
+  } else {
+    copy_with_prefetch(to, from, bytes);
+  }
+}
+
+void lines_copy_into_cache(void *to, const void *from, size_t bytes) {
+  copy_by(method(0), 'p', to, from, bytes);
+}
+
+void lines_copy_past_cache(void *to, const void *from, size_t bytes) {
+  copy_by(method(1), 's', to, from, bytes);
+}
