@@ -21,6 +21,7 @@ func (in *invocation) commands() []*cli.Command {
 	return []*cli.Command{
 		in.listCommand(),
 		in.doctorCommand(),
+		in.gpuCommand(),
 		in.sweepCommand(),
 		in.isolateCommand(),
 		in.huntCommand(),
@@ -31,6 +32,10 @@ func (in *invocation) commands() []*cli.Command {
 		in.pluginCommand(),
 	}
 }
+
+// firstArgumentCommands count only as the very first argument. After a flag, such a word is a
+// user's workload or program, as in `gorun --nproc 2 predict`.
+var firstArgumentCommands = []string{"gpu", "stacks", "predict"}
 
 // findCommand returns the command of that name, or nil.
 func findCommand(commands []*cli.Command, name string) *cli.Command {
@@ -92,7 +97,8 @@ func (in *invocation) dispatch(ctx context.Context, args []string) error {
 		return in.help(ctx, rest[1:])
 	}
 
-	if command := findCommand(in.commands(), word); command != nil {
+	isInPlace := len(flags) == 0 || !slices.Contains(firstArgumentCommands, word)
+	if command := findCommand(in.commands(), word); command != nil && isInPlace {
 		return in.runCommand(ctx, command, slices.Concat(flags, rest[1:]))
 	}
 

@@ -1,5 +1,5 @@
-/* Destroying a context frees all the memory that it owns and ends its streams. This is the only file that uses both
- * memory/ and compute/. */
+/* Destroying a context frees all the memory that it owns and ends its streams. So this file uses both memory/ and
+ * compute/. */
 #include "compute/captures.h"
 #include "compute/streams.h"
 #include "memory/contexts.h"

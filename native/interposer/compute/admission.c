@@ -1,5 +1,6 @@
 #include "admission.h"
 
+#include "../core/changes.h"
 #include "../core/clock.h"
 #include "captures.h"
 #include "markers.h"
@@ -19,7 +20,7 @@ static CUresult join(CUdevice device, struct tenant **tenant) {
 
   lock_acquire(&streams_lock);
   struct tenant *joined = tenant_join(device, gpu, now_ns());
-  bool is_needed = config_wants_scheduling() || (joined && joined->shares_device);
+  bool is_needed = changes_want_scheduling() || (joined && joined->shares_device);
   bool is_running = joined && is_needed && sampler_start();
   lock_release(&streams_lock);
 
@@ -30,7 +31,7 @@ static CUresult join(CUdevice device, struct tenant **tenant) {
   }
 
   /* A limit that cannot be enforced is an error. A job that asked for nothing runs on, unscheduled. */
-  if (config_wants_scheduling()) {
+  if (changes_want_scheduling()) {
     return CUDA_ERROR_OPERATING_SYSTEM;
   }
   tenant_is_scheduled = false;

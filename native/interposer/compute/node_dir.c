@@ -2,16 +2,15 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "../core/config.h"
+#include "../core/private_dir.h"
 
 #define HAMI_LOCK_DIR "/tmp/vgpulock"
 #define SYSTEM_DIR "/run/gorun"
-#define PRIVATE_DIR_FORMAT "/dev/shm/gorun-%u"
 
 /* HAMi's own library makes this directory on any host, so that it exists is not enough. */
 static bool hami_lock_dir_is_mounted(void) {
@@ -35,18 +34,6 @@ static const char *make_dir(const char *path, mode_t mode) {
   return NULL;
 }
 
-/* Anyone can write in /dev/shm, so another user may have taken the name. */
-static const char *make_private_dir(const char *path) {
-  const char *problem = make_dir(path, 0700);
-  if (problem) {
-    return problem;
-  }
-
-  struct stat status;
-  bool is_ours = lstat(path, &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid();
-  return is_ours ? NULL : "it is not a directory of this user's";
-}
-
 const char *node_dir_find(char path[PATH_MAX]) {
   if (config_get()->node_dir[0] != '\0') {
     strcpy(path, config_get()->node_dir);
@@ -63,6 +50,5 @@ const char *node_dir_find(char path[PATH_MAX]) {
     return NULL;
   }
 
-  snprintf(path, PATH_MAX, PRIVATE_DIR_FORMAT, (unsigned)geteuid());
-  return make_private_dir(path);
+  return private_dir_find(path);
 }

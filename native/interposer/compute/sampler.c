@@ -3,6 +3,7 @@
 #include <sys/prctl.h>
 
 #include "../core/background.h"
+#include "../core/changes.h"
 #include "../core/clock.h"
 #include "policy/sampling.h"
 #include "share.h"
@@ -59,7 +60,7 @@ static bool needs_urgent_sample(const struct tenant *tenant, int64_t now) {
 }
 
 static int64_t observe_tenants(void) {
-  bool is_wanted = config_wants_scheduling();
+  bool is_wanted = changes_want_scheduling();
   bool any_watched = false;
   bool is_urgent = false;
 
@@ -110,6 +111,23 @@ static struct background_thread sampler = {.name = "gorun-compute", .tick = tick
 
 bool sampler_start(void) {
   return background_start(&sampler);
+}
+
+void sampler_apply_changes(void) {
+  lock_acquire(&streams_lock);
+  for (CUdevice device = 0; device < MAX_GPUS; device++) {
+    struct tenant *tenant = tenant_of(device);
+    const struct gpu *gpu;
+    if (!tenant || gpu_find(device, &gpu) != CUDA_SUCCESS) {
+      continue;
+    }
+
+    tenant_apply_limits(tenant, gpu);
+    if (changes_want_scheduling() && sampler_start()) {
+      tenant_is_scheduled = true;
+    }
+  }
+  lock_release(&streams_lock);
 }
 
 void sampler_watch(struct tracked_stream *stream) {

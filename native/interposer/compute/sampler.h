@@ -9,6 +9,9 @@
  * streams_lock. */
 bool sampler_start(void);
 
+/* Gives each tenant the share and priority in core/changes.h, and turns scheduling on if they need it. */
+void sampler_apply_changes(void);
+
 /* Has the sampler watch a stream that has had a launch, waking it if it sleeps. */
 void sampler_watch(struct tracked_stream *stream);
 

@@ -32,7 +32,7 @@ void share_report(const struct tenant *tenant, bool is_busy, int64_t busy_ns, in
   }
 
   int processes = publish_lease(gpu->shared, is_busy, now);
-  int64_t cost_ns = budget_cost(busy_ns, gpu->limits.compute_percent, processes);
+  int64_t cost_ns = budget_cost(busy_ns, tenant->contender.row.share_percent, processes);
   if (cost_ns != 0) {
     spend(gpu->shared, cost_ns, now);
   }
@@ -55,5 +55,5 @@ int64_t share_pause_left(const struct tenant *tenant, int64_t now) {
 
 int64_t share_remaining(const struct tenant *tenant, int64_t now) {
   const struct gpu *gpu = tenant->ceiling;
-  return gpu ? budget_remaining(gpu->shared->earned_at, gpu->limits.compute_percent, now) : INT64_MAX;
+  return gpu ? budget_remaining(gpu->shared->earned_at, tenant->contender.row.share_percent, now) : INT64_MAX;
 }

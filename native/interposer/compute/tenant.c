@@ -1,12 +1,12 @@
 #include "tenant.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
+#include "../core/changes.h"
 #include "../core/fork.h"
+#include "../core/identity.h"
 #include "../core/log.h"
 
 /* A row is rewritten well before its leases run out: often while it claims anything, and seldom otherwise. */
@@ -37,50 +37,36 @@ struct tenant *tenant_of(CUdevice device) {
   return tenants[device];
 }
 
-/* Returns a number that is the same for the processes of one job: those that name the same cache file. Containers may
- * use one path for different files, so its directory is identified by inode. Unrelated processes share the default
- * path, so those with different settings count as different tenants. */
-static uint64_t tenant_key(const struct row *row) {
-  char path[PATH_MAX];
-  strcpy(path, config_get()->region_path);
-  char *slash = strrchr(path, '/');
-
-  uint64_t key = hash_u64((uint64_t)row->priority << 32 | (uint64_t)row->share_percent << 8 | row->flags);
-  for (const char *next = slash ? slash + 1 : path; *next; next++) {
-    key = hash_u64(key ^ (unsigned char)*next);
-  }
-
-  if (slash) {
-    slash[1] = '\0';
-  }
-  struct stat directory;
-  if (stat(slash ? path : ".", &directory) == 0) {
-    key = hash_u64(hash_u64(key ^ directory.st_dev) ^ directory.st_ino);
-  }
-  return key;
+/* Returns a number that is the same for the processes of one job: those that name the same cache file. Unrelated
+ * processes share the default path, so those that started with different settings count as different tenants. */
+static uint64_t tenant_key(const struct gpu *gpu) {
+  const struct config *config = config_get();
+  uint64_t percent = gpu ? (uint64_t)gpu->configured.compute_percent : 0;
+  uint64_t settings = (uint64_t)config->priority << 32 | percent << 8 | config->has_priority << 1 | config->bursts;
+  return hash_u64(identity_of_cache() ^ hash_u64(settings));
 }
 
 static struct row describe_self(const struct gpu *gpu) {
-  const struct config *config = config_get();
-  struct row row = {
-      .magic = ROW_MAGIC,
-      .pid = getpid(),
-      .uid = getuid(),
-      .priority = config->priority,
-      .share_percent = gpu ? gpu->limits.compute_percent : 0,
-  };
-
-  if (config->bursts) {
+  struct row row = {.magic = ROW_MAGIC, .tenant = tenant_key(gpu), .pid = getpid(), .uid = getuid()};
+  if (config_get()->bursts) {
     row.flags |= ROW_BURSTS;
   }
-  if (row.share_percent != 0 || config->has_priority || config->bursts) {
-    row.flags |= ROW_WANTS_SCHEDULING;
+
+  const char *name = identity_name();
+  memcpy(row.name, name, strnlen(name, sizeof row.name));
+  return row;
+}
+
+void tenant_apply_limits(struct tenant *tenant, const struct gpu *gpu) {
+  struct row *row = &tenant->contender.row;
+  row->priority = changes_priority();
+  row->share_percent = gpu ? gpu->limits.compute_percent : 0;
+  if (row->share_percent != 0 || changes_have_priority() || config_get()->bursts) {
+    row->flags |= ROW_WANTS_SCHEDULING;
   }
 
-  const char *name = config->job_name[0] != '\0' ? config->job_name : program_invocation_short_name;
-  memcpy(row.name, name, strnlen(name, sizeof row.name));
-  row.tenant = tenant_key(&row);
-  return row;
+  tenant->ceiling = row->share_percent != 0 && !config_get()->bursts ? gpu : NULL;
+  tenant->published_at = 0;
 }
 
 /* A device of the CPU driver belongs to its process alone, unless it is told otherwise. Such devices all have the same
@@ -119,8 +105,8 @@ struct tenant *tenant_join(CUdevice device, const struct gpu *gpu, int64_t now) 
   }
 
   tenant->device = device;
-  tenant->ceiling = gpu_has_compute_limit(gpu) && !config_get()->bursts ? gpu : NULL;
   tenant->contender.row = describe_self(gpu);
+  tenant_apply_limits(tenant, gpu);
   tenant->shares_device = is_shared(device);
   tenant->checked_at = now;
   if (tenant->shares_device) {

@@ -10,7 +10,7 @@
 struct tenant {
   CUdevice device;
   char uuid[GPU_UUID_BYTES];
-  const struct gpu *ceiling; /* the GPU with its budget, if the job's share is a ceiling; else null */
+  _Atomic(const struct gpu *) ceiling; /* the GPU with its budget, if the job's share is a ceiling; else null */
 
   struct contender contender;
   struct table table;
@@ -40,6 +40,9 @@ struct tenant *tenant_of(CUdevice device);
 /* Returns the tenant on a device, and registers it in the node table if it is new. gpu is null if the device has no
  * limits. Returns null if the host is out of memory, or the driver does not know the device. */
 struct tenant *tenant_join(CUdevice device, const struct gpu *gpu, int64_t now);
+
+/* Takes the share and the priority that are in force now. */
+void tenant_apply_limits(struct tenant *tenant, const struct gpu *gpu);
 
 /* Reads the table, and sets the queue limits from it. */
 void tenant_read_table(struct tenant *tenant, int64_t budget_ns, int64_t now);

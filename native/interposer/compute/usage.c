@@ -65,7 +65,10 @@ static void count_compute(struct tenant *tenant, const struct sample *sample, in
   int64_t busy_ns = sampling_busy_time(tenant->observed_at, is_busy, sample->expected_end, now);
 
   share_report(tenant, is_busy, busy_ns, now);
-  tenant->contender.row.used_ns += (uint64_t)busy_ns;
+  if (busy_ns != 0) {
+    int processes = turns_running_processes(&tenant->contender, tenant_view(tenant), RESOURCE_COMPUTE, now);
+    tenant->contender.row.used_ns += (uint64_t)(busy_ns / processes);
+  }
   tenant->observed_at = now;
   if (sample->any_waiting) {
     tenant->waited_at = now;

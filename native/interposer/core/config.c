@@ -57,7 +57,7 @@ static void reject(const char *name, const char *expected) {
 }
 
 /* Overwrites *limit_bytes with the variable's value, unless that is 0, which HAMi too takes as unset. */
-static void read_memory_limit(const char *name, uint64_t *limit_bytes) {
+static void read_memory_limit(const char *name, _Atomic uint64_t *limit_bytes) {
   const char *text = variable(name);
   if (!text) {
     return;
@@ -74,7 +74,7 @@ static void read_memory_limit(const char *name, uint64_t *limit_bytes) {
 }
 
 /* Overwrites *limit_percent with the variable's value, unless that is 0. A value of 100 removes the limit. */
-static void read_compute_limit(const char *name, int *limit_percent) {
+static void read_compute_limit(const char *name, _Atomic int *limit_percent) {
   const char *text = variable(name);
   if (!text) {
     return;
@@ -159,7 +159,8 @@ static void read_job(void) {
   }
 
   /* Unrelated processes share the default path, so they inherit nothing through it. */
-  if (strcmp(cache, DEFAULT_CACHE_PATH) != 0) {
+  config.has_default_cache = strcmp(cache, DEFAULT_CACHE_PATH) == 0;
+  if (!config.has_default_cache) {
     settings_load(config.region_path);
   }
 }
@@ -209,8 +210,6 @@ static void read_scheduling(void) {
 
   read_priority();
   read_burst();
-  read_text(config.node_dir, CONFIG_NODE_VARIABLE);
-  read_text(config.job_name, NAME_VARIABLE);
 }
 
 static void read_log_level(void) {
@@ -225,6 +224,8 @@ static void load(void) {
   read_job();
   read_all_limits();
   read_scheduling();
+  read_text(config.node_dir, CONFIG_NODE_VARIABLE);
+  read_text(config.job_name, NAME_VARIABLE);
 
   is_loaded = true;
 }

@@ -13,10 +13,10 @@
 /* Devices 0 to 15 can have variables of their own, such as CUDA_DEVICE_MEMORY_LIMIT_3. */
 #define CONFIG_NUMBERED_DEVICES 16
 
-/* A job's limits on one GPU. 0 means unlimited. */
+/* A job's limits on one GPU. 0 means unlimited. Those of a struct gpu may change at any moment (changes.h). */
 struct limits {
-  uint64_t memory_bytes;
-  int compute_percent; /* below 100 */
+  _Atomic uint64_t memory_bytes;
+  _Atomic int compute_percent; /* below 100 */
 };
 
 struct config {
@@ -26,6 +26,7 @@ struct config {
   bool has_memory_limit;                                /* on any device */
   bool has_compute_limit;                               /* on any device */
   bool is_malformed;                                    /* a variable was invalid, which has been logged */
+  bool has_default_cache;                               /* it names no cache file of its own */
   char region_path[PATH_MAX];                           /* the file that the job's processes share */
 
   /* Scheduling. */

@@ -5,11 +5,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "changes.h"
 #include "fork.h"
 #include "lock.h"
 #include "log.h"
 
-/* An entry is written once, under the lock, and read without it after is_identified is set. */
+/* An entry is written under the lock, and read without it after is_identified is set. Only its limits change later. */
 static struct lock gpus_lock = LOCK_INITIALIZER(LOCK_GPUS);
 static struct gpu gpus[MAX_GPUS];
 static atomic_bool is_identified[MAX_GPUS];
@@ -111,14 +112,15 @@ bool gpu_read_uuid(CUdevice device, char uuid[GPU_UUID_BYTES]) {
 /* Fills the device's entry, unless there are no limits or the driver does not know the device. */
 static __attribute__((noinline)) CUresult identify(CUdevice device) {
   struct gpu gpu = {.device = device};
-  if (!config_has_any_limit() || !gpu_read_uuid(device, gpu.uuid)) {
+  if (!changes_have_any_limit() || !gpu_read_uuid(device, gpu.uuid)) {
     return CUDA_SUCCESS;
   }
 
-  gpu.limits = limits_of(&gpu);
+  gpu.configured = limits_of(&gpu);
 
   lock_acquire(&gpus_lock);
   if (!is_identified[device]) {
+    gpu.limits = changes_apply(gpu.configured);
     gpus[device] = gpu;
     is_identified[device] = job_attach_gpu(device, gpus[device].uuid, &gpus[device].shared);
   }
@@ -153,6 +155,20 @@ CUresult gpu_find(CUdevice device, const struct gpu **gpu) {
     *gpu = found;
   }
   return CUDA_SUCCESS;
+}
+
+const struct gpu *gpu_apply_changes(CUdevice device) {
+  struct gpu *gpu = NULL;
+
+  lock_acquire(&gpus_lock);
+  if (is_identified[device]) {
+    gpu = &gpus[device];
+    struct limits limits = changes_apply(gpu->configured);
+    gpu->limits.memory_bytes = limits.memory_bytes;
+    gpu->limits.compute_percent = limits.compute_percent;
+  }
+  lock_release(&gpus_lock);
+  return gpu;
 }
 
 const struct gpu *gpu_get(CUdevice device) {

@@ -12,7 +12,8 @@
 struct gpu {
   CUdevice device;           /* CUDA's ordinal, below MAX_GPUS; per-GPU tables are indexed by it */
   char uuid[GPU_UUID_BYTES]; /* as NVML writes it: "GPU-" or "MIG-", and 36 characters */
-  struct limits limits;
+  struct limits configured;  /* by the variables */
+  struct limits limits;      /* in force; a memory limit may drop below the job's use, but never comes or goes */
   job_gpu_link shared;
 };
 
@@ -31,6 +32,9 @@ CUresult gpu_find(CUdevice device, const struct gpu **gpu);
 
 /* Returns the GPU of a device that gpu_find has found before. */
 const struct gpu *gpu_get(CUdevice device);
+
+/* Brings a device's limits up to date with changes.h. Returns its GPU, or null if gpu_find has not identified it. */
+const struct gpu *gpu_apply_changes(CUdevice device);
 
 /* Writes a device's UUID, whether or not it has limits. Returns false if the driver does not know the device. */
 bool gpu_read_uuid(CUdevice device, char uuid[GPU_UUID_BYTES]);

@@ -3,7 +3,9 @@
  *
  * The wrappers are in the *_hooks.c files of memory/ and compute/, under the driver's names. */
 #include "../../hook/hook.h"
+#include "../status/status.h"
 #include "config.h"
+#include "driver.h"
 #include "job.h"
 
 /* A malformed limit counts as a cap, so that memory calls and NVML's reports fail rather than go unlimited. */
@@ -33,7 +35,10 @@ CUresult cuInit(unsigned flags) {
   if (!config_has_any_limit() && config_wants_scheduling()) {
     job_share_settings();
   }
-  return REAL(cuInit, flags);
+
+  RETURN_IF_ERROR(REAL(cuInit, flags));
+  status_start();
+  return CUDA_SUCCESS;
 }
 
 /* These turn a table of the driver's functions into rows of hooks. */

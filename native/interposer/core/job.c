@@ -177,6 +177,13 @@ void job_count_memory(int device, int64_t bytes) {
   lock_release(&job_lock);
 }
 
+uint64_t job_own_memory(int device) {
+  lock_acquire(&job_lock);
+  uint64_t bytes = attachments[device].memory_bytes;
+  lock_release(&job_lock);
+  return bytes;
+}
+
 bool job_shows_every_member(void) {
   return job_region.file->epoch == complete_epoch;
 }

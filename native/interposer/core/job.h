@@ -28,6 +28,9 @@ bool job_attach_gpu(int device, const char *uuid, job_gpu_link *link);
 /* Adds bytes to what this process has on an attached device, or subtracts them if negative. */
 void job_count_memory(int device, int64_t bytes);
 
+/* Returns what this process has on a device. */
+uint64_t job_own_memory(int device);
+
 /* Reports whether the region is known to show every member. It is one comparison. */
 bool job_shows_every_member(void);
 

@@ -21,6 +21,7 @@ enum lock_rank {
   LOCK_STREAM_LIST,  /* compute/streams.c: the streams and tenants; held while the sampler queries the driver */
   LOCK_STREAM,       /* compute/streams.h: one stream's queue; held while a marker is recorded */
   LOCK_COSTS,        /* compute/costs.c: the table of estimates; never held across a driver call */
+  LOCK_CHANGES,      /* core/changes.c: the file of changed limits */
   LOCK_GPUS,         /* core/gpu.c: the table of GPUs */
   LOCK_JOB,          /* core/job.c: this process's place in the job's region; never held across a driver call */
 };

@@ -50,6 +50,7 @@ CUresult cuMemAllocManaged(CUdeviceptr *pointer, size_t bytes, unsigned flags) {
 /* Changes the bytes counted for an allocation. Returns false if they grow past the limit. */
 static bool resize(struct new_allocation *allocation, uint64_t bytes) {
   if (bytes > allocation->bytes && !account_try_add(allocation->gpu, allocation->kind, bytes - allocation->bytes)) {
+    cap_record_refusal(allocation->gpu, bytes);
     return false;
   }
   if (bytes < allocation->bytes) {

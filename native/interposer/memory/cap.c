@@ -1,5 +1,6 @@
 #include "cap.h"
 
+#include "../core/arithmetic.h"
 #include "../core/background.h"
 #include "../core/clock.h"
 #include "../core/fork.h"
@@ -10,12 +11,14 @@
 #include "pools.h"
 
 atomic_bool cap_is_refreshing[MAX_GPUS];
+_Atomic uint64_t cap_refusals[MAX_GPUS];
 
 static struct lock refresh_locks[MAX_GPUS] = LOCKS_INITIALIZER(MAX_GPUS, LOCK_REFRESH);
 
 static void stop_refreshing(void) {
   for (CUdevice device = 0; device < MAX_GPUS; device++) {
     cap_is_refreshing[device] = false;
+    cap_refusals[device] = 0;
     lock_reset(&refresh_locks[device]);
   }
 }
@@ -50,6 +53,21 @@ static inline bool try_admit(const struct gpu *gpu, enum memory_kind kind, uint6
   return false;
 }
 
+void cap_record_refusal(const struct gpu *gpu, uint64_t bytes) {
+  bool is_first = cap_refusals[gpu->device]++ == 0;
+  uint64_t job_bytes = ledger_total(gpu->shared);
+  log_message(LOG_INFO, "refused %llu bytes on device %d: the job uses %llu of %llu", (unsigned long long)bytes,
+              gpu->device, (unsigned long long)job_bytes, (unsigned long long)gpu->limits.memory_bytes);
+
+  uint64_t others_bytes = subtract_or_zero(job_bytes, job_own_memory(gpu->device));
+  if (is_first && others_bytes != 0 && config_get()->has_default_cache) {
+    log_message(LOG_WARNING,
+                "out of memory on device %d, where %llu MiB of other processes count against this one's cap, because "
+                "they all use the default cache file; give each job its own " CONFIG_CACHE_VARIABLE,
+                gpu->device, others_bytes / MIB);
+  }
+}
+
 bool cap_admit(const struct gpu *gpu, enum memory_kind kind, uint64_t bytes) {
   if (try_admit(gpu, kind, bytes)) {
     return true;
@@ -60,8 +78,7 @@ bool cap_admit(const struct gpu *gpu, enum memory_kind kind, uint64_t bytes) {
     return true;
   }
 
-  log_message(LOG_INFO, "refused %llu bytes on device %d: the job uses %llu of %llu", (unsigned long long)bytes,
-              gpu->device, (unsigned long long)ledger_total(gpu->shared), (unsigned long long)gpu->limits.memory_bytes);
+  cap_record_refusal(gpu, bytes);
   return false;
 }
 

@@ -11,6 +11,9 @@
  * begun, if they do not fit within the limit. */
 bool cap_admit(const struct gpu *gpu, enum memory_kind kind, uint64_t bytes);
 
+/* Counts and logs an allocation that the limit has refused. cap_admit does so itself. */
+void cap_record_refusal(const struct gpu *gpu, uint64_t bytes);
+
 /* Brings the account up to date with the driver. */
 void cap_refresh(const struct gpu *gpu);
 
@@ -22,5 +25,8 @@ void cap_start_refreshing(const struct gpu *gpu);
 
 /* By device: whether cap_start_refreshing has been called. */
 extern __attribute__((visibility("hidden"))) atomic_bool cap_is_refreshing[MAX_GPUS];
+
+/* By device: how many allocations of this process have been refused. */
+extern __attribute__((visibility("hidden"))) _Atomic uint64_t cap_refusals[MAX_GPUS];
 
 #endif

@@ -93,6 +93,7 @@ static CUresult reserve_on_device(struct reservation *reservation, CUdevice devi
   if (!graphs_try_reserve(gpu, bytes)) {
     cap_make_room(gpu);
     if (!graphs_try_reserve(gpu, bytes)) {
+      cap_record_refusal(gpu, bytes);
       return CUDA_ERROR_OUT_OF_MEMORY;
     }
   }

@@ -59,6 +59,9 @@ CUresult cuMemAllocFromPoolAsync(CUdeviceptr *pointer, size_t bytes, CUmemoryPoo
     /* After the last attempt, this undoes the pool's growth. */
     wait_for_frees(stream);
     cap_make_room(refused_on);
+    if (attempt == MAX_ATTEMPTS - 1) {
+      cap_record_refusal(refused_on, bytes);
+    }
   }
   driver_restore_capture_mode(mode);
   return result;

@@ -1,5 +1,6 @@
 /* What CUDA and NVML report about memory: the limit as the total, and the job's usage as the used part. */
 #include "../core/arithmetic.h"
+#include "../core/changes.h"
 #include "../core/job.h"
 #include "contexts.h"
 
@@ -41,7 +42,8 @@ CUresult cuDeviceTotalMem_v2(size_t *bytes, CUdevice device) {
 /* The NVML wrappers serve processes such as nvidia-smi too, so they take no slot and do not load the driver. */
 
 static uint64_t memory_limit_of(nvmlDevice_t device) {
-  return config_limits_of(gpu_nvml_index(device, CONFIG_NUMBERED_DEVICES)).memory_bytes;
+  changes_read();
+  return changes_apply(config_limits_of(gpu_nvml_index(device, CONFIG_NUMBERED_DEVICES))).memory_bytes;
 }
 
 /* Replaces the device's figures with the job's. */

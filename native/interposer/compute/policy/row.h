@@ -43,7 +43,7 @@ struct row {
   int32_t share_percent; /* 0 if it has none */
   uint32_t flags;        /* enum row_flags */
   uint32_t reserved;
-  uint64_t used_ns;      /* its total time computing, while scheduling was on */
+  uint64_t used_ns;      /* its part of its job's time computing, while scheduling was on */
   uint64_t throttled_ns; /* the total time that its launches waited for a turn or for its ceiling */
   struct claim claims[RESOURCE_COUNT];
   char name[ROW_NAME_BYTES]; /* padded with zeroes, and not terminated if it is full */

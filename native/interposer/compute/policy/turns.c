@@ -295,6 +295,11 @@ bool turns_may_continue(const struct contender *self, struct table_view table, e
   return self->memory[resource].has_turn && may_launch(self, &survey, resource, 0, now);
 }
 
+int turns_running_processes(const struct contender *self, struct table_view table, enum resource resource,
+                            int64_t now) {
+  return (int)max_i64(survey_table(self, table, resource, now).running_processes, 1);
+}
+
 void turns_withdraw(struct contender *self, enum resource resource, int64_t now) {
   struct turn_memory *memory = &self->memory[resource];
   if (memory->is_waiting) {

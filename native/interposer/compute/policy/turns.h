@@ -65,6 +65,9 @@ bool turns_request(struct contender *self, struct table_view table, enum resourc
 /* Reports whether a process that has the turn may go on launching. */
 bool turns_may_continue(const struct contender *self, struct table_view table, enum resource resource, int64_t now);
 
+/* Returns how many of the tenant's processes have the turn, and so divide it. It is at least 1. */
+int turns_running_processes(const struct contender *self, struct table_view table, enum resource resource, int64_t now);
+
 /* Leaves the line, because the launch now waits for something else. */
 void turns_withdraw(struct contender *self, enum resource resource, int64_t now);
 
