@@ -29,13 +29,14 @@ func (in *invocation) commands() []*cli.Command {
 		in.compareCommand(),
 		in.traceCommand(),
 		in.fitCommand(),
+		in.predictCommand(),
 		in.pluginCommand(),
 	}
 }
 
 // firstArgumentCommands count only as the very first argument. After a flag, such a word is a
 // user's workload or program, as in `gorun --nproc 2 predict`.
-var firstArgumentCommands = []string{"gpu", "stacks", "predict"}
+var firstArgumentCommands = []string{"gpu", "stacks", "predict", predictCommand}
 
 // findCommand returns the command of that name, or nil.
 func findCommand(commands []*cli.Command, name string) *cli.Command {
@@ -75,6 +76,10 @@ func isProgram(word string) bool {
 func (in *invocation) dispatch(ctx context.Context, args []string) error {
 	if len(args) > 0 && args[0] == completeCommand {
 		return in.complete(ctx, args[1:])
+	}
+
+	if len(args) > 0 && args[0] == predictCommand {
+		return in.runPredict(ctx, args[1:])
 	}
 
 	flags, rest, afterDashes, err := splitAtWord(args, runFlags())

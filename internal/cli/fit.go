@@ -1,12 +1,16 @@
 package cli
 
 import (
+	"io"
 	"os"
+	"path/filepath"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/gorun/gorun/failure"
 	"github.com/gorun/gorun/internal/analyze/fit"
+	"github.com/gorun/gorun/internal/analyze/network"
+	"github.com/gorun/gorun/internal/measure/atomicfile"
 	"github.com/gorun/gorun/internal/report"
 	"github.com/gorun/gorun/units"
 )
@@ -15,12 +19,13 @@ func (in *invocation) fitCommand() *cli.Command {
 	const (
 		fitting    = "Fitting"
 		predicting = "Predicting"
+		modelling  = "Making a cluster model"
 	)
 
 	return &cli.Command{
 		Name:        "fit",
 		Usage:       "fit latency and bandwidth to a collective's times",
-		UsageText:   "gorun fit FILE [flags]",
+		UsageText:   "gorun fit FILE [flags]\ngorun fit FILE... --cluster-out MODEL [flags]",
 		Description: "FILE is the output of nccl-tests or `gorun collectives` (text or JSON); - is standard input.",
 		Action:      in.fitCollective,
 		Flags: append(formatFlags("text, json or html, which has the plots"),
@@ -33,6 +38,8 @@ func (in *invocation) fitCommand() *cli.Command {
 			text(fitting, "segments", "3", "fit at most `N` straight segments"),
 			repeated(predicting, "predict-size", "predict the time at these `SIZES`, such as 100m,4g"),
 			repeated(predicting, "predict-ranks", "predict the time at these rank `COUNTS`, such as 16,64"),
+			text(modelling, "cluster-out", "", "write a model of the cluster to `PATH`, for gorun predict"),
+			text(modelling, "gpus-per-node", "", "take `N` ranks a node for a table that does not list its hosts"),
 		),
 	}
 }
@@ -49,11 +56,16 @@ func (in *invocation) fitCollective(c *cli.Context) error {
 	}
 
 	paths := wordsOf(c)
-	if len(paths) != 1 {
-		return failure.Usagef("usage: gorun fit FILE, where FILE is the output of `gorun collectives` or of nccl-tests")
+	if len(paths) > 0 && c.IsSet("cluster-out") {
+		return in.fitCluster(c, format, paths, options)
 	}
 
-	model, err := untilInterrupted(c, func() (*fit.Fit, error) { return in.fitFile(paths[0], options) })
+	if len(paths) != 1 {
+		return failure.Usagef("usage: gorun fit FILE, where FILE is the output of `gorun collectives` or of " +
+			"nccl-tests; several files make a cluster model, with --cluster-out")
+	}
+
+	model, err := untilInterrupted(c, func() (*fit.Fit, error) { return readTable(in, paths[0], options, fit.From) })
 	if err != nil {
 		return err
 	}
@@ -93,16 +105,85 @@ func readFitOptions(c *cli.Context) (fit.Options, error) {
 	return options, err
 }
 
-func (in *invocation) fitFile(path string, options fit.Options) (*fit.Fit, error) {
+// readTable passes a file, or standard input for "-", to one of package fit's readers.
+func readTable[T any](
+	in *invocation, path string, options fit.Options, read func(string, io.Reader, fit.Options) (T, error),
+) (T, error) {
 	if path == "-" {
-		return fit.From("standard input", in.files.Stdin, options)
+		return read("standard input", in.files.Stdin, options)
 	}
 
 	file, err := os.Open(path)
 	if err != nil {
-		return nil, failure.Usagef("cannot %w", err) // the error begins "open PATH"
+		var zero T
+
+		return zero, failure.Usagef("cannot %w", err) // the error begins "open PATH"
 	}
 	defer file.Close()
 
-	return fit.From(path, file, options)
+	return read(path, file, options)
+}
+
+func (in *invocation) fitCluster(c *cli.Context, format string, paths []string, options fit.Options) error {
+	out := c.String("cluster-out")
+
+	if err := checkClusterOut(c, paths); err != nil {
+		return err
+	}
+
+	gpusPerNode, err := read(c, "gpus-per-node", units.IntBetween(1, network.MaxGPUsPerNode))
+	if err != nil {
+		return err
+	}
+
+	fitted, err := untilInterrupted(c, func() (*network.Fitted, error) {
+		var all []fit.Run
+
+		for _, path := range paths {
+			runs, err := readTable(in, path, options, fit.ReadRuns)
+			if err != nil {
+				return nil, err
+			}
+
+			all = append(all, runs...)
+		}
+
+		return network.Fit(network.NameOf(out), all, gpusPerNode)
+	})
+	if err != nil {
+		return err
+	}
+
+	encoded, err := fitted.Model.Encode()
+	if err != nil {
+		return err
+	}
+
+	if err := atomicfile.Write(out, encoded); err != nil {
+		return err
+	}
+
+	return in.publish(c, renderer(format, fitted, report.Cluster))
+}
+
+func checkClusterOut(c *cli.Context, inputs []string) error {
+	out := c.String("cluster-out")
+
+	if name := firstSet(c, "predict-size", "predict-ranks", "segments"); name != "" {
+		return failure.Usagef("--%s is for one table; ask a cluster model with `gorun predict --collective`", name)
+	}
+
+	if input := inputAt(out, inputs); input != "" {
+		return failure.Usagef("--cluster-out would overwrite %s, which is being read; name another file", input)
+	}
+
+	if c.IsSet("out") && filepath.Clean(c.String("out")) == filepath.Clean(out) {
+		return failure.Usagef("--out and --cluster-out are both %s; name two files", out)
+	}
+
+	if err := atomicfile.Check(out); err != nil {
+		return failure.Usagef("--cluster-out: %w; name a file in a writable directory", err)
+	}
+
+	return nil
 }

@@ -171,7 +171,7 @@ func (f *Fit) findBusFactor(t *table) {
 
 	isKnown := t.op != "" && t.ranks > 0
 	if isKnown {
-		f.busFactor = t.op.busFactor(t.ranks)
+		f.busFactor = t.op.BusFactor(t.ranks)
 	}
 
 	isPrinted := t.clues.algorithmGBps >= preciseGBps

@@ -51,7 +51,13 @@ func readGorunResult(text []byte) ([]*table, error) {
 		at := slices.IndexFunc(tables, func(t *table) bool { return t.op == op })
 		if at < 0 {
 			at = len(tables)
-			tables = append(tables, &table{op: op, ranks: max(result.WorldSize, 0), onCPU: result.Device.Kind == "cpu"})
+			tables = append(tables, &table{
+				op:    op,
+				ranks: max(result.WorldSize, 0),
+				nodes: countHosts(c),
+				gpu:   result.Device.Name,
+				onCPU: result.Device.Kind == "cpu",
+			})
 		}
 
 		tables[at].rows = append(tables[at].rows, row)
@@ -62,6 +68,15 @@ func readGorunResult(text []byte) ([]*table, error) {
 	}
 
 	return tables, nil
+}
+
+func countHosts(c results.Case) int {
+	hosts := map[string]bool{}
+	for _, rank := range c.Ranks {
+		hosts[rank.Host] = true
+	}
+
+	return len(hosts)
 }
 
 // readCase reads a case, which is named OPERATION/BYTES or OPERATION/BYTES/in-place.

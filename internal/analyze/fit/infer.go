@@ -99,14 +99,14 @@ func (t *table) inferRanks() int {
 		return 0
 	}
 
-	if parts := t.clues.parts; parts > 1 && t.clues.allowBusFactor(t.op.busFactor(parts)) {
+	if parts := t.clues.parts; parts > 1 && t.clues.allowBusFactor(t.op.BusFactor(parts)) {
 		return parts
 	}
 
 	found := 0
 
 	for ranks := 2; ranks <= maxRanks; ranks++ {
-		if !t.clues.allowBusFactor(t.op.busFactor(ranks)) {
+		if !t.clues.allowBusFactor(t.op.BusFactor(ranks)) {
 			continue
 		}
 

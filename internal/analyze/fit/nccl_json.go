@@ -20,8 +20,10 @@ type ncclReport struct {
 		Aggregated    int `json:"aggregated_iterations"`
 		// Devices has the first GPU of each process, and not the others.
 		Devices []struct {
-			Rank  int `json:"rank"`
-			Group int `json:"group"`
+			Rank  int    `json:"rank"`
+			Group int    `json:"group"`
+			Host  string `json:"hostname"`
+			GPU   string `json:"device_info"`
 		} `json:"devices"`
 	} `json:"config"`
 	Results     []ncclResult `json:"results"`
@@ -97,7 +99,7 @@ func (report *ncclReport) run() *ncclRun {
 	gpusPerProcess := min(max(report.Config.Threads, 1)*max(report.Config.GPUsPerThread, 1), maxGPUsPerProcess)
 	for _, first := range report.Config.Devices {
 		for gpu := range gpusPerProcess {
-			run.addDevice(first.Rank+gpu, first.Group)
+			run.addDevice(first.Rank+gpu, first.Group, first.Host, first.GPU)
 		}
 	}
 

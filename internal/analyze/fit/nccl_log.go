@@ -23,6 +23,7 @@ type logReader struct {
 	gorunHeading *regexp.Regexp
 	program      *regexp.Regexp
 	device       *regexp.Regexp
+	place        *regexp.Regexp
 	aggregated   *regexp.Regexp
 	failedCheck  *regexp.Regexp
 	fatalError   *regexp.Regexp
@@ -44,6 +45,7 @@ func newLogReader() *logReader {
 		gorunHeading: regexp.MustCompile(`Collective: ([\w-]+), (\d{1,9}) rank`),
 		program:      regexp.MustCompile(programPattern),
 		device:       regexp.MustCompile(`\bRank\s+(\d{1,9})\s+(?:Group\s+(\d{1,9})\s+)?(?:Pid\b|on\s+\S+\s+device\b)`),
+		place:        regexp.MustCompile(`\bon\s+(\S+)\s+device\s+\d+(?:\s+\[[^\]]*\]\s+(.{0,80}))?`),
 		aggregated:   regexp.MustCompile(`agg iters: (\d{1,9})`),
 		failedCheck:  regexp.MustCompile(`Out of bounds values\s*: [1-9]`),
 		fatalError:   regexp.MustCompile(`(?:(?:NCCL|CUDA|Cuda) failure|Test timeout) .*\S`),
@@ -126,7 +128,8 @@ func (r *logReader) readHeading(line string) {
 	}
 
 	if match := matchIfContains(line, "Rank", r.device); match != nil {
-		r.nextRun().addDevice(atoi(match[1]), atoi(match[2]))
+		host, gpu := r.readPlace(line)
+		r.nextRun().addDevice(atoi(match[1]), atoi(match[2]), host, gpu)
 	}
 
 	if strings.Contains(line, "nThread") {
@@ -139,6 +142,16 @@ func (r *logReader) readHeading(line string) {
 	if strings.Contains(line, "busbw") {
 		r.readColumnNames(strings.Fields(line))
 	}
+}
+
+// readPlace returns what a line of the list of devices says of its host and its GPU.
+func (r *logReader) readPlace(line string) (host, gpu string) {
+	match := r.place.FindStringSubmatch(line)
+	if match == nil {
+		return "", ""
+	}
+
+	return match[1], strings.TrimSpace(match[2])
 }
 
 // programStartedBy returns the program that a heading or a command line starts, or "". Among a run's rows, a

@@ -1,6 +1,7 @@
 package fit
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -21,6 +22,7 @@ type ncclRun struct {
 
 	// groupOfRank is the list of devices. Under NCCL_TESTS_SPLIT each group is a communicator of its own.
 	groupOfRank map[int]int
+	hostOfRank  map[int]string
 	hasCPUTime  bool
 	printed     []printedRow
 }
@@ -59,12 +61,35 @@ func isUnmodelled(program string) bool {
 	return program == "alltoallv_perf" || program == "hypercube_perf"
 }
 
-func (r *ncclRun) addDevice(rank, group int) {
+// addDevice records a line of the list of devices. The host and the GPU's name may be empty.
+func (r *ncclRun) addDevice(rank, group int, host, gpu string) {
 	if r.groupOfRank == nil {
 		r.groupOfRank = map[int]int{}
+		r.hostOfRank = map[int]string{}
 	}
 
 	r.groupOfRank[rank] = group
+	r.hostOfRank[rank] = host
+	r.gpu = cmp.Or(r.gpu, gpu)
+}
+
+// countNodes returns how many hosts rank 0's communicator has, or 0 unless each of its ranks is listed with one.
+func (r *ncclRun) countNodes() int {
+	hosts := map[string]bool{}
+	listed := 0
+
+	for rank, host := range r.hostOfRank {
+		if host != "" && r.groupOfRank[rank] == r.groupOfRank[0] {
+			hosts[host] = true
+			listed++
+		}
+	}
+
+	if listed != r.ranks {
+		return 0
+	}
+
+	return len(hosts)
 }
 
 // countRanks returns the size of the first rank's communicator, whose times are printed, and how many there are.
@@ -95,6 +120,7 @@ func (r *ncclRun) toTable() (t *table, badLines []int, err error) {
 	t = &r.table
 	if len(r.groupOfRank) > 0 {
 		t.ranks, t.groups = r.countRanks()
+		t.nodes = r.countNodes()
 	}
 
 	// nccl-tests prints 0 for a size that is too small to divide among the ranks.

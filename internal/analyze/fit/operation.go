@@ -81,7 +81,7 @@ func (op Operation) treeCost(ranks int) (cost, bool) {
 	}
 }
 
-// busFactor is nccl-tests' ratio of bus bandwidth to algorithm bandwidth, which is a ring's traffic.
-func (op Operation) busFactor(ranks int) float64 {
+// BusFactor is nccl-tests' ratio of bus bandwidth to algorithm bandwidth, which is a ring's traffic.
+func (op Operation) BusFactor(ranks int) float64 {
 	return op.ringCost(ranks).traffic
 }

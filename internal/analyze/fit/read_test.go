@@ -223,7 +223,7 @@ func TestAnUnnamedOperationIsInferredFromItsColumns(t *testing.T) {
 		AllToAll:      uncheckedInPlace(withColumns("uint8 none -1", 0.75)),
 		SendReceive:   uncheckedInPlace(withColumns("float sum -1", 1)),
 	} {
-		expectModel(t, mustFit(t, log, Options{}), want, 4, 10, 200*want.busFactor(4))
+		expectModel(t, mustFit(t, log, Options{}), want, 4, 10, 200*want.BusFactor(4))
 	}
 }
 

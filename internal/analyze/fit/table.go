@@ -45,6 +45,8 @@ type measurement struct {
 type table struct {
 	op    Operation
 	ranks int
+	nodes int
+	gpu   string
 	rows  []measurement
 	clues clues
 	onCPU bool

@@ -110,7 +110,8 @@ type eventName struct {
 	callPlace   Place // if the event is a call
 	isGorunCall bool
 	isStep      bool
-	// isHostCollective marks a collective that runs on the host, and isDistributedCall a call that starts or awaits any.
+	// isHostCollective marks a collective that runs on the host.
+	// isDistributedCall marks a call that starts or awaits any collective.
 	isHostCollective  bool
 	isDistributedCall bool
 }

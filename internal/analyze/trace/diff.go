@@ -191,7 +191,8 @@ func (d *Diff) allChanges() []Change {
 	for _, key := range slices.SortedFunc(maps.Keys(inEither), totalKey.compare) {
 		a := d.A.usage(key)
 		b := d.B.usage(key)
-		changes = append(changes, Change{Name: key.name, Place: key.place, A: a, B: b, DeltaSelfUS: b.SelfUS - a.SelfUS})
+		change := Change{Name: key.name, Place: key.place, A: a, B: b, DeltaSelfUS: b.SelfUS - a.SelfUS}
+		changes = append(changes, change)
 	}
 
 	return changes

@@ -109,7 +109,8 @@ func (want htaFigures) checkKernelTypes(t *testing.T, r *Rank) {
 		t.Fatalf("rank %d: kernel types %v, want %v", r.Rank, r.KernelTypes, want.KernelTypes)
 	}
 
-	shorten := strings.NewReplacer("COMPUTATION", "COMP", "COMMUNICATION", "COMM", "MEMORY", "MEM", " overlapping ", "+")
+	shorten := strings.NewReplacer("COMPUTATION", "COMP", "COMMUNICATION", "COMM",
+		"MEMORY", "MEM", " overlapping ", "+")
 
 	for i, row := range want.KernelTypes {
 		got := r.KernelTypes[i]

@@ -79,8 +79,9 @@ func (r *recording) timeline(nested []nesting, window span) Timeline {
 func (r *recording) operatorTrack(nested []nesting, t Timeline) Track {
 	base := max(r.baseTime, 0)
 	isOperator := func(i int) bool { return r.host[i].isOperator }
+	picture := r.paintHost(nested, span{t.Start - base, t.End - base}, isOperator)
 
-	return Track{Name: "operators", Bars: r.paintHost(nested, span{t.Start - base, t.End - base}, isOperator).bars(base)}
+	return Track{Name: "operators", Bars: picture.bars(base)}
 }
 
 // paintHost draws the wanted events of all the host's threads. They are chosen by index.
@@ -130,7 +131,9 @@ func (r *recording) busiestStreams(window span) []int32 {
 	})
 	streams = streams[:min(len(streams), maxTimelineStreams)]
 
-	slices.SortStableFunc(streams, func(a, b int32) int { return cmp.Compare(r.streams[a].stream, r.streams[b].stream) })
+	slices.SortStableFunc(streams, func(a, b int32) int {
+		return cmp.Compare(r.streams[a].stream, r.streams[b].stream)
+	})
 
 	return streams
 }
