@@ -103,7 +103,7 @@ test-python: build ## the Python SDK; needs grpcio, protobuf and PyTorch
 test-install: build ## each way of installing, new plugins, the examples and the manual's commands
 	PYTHON_EXEC='$(PYTHON_EXEC)' go test -trimpath -count=1 -timeout 20m -tags install ./tests/install
 
-test-peers: build ## needs PyTorch, MPICH, Open MPI, Slurm, iproute2 and root
+test-peers: build ## needs PyTorch, MPICH, Open MPI, Slurm, OpenSSH, iproute2 and root
 	$(GO_TEST) -tags peers ./tests/peers
 	go test -C tests/kubernetes -trimpath -count=1
 

@@ -47,10 +47,12 @@ var benchmarks = map[string]func(device){
 	"calls":       interposerCalls,
 	"collectives": collectivesUnderALimit,
 	"faults":      faultBounds,
+	"hosts":       hostsOverSSH,
 	"launcher":    launcherSpeed,
 	"launches":    launchCost,
 	"model":       modelCosts,
 	"priorities":  priorities,
+	"rankorder":   rankOrder,
 	"rendezvous":  rendezvousScale,
 	"shares":      computeShares,
 	"statistics":  verdictAccuracy,
@@ -103,10 +105,14 @@ func choose(available map[string]func(device), names []string) ([]string, error)
 	return names, nil
 }
 
+// beforeExit removes what a benchmark must not leave behind when [check] ends it.
+var beforeExit = func() {}
+
 // check ends the program on an error, since a figure from a run that failed would be false.
 func check(err error) {
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
+		beforeExit()
 		os.Exit(1)
 	}
 }

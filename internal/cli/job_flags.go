@@ -14,7 +14,8 @@ import (
 // runFlags are all the flags of `gorun WORKLOAD` and `gorun PROGRAM`.
 func runFlags() []cli.Flag {
 	return slices.Concat(
-		requestFlags(), mpirunFlags(), sharingFlags(), measuringFlags(), launchFlags(), programOnlyFlags(), logFlags())
+		requestFlags(), mpirunFlags(), sharingFlags(), measuringFlags(), launchFlags(), hostFlags(),
+		programOnlyFlags(), logFlags())
 }
 
 func deviceFlag() cli.Flag {

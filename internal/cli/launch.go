@@ -90,18 +90,15 @@ func (in *invocation) readLaunch(c *cli.Context) (job.Launch, error) {
 
 	var (
 		masterPort int
+		byTopology bool
 		err        error
 	)
 
 	readInto(c, "max-restarts", units.IntBetween(0, math.MaxInt32), &launch.MaxRestarts, &err)
 	readInto(c, "timeout", units.ParseSpan, &launch.Timeout, &err)
 	readInto(c, "master-port", units.IntBetween(0, cluster.MaxPort), &masterPort, &err)
+	readInto(c, "rank-order", cluster.ParseRankOrder, &byTopology, &err)
 
-	if err != nil {
-		return job.Launch{}, err
-	}
-
-	byTopology, err := cluster.ParseRankOrder(c.String("rank-order"))
 	if err != nil {
 		return job.Launch{}, err
 	}
@@ -126,6 +123,7 @@ func (in *invocation) readLaunch(c *cli.Context) (job.Launch, error) {
 		ByTopology: byTopology,
 
 		HasOwnNodeRank: in.lastGiven("node-rank") != "",
+		Assigned:       in.assigned,
 	}, os.Getenv)
 	if err != nil {
 		return job.Launch{}, err

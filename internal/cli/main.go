@@ -17,11 +17,14 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/internal/cluster"
+	"github.com/gorun/gorun/internal/cluster/remote"
 	"github.com/gorun/gorun/internal/job"
 	"github.com/gorun/gorun/launcher"
 	"github.com/gorun/gorun/plugins/host"
@@ -29,6 +32,7 @@ import (
 
 // invocation is one run of the gorun command.
 type invocation struct {
+	args    []string       // as the user gave them
 	flags   []string       // of a workload's or program's run, in their order and under their main names
 	files   launcher.Files // gorun's three streams as they are, for a program's ranks
 	stdout  io.Writer
@@ -37,6 +41,9 @@ type invocation struct {
 	logJSON bool
 	catalog host.Catalog
 	node    *job.Node // nil until needNode is called
+
+	// assigned is this node's place, if it is a listed host.
+	assigned *cluster.Assignment
 
 	started time.Time
 	cancel  context.CancelCauseFunc // ends the command
@@ -48,40 +55,60 @@ func Main(args []string, stdin, stdout, stderr *os.File) int {
 		return 0
 	}
 
-	in := &invocation{
-		files:   launcher.Files{Stdin: stdin, Stdout: stdout, Stderr: stderr},
-		stdout:  stdout,
-		console: newConsole(stderr),
-		started: time.Now(),
+	if slices.Equal(args, remote.AgentArgs) {
+		serveAgent(stdin, stdout)
+
+		return 0
 	}
 
+	in := newInvocation(launcher.Files{Stdin: stdin, Stdout: stdout, Stderr: stderr}, stderr)
+
 	if hidden := findHiddenCommand(args); hidden != nil {
-		return in.finish(context.Background(), hidden())
+		return exitStatus(in.finish(context.Background(), hidden()))
 	}
 
 	ctx, stop := job.WithInterrupts(context.Background())
 	defer stop()
 
+	return exitStatus(in.execute(ctx, args))
+}
+
+func newInvocation(files launcher.Files, messages *os.File) *invocation {
+	return &invocation{files: files, stdout: files.Stdout, console: newConsole(messages), started: time.Now()}
+}
+
+func exitStatus(err error) int {
+	if job.IsClosedPipe(err) {
+		return job.ClosedPipeStatus
+	}
+
+	return failure.Status(err)
+}
+
+// execute runs a command line until it has ended, or is stuck after it was stopped. It returns the error that it has
+// reported.
+func (in *invocation) execute(ctx context.Context, args []string) error {
 	ctx, in.cancel = context.WithCancelCause(ctx)
-	in.stdout = newResultWriter(ctx, stdout)
+	in.args = args
+	in.stdout = newResultWriter(ctx, in.stdout)
 
-	status := make(chan int, 1)
+	result := make(chan error, 1)
 
-	go func() { status <- in.finish(ctx, in.run(ctx, args)) }()
+	go func() { result <- in.finish(ctx, in.run(ctx, args)) }()
 
 	select {
-	case finished := <-status:
-		return finished
+	case err := <-result:
+		return err
 	case <-job.Overdue(ctx):
 		return in.abandon(context.Cause(ctx))
 	}
 }
 
-// abandon returns the exit status of a command that is stuck, and says so if standard error takes it.
-func (in *invocation) abandon(cause error) int {
+// abandon says that a command is stuck, if standard error takes that, and returns the cause of its being stopped.
+func (in *invocation) abandon(cause error) error {
 	fmt.Fprintf(in.console.writer, "gorun: %v; gave up on a blocked call to a pipe, a file or a driver\n", cause)
 
-	return failure.Status(cause)
+	return cause
 }
 
 // run carries out a user's command line.
@@ -98,23 +125,23 @@ func (in *invocation) run(ctx context.Context, args []string) (err error) {
 	return in.dispatch(ctx, args)
 }
 
-// finish prints the error, if there is one, and returns the exit status.
-func (in *invocation) finish(ctx context.Context, err error) int {
+// finish prints the error, if there is one, and returns it.
+func (in *invocation) finish(ctx context.Context, err error) error {
 	defer in.console.writer.flush(ctx, err)
 
 	in.console.hideProgress()
 
 	switch {
 	case err == nil:
-	case job.IsClosedPipe(err):
-		return job.ClosedPipeStatus // in silence, like any program in a pipeline
+	case in.assigned.IsAgents(): // the user's gorun prints it, once for all hosts
+	case job.IsClosedPipe(err): // gorun ends in silence, like any program in a pipeline
 	case in.logJSON:
 		in.log.Error(err.Error(), "exit_status", failure.Status(err))
 	default:
 		fmt.Fprintf(in.console, "gorun: %v\n", err)
 	}
 
-	return failure.Status(err)
+	return err
 }
 
 // needNode returns the node that this invocation's jobs share. Commands that only read files never

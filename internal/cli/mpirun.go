@@ -22,7 +22,7 @@ const mpiexecTimeoutVariable = "MPIEXEC_TIMEOUT"
 
 func mpirunFlags() []cli.Flag {
 	return []cli.Flag{
-		text(jobFlags, "np", "", "as --nproc; but with --ppn or several programs, `N` ranks in the whole job", "n"),
+		text(jobFlags, "np", "", "as --nproc; but with hosts, --ppn or several programs, `N` ranks in all", "n"),
 		text(jobFlags, "ppn", "", "start `N` ranks on each node", "N", "npernode", "perhost"),
 		repeated(jobFlags, "export", "give the ranks the variable `NAME[=VALUE]`", "x"),
 	}
@@ -44,8 +44,12 @@ func readTotal(c *cli.Context, parts []commandPart) (int, error) {
 	return total, nil
 }
 
-// settleRanks sets --nproc to this node's ranks, if mpirun's -n or -ppn decide them.
+// settleRanks sets --nproc to this node's ranks, if a list of hosts, or mpirun's -n or -ppn, decides them.
 func (in *invocation) settleRanks(c *cli.Context, place cluster.Place, parts []commandPart) error {
+	if in.assigned != nil && in.assigned.Ranks() != cluster.OwnCount {
+		return c.Set("nproc", strconv.Itoa(in.assigned.Ranks()))
+	}
+
 	isTotal := len(parts) > 1 || (c.IsSet("np") && c.IsSet("ppn"))
 
 	if !isTotal {
@@ -95,6 +99,7 @@ func (in *invocation) exportedEnv(exports []string) ([]string, error) {
 			return nil, failure.Usagef("-x %q is neither NAME nor NAME=VALUE", export)
 		case hasValue:
 			env = append(env, export)
+		case strings.HasSuffix(name, "*"): // the ranks inherit these, and other hosts have been sent them
 		case isSet:
 			env = append(env, name+"="+inherited)
 		default:

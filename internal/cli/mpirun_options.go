@@ -25,23 +25,26 @@ type mpirunOption struct {
 // mpirunOptions returns the options, by their names separated by spaces.
 func mpirunOptions() map[string]mpirunOption {
 	options := map[string]mpirunOption{
-		"genv":              {2, asVariable("--env=")},
-		"env":               {2, asVariable("--export=")},
-		"mca gmca omca":     {2, asVariable("--env=OMPI_MCA_")},
-		"pmixmca gpmixmca":  {2, asVariable("--env=PMIX_MCA_")},
-		"genvlist envlist":  {1, rewriteEnvList},
-		"c":                 {1, asFlag("--np")},
-		"pernode":           {0, becomes("--ppn=1")},
-		"map-by":            {1, rewriteMapBy},
-		"rank-by":           {1, allowOnly(consecutiveRanks, "slot", "core")},
-		"bind-to":           {1, allowOnly(useNUMABinding, "none")},
-		"q quiet":           {0, becomes("--log-level=error")},
-		"verbose":           {0, becomes("--log-level=debug")},
-		"V":                 {0, becomes("--version")},
-		"allow-run-as-root": {0, becomes()},
-		"byslot":            {0, becomes()},
-		"envall genvall":    {0, becomes()},
-		"oversubscribe":     {0, becomes()},
+		"genv":                         {2, asVariable("--env=")},
+		"env":                          {2, asVariable("--export=")},
+		"mca gmca omca":                {2, rewriteMCA},
+		"pmixmca gpmixmca":             {2, asVariable("--env=PMIX_MCA_")},
+		"genvlist envlist":             {1, rewriteEnvList},
+		"c":                            {1, asFlag("--np")},
+		"pernode":                      {0, becomes("--ppn=1")},
+		"map-by":                       {1, rewriteMapBy},
+		"rank-by":                      {1, allowOnly(consecutiveRanks, "slot", "core")},
+		"bind-to":                      {1, allowOnly(useNUMABinding, "none")},
+		"q quiet":                      {0, becomes("--log-level=error")},
+		"verbose":                      {0, becomes("--log-level=debug")},
+		"V":                            {0, becomes("--version")},
+		"allow-run-as-root":            {0, becomes()},
+		"byslot":                       {0, becomes()},
+		"envall genvall":               {0, becomes("--export=*")},
+		"nooversubscribe":              {0, becomes("--oversubscribe=false")},
+		"default-hostfile":             {1, asFlag("--hostfile")},
+		"launcher bootstrap":           {1, allowOnly("name the remote shell with --rsh", "ssh")},
+		"launcher-exec bootstrap-exec": {1, asFlag("--rsh")},
 	}
 
 	for names, advice := range unsupportedOptions() {
@@ -71,18 +74,18 @@ func unsupportedOptions() map[string]string {
 		"d debug-devel debug-daemons leave-session-attached show-progress":     "use --log-level debug",
 		"enable-recovery continuous disable-auto-cleanup with-ft":              "use --max-restarts",
 
-		"merge-stderr-to-stdout":                    "write 2>&1 after the command",
-		"app configfile":                            "list the programs on the command line: -n 1 A : -n 2 B",
-		"genvnone envnone":                          "start gorun under `env -i`, and pass variables with -x",
-		"am tune":                                   "pass each parameter with --mca",
-		"path prefix noprefix":                      "set PATH and LD_LIBRARY_PATH before you start gorun",
-		"s preload-binary preload-files":            "copy the files to each node, or use a shared file system",
-		"print-all-exitcodes":                       "gorun names the first rank that fails, and exits with its status",
-		"nooversubscribe":                           "give the ranks of each node with -ppn, in place of -n",
-		"gpus-per-proc":                             "use --virtual-local-rank to show each rank one GPU",
-		"iface localhost":                           "give node 0's address on that network as --master-addr",
-		"rmk":                                       "under Slurm, use `srun --ntasks-per-node=1 gorun`",
-		"dvm hnp ompi-server nameserver usize":      "gorun offers neither spawning nor name services; use mpirun",
+		"merge-stderr-to-stdout":               "write 2>&1 after the command",
+		"app configfile":                       "list the programs on the command line: -n 1 A : -n 2 B",
+		"genvnone envnone":                     "start gorun under `env -i`, and pass variables with -x",
+		"am tune":                              "pass each parameter with --mca",
+		"path prefix noprefix":                 "set PATH and LD_LIBRARY_PATH before you start gorun",
+		"s preload-binary preload-files":       "copy the files to each node, or use a shared file system",
+		"print-all-exitcodes":                  "gorun names the first rank that fails, and exits with its status",
+		"nolocal":                              "leave this machine out of the hosts",
+		"gpus-per-proc":                        "use --virtual-local-rank to show each rank one GPU",
+		"iface localhost":                      "give node 0's address on that network as --master-addr",
+		"rmk":                                  "under Slurm, use `srun --ntasks-per-node=1 gorun`",
+		"dvm hnp ompi-server nameserver usize": "gorun offers neither spawning nor name services; use mpirun",
 		"prtemca demux pmi-port enable-x disable-x": "it tunes mpirun's own workings; leave it out",
 	}
 }
@@ -169,6 +172,18 @@ func allowOnly(advice string, allowed ...string) func([]string) ([]string, error
 	}
 }
 
+// rewriteMCA passes a parameter on to Open MPI's library, unless it tells mpirun how to reach other hosts.
+func rewriteMCA(values []string) ([]string, error) {
+	switch values[0] {
+	case "plm_rsh_agent", "plm_ssh_agent", "orte_rsh_agent":
+		return []string{"--rsh=" + values[1]}, nil
+	case "plm_rsh_args", "plm_ssh_args":
+		return []string{"--rsh=ssh " + values[1]}, nil
+	default:
+		return asVariable("--env=OMPI_MCA_")(values)
+	}
+}
+
 func rewriteEnvList(values []string) ([]string, error) {
 	var flags []string
 	for _, name := range readList(values) {
@@ -180,15 +195,23 @@ func rewriteEnvList(values []string) ([]string, error) {
 
 // rewriteMapBy accepts the mappings that fill one node after another.
 func rewriteMapBy(values []string) ([]string, error) {
-	mapping := strings.TrimSuffix(strings.ToLower(values[0]), ":oversubscribe")
+	var flags []string
 
-	if match := regexp.MustCompile(`^ppr:(\d+):node$`).FindStringSubmatch(mapping); match != nil {
-		return []string{"--ppn=" + match[1]}, nil
+	mapping, oversubscribes := strings.CutSuffix(strings.ToLower(values[0]), ":oversubscribe")
+	if oversubscribes {
+		flags = append(flags, "--oversubscribe")
 	}
 
-	if strings.Contains(mapping, "pe=") {
+	match := regexp.MustCompile(`^ppr:(\d+):node$`).FindStringSubmatch(mapping)
+
+	switch {
+	case match != nil:
+		return append(flags, "--ppn="+match[1]), nil
+	case strings.Contains(mapping, "pe="):
 		return nil, errors.New(useNUMABinding)
+	case slices.Contains([]string{"", "slot", "core", "hwthread"}, mapping):
+		return flags, nil
+	default:
+		return nil, errors.New(consecutiveRanks)
 	}
-
-	return allowOnly(consecutiveRanks, "", "slot", "core", "hwthread")([]string{mapping})
 }

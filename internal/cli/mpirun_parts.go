@@ -77,7 +77,7 @@ func isExecutablePath(word string) bool {
 func beginsPart(args []string) bool {
 	for len(args) > 0 {
 		name, hasValue := flagName(args[0])
-		if !slices.Contains([]string{"n", "np", "x", "env", "wdir", "wd"}, name) {
+		if !slices.Contains([]string{"n", "np", "x", "env", "wdir", "wd", "H", "host"}, name) {
 			return false
 		}
 

@@ -36,6 +36,10 @@ func programOnlyFlags() []cli.Flag {
 // runProgram launches the parts of a command line. maybeTypo says that its first word could have been meant as a
 // command or a workload.
 func (in *invocation) runProgram(c *cli.Context, parts []commandPart, maybeTypo bool) error {
+	if in.startsHosts(c) {
+		return in.runOnHosts(c, parts, func() error { return in.runProgram(c, parts, maybeTypo) })
+	}
+
 	program, err := in.readProgram(c, parts)
 	if maybeTypo && errors.Is(err, job.ErrNoProgram) && len(parts) == 1 {
 		return in.unknownWord(parts[0].argv[0])

@@ -107,8 +107,8 @@ func takeWorkloadFlag(plugin *host.Client, args []string, known []cli.Flag) (tak
 var flagsThatYield = []string{
 	"virtual-local-rank", "duplicate-stdout-filters", "duplicate-stderr-filters", "logs-specs", "event-log-handler",
 	"gpu-priority", "gpu-burst", "gpu-swap", "job-name",
-	"ppn", "export", "wdir", "prepend-rank", "rank-order",
 	"stdin",
+	"ppn", "export", "wdir", "prepend-rank", "rank-order", "hostfile", "host", "rsh", "oversubscribe",
 }
 
 // yieldsToParam reports whether, after a workload's name, its parameter of the same name wins over the flag.
@@ -138,14 +138,22 @@ func (in *invocation) measure(c *cli.Context, name string) error {
 		return err
 	}
 
-	if err := checkOut(c); err != nil {
-		return err
-	}
-
 	for _, flag := range programOnlyFlags() {
 		if isTurnedOn(c, flag) {
 			return failure.Usagef("--%s applies to programs, not to workloads; leave it out", mainName(flag))
 		}
+	}
+
+	if in.startsHosts(c) {
+		if err := in.node.ClosePlugins(host.Workload); err != nil {
+			return err
+		}
+
+		return in.runOnHosts(c, nil, func() error { return in.measure(c, name) })
+	}
+
+	if err := checkOut(c); err != nil {
+		return err
 	}
 
 	launch, err := in.readLaunch(c)

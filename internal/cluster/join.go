@@ -37,12 +37,7 @@ type Membership struct {
 func Join(
 	ctx context.Context, place Place, ranks, maxRestarts int, settings map[string]string, say func(string),
 ) (_ *Membership, err error) {
-	secret, source, err := Secret(place.TokenFile)
-	if err != nil {
-		return nil, err
-	}
-
-	m := &Membership{Store: rendezvous.Member{Address: place.Endpoint, Secret: secret, Size: 1}}
+	m := &Membership{Store: rendezvous.Member{Address: place.Endpoint, Size: 1}}
 
 	defer func() {
 		if err != nil {
@@ -50,16 +45,12 @@ func Join(
 		}
 	}()
 
-	if err := m.hostIfChosen(ctx, place); err != nil {
-		return nil, err
+	connect := m.connect
+	if place.Assigned != nil {
+		connect = m.connectAsAssigned
 	}
 
-	client, err := dial(ctx, m.Store, max(place.JoinTimeout, place.ConnectTimeout), say)
-	if errors.Is(err, rendezvous.ErrSecret) {
-		return nil, failure.Usagef(
-			"%w (this node's is from %s); give every node the same GORUN_TOKEN or --token-file", err, source)
-	}
-
+	client, err := connect(ctx, place, say)
 	if err != nil {
 		return nil, err
 	}
@@ -87,6 +78,28 @@ func Join(
 	}
 
 	return m, nil
+}
+
+// connect finds the job's secret, hosts the rendezvous if that falls to this node, and dials it.
+func (m *Membership) connect(ctx context.Context, place Place, say func(string)) (*rendezvous.Client, error) {
+	secret, source, err := Secret(place.TokenFile)
+	if err != nil {
+		return nil, err
+	}
+
+	m.Store.Secret = secret
+
+	if err := m.hostIfChosen(ctx, place); err != nil {
+		return nil, err
+	}
+
+	client, err := dial(ctx, m.Store, max(place.JoinTimeout, place.ConnectTimeout), say)
+	if errors.Is(err, rendezvous.ErrSecret) {
+		return nil, failure.Usagef(
+			"%w (this node's is from %s); give every node the same GORUN_TOKEN or --token-file", err, source)
+	}
+
+	return client, err
 }
 
 // Close leaves the job, and stops the rendezvous if this node hosts it.

@@ -6,6 +6,9 @@
 //
 // [Join] then meets the other nodes at the place's endpoint. Node 0 hosts the rendezvous, and every
 // node proves that it knows the job's [Secret].
+//
+// A job can also be started on listed hosts: see [ReadHostfile], [Distribute] and package remote. Each
+// of its nodes is then given an [Assignment].
 package cluster
 
 import "time"
@@ -58,4 +61,6 @@ type Place struct {
 	LastCall time.Duration
 	// Grace is the longest that this node should take to end an attempt. Zero sets no limit.
 	Grace time.Duration
+	// Assigned is nil unless another gorun has started this node.
+	Assigned *Assignment
 }

@@ -3,6 +3,7 @@ package cluster
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/gorun/gorun/failure"
 	"github.com/gorun/gorun/units"
@@ -40,6 +41,15 @@ func applyRendezvousConf(place *Place, conf string) (warnings []string, err erro
 	}
 
 	return warnings, nil
+}
+
+// ReadTimeout returns the read_timeout of --rdzv-conf, or zero.
+func ReadTimeout(conf string) (time.Duration, error) {
+	var place Place
+
+	_, err := applyRendezvousConf(&place, conf)
+
+	return place.ConnectTimeout, err
 }
 
 func applyConfKey(place *Place, key, value string) (ignoredBecause string, err error) {

@@ -39,6 +39,8 @@ type Request struct {
 
 	// HasOwnNodeRank says that NodeRank is from the command line, and not from an operator's PET_NODE_RANK.
 	HasOwnNodeRank bool
+	// Assigned is set on a node that another gorun has started.
+	Assigned *Assignment
 }
 
 // Resolution is a request with every gap filled.
@@ -52,6 +54,10 @@ type Resolution struct {
 
 // Resolve finds this node's place from the request and, through getenv, from the scheduler.
 func Resolve(ctx context.Context, request Request, getenv func(string) string) (Resolution, error) {
+	if request.Assigned != nil {
+		return resolveAssigned(request)
+	}
+
 	if request.Standalone {
 		// As in torchrun, this overrides the rendezvous that other flags or variables describe.
 		request.Backend = dynamicBackend

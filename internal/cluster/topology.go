@@ -2,9 +2,8 @@ package cluster
 
 import (
 	"cmp"
+	"fmt"
 	"strings"
-
-	"github.com/gorun/gorun/failure"
 )
 
 // The values of --rank-order.
@@ -23,7 +22,7 @@ func ParseRankOrder(text string) (byTopology bool, err error) {
 	case topologyOrder:
 		return true, nil
 	default:
-		return false, failure.Unknown("rank order", text, []string{givenOrder, topologyOrder})
+		return false, fmt.Errorf("%.40q is neither %s nor %s", text, givenOrder, topologyOrder)
 	}
 }
 

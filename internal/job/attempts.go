@@ -70,6 +70,8 @@ func (n *Node) Attempt(ctx context.Context, launch Launch, request Request, atte
 		defer cancel()
 	}
 
+	n.signals.staysAwake.Store(launch.Place.Assigned.IsAgents())
+
 	loop := attemptLoop{node: n, launch: launch, grace: request.Grace, attempt: attempt}
 
 	if launch.Place.MaxNodes <= 1 {

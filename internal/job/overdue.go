@@ -20,6 +20,15 @@ const (
 // waitsForRanks counts this process's waits for ranks, here or on other nodes. Their grace bounds each one.
 var waitsForRanks atomic.Int32
 
+// WaitForRanks runs a wait for ranks that other processes have started. It must bound itself, since [Overdue] does
+// not count its time.
+func WaitForRanks(wait func() error) error {
+	waitsForRanks.Add(1)
+	defer waitsForRanks.Add(-1)
+
+	return wait()
+}
+
 // Overdue returns a channel that is closed if a command is still running well after ctx has stopped it.
 // It is then blocked in a call that nothing can interrupt: on a named pipe, a hung file system or a
 // driver. The process may simply exit, since supervisors and the scratch directory's guard clean up.

@@ -3,8 +3,10 @@ package job
 import (
 	"cmp"
 	"net"
+	"slices"
 	"strconv"
 
+	"github.com/gorun/gorun/internal/cluster"
 	"github.com/gorun/gorun/launcher"
 	"github.com/gorun/gorun/rendezvous"
 )
@@ -44,8 +46,9 @@ func (l Launch) worldOf(round rendezvous.Round) launcher.World {
 	return withNodeSizes(world, round.NodeSizes)
 }
 
-// assumedWorld is the world of a dry run, which meets no other node. It takes every node to have as
-// many ranks as this one. For a job of one node it returns the zero world.
+// assumedWorld is the world of a dry run, which meets no other node. Unless a list of hosts says
+// otherwise, it takes every node to have as many ranks as this one.
+// For a job of one node it returns the zero world.
 func (l Launch) assumedWorld(ranks int) launcher.World {
 	nodes := l.Place.MaxNodes
 	if nodes <= 1 {
@@ -54,19 +57,19 @@ func (l Launch) assumedWorld(ranks int) launcher.World {
 
 	host, portText, _ := net.SplitHostPort(l.Place.Endpoint) // it was made by JoinHostPort
 	port, _ := strconv.Atoi(portText)
-	node := max(0, l.Place.NodeRank)
-
-	return launcher.World{
-		Size:       nodes * ranks,
-		LocalSize:  ranks,
-		FirstRank:  node * ranks,
-		Node:       node,
-		Nodes:      nodes,
+	world := launcher.World{
+		Node:       max(0, l.Place.NodeRank),
 		MasterAddr: host,
 		MasterPort: port,
 		RunID:      l.RunID,
 		Role:       l.Role,
 	}
+
+	if assigned := l.Place.Assigned; assigned != nil && assigned.Ranks() != cluster.OwnCount {
+		return withNodeSizes(world, assigned.NodeSizes)
+	}
+
+	return withNodeSizes(world, slices.Repeat([]int{ranks}, nodes))
 }
 
 // withNodeSizes sets a world's sizes, and this node's first rank, from each node's number of ranks.

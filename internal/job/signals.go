@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/signal"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/gorun/gorun/failure"
@@ -62,6 +63,8 @@ type signalRelay struct {
 	// hurry is cancelled by a second Ctrl-C, which ends every wait for something to shut down.
 	hurry      context.Context
 	startHurry context.CancelFunc
+	// staysAwake keeps gorun itself running while its ranks are suspended, to hear from another host when to continue.
+	staysAwake atomic.Bool
 
 	mu         sync.Mutex
 	signals    chan os.Signal // nil until the first job starts
@@ -128,7 +131,10 @@ func (r *signalRelay) relay(received syscall.Signal) {
 
 	case syscall.SIGTSTP:
 		r.signalPrograms(syscall.SIGSTOP)
-		_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP) // a process may always stop itself
+
+		if !r.staysAwake.Load() {
+			_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP) // a process may always stop itself
+		}
 
 	default:
 		r.signalPrograms(received)
