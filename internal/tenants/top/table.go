@@ -52,7 +52,7 @@ func writeRows(text *strings.Builder, snapshot tenants.Snapshot) {
 
 	table := tabwriter.NewWriter(text, 0, 0, gap, ' ', 0)
 	fmt.Fprintln(table,
-"GPU\tNAME\tID\tOWNER\tPROCS\tPRIORITY\tMEMORY\tCAP\tSWAPPED\tCOMPUTE\tSHARE\tTHROTTLED\tREFUSED")
+		"GPU\tNAME\tID\tOWNER\tPROCS\tPRIORITY\tMEMORY\tCAP\tSWAPPED\tCOMPUTE\tSHARE\tTHROTTLED\tREFUSED")
 
 	for _, gpu := range snapshot.GPUs {
 		for _, t := range snapshot.TenantsOf(gpu) {
