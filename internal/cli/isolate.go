@@ -3,6 +3,8 @@ package cli
 import (
 	"cmp"
 	"errors"
+	"fmt"
+	"regexp"
 
 	"github.com/urfave/cli/v2"
 
@@ -32,13 +34,31 @@ func isolateFlags() []cli.Flag {
 		repeated(axisFlags, "victim", "`TENANTS` to measure, each WORKLOAD or WORKLOAD/CASE (default: stress)"),
 		repeated(axisFlags, "neighbour", "`TENANTS` to run beside each victim (default: stress)", "neighbor"),
 
+		repeated(programFlags, "victim-program", "measure the shell `COMMAND`, which runs to its end each time"),
+		repeated(programFlags, "neighbour-program", "run the shell `COMMAND` beside each victim, until it is stopped",
+			"neighbor-program"),
+		text(programFlags, "metric", "", "use the number in a victim's last match of `REGEX`, not the wall clock"),
+		toggle(programFlags, "higher-is-better", "the metric is a rate, not a time"),
+		text(programFlags, "p99-metric", "", "take a victim's p99 latency from its last match of `REGEX`"),
+		text(programFlags, "neighbour-ready", "", "start a victim once the neighbour prints a match of `REGEX`",
+			"neighbor-ready"),
+		text(programFlags, "neighbour-warmup", "15s", "or else, `DURATION` after the neighbour starts",
+			"neighbor-warmup"),
+		text(programFlags, "trial-timeout", "30m", "fail a victim that runs, or a neighbour not ready, for `DURATION`"),
+
 		repeated(jobFlags, "param", "set a parameter in the workloads that have it, as `KEY=VALUE`"),
-		text(jobFlags, "gpu-compute", "50", "limit the victim to `PERCENT` of the GPU's time, its expected share"),
+		text(jobFlags, "gpu-compute", "",
+			"limit the victim to `PERCENT` of the GPU's time (default: 50, or none if its priority is higher)"),
 		text(jobFlags, "neighbour-compute", "",
 			"limit the neighbour to `PERCENT` of the GPU's time (default: the rest)", "neighbor-compute"),
 		text(jobFlags, "gpu-memory", "", "limit the victim to `SIZE` of memory"),
 		text(jobFlags, "neighbour-memory", "",
 			"limit the neighbour to `SIZE` of memory (default: the victim's)", "neighbor-memory"),
+		text(jobFlags, "gpu-priority", "", "the victim's `PRIORITY`: high, normal or low"),
+		text(jobFlags, "neighbour-priority", "", "the neighbour's `PRIORITY`: high, normal or low",
+			"neighbor-priority"),
+		toggle(jobFlags, "gpu-burst", "let the victim use idle time beyond its share"),
+		toggle(jobFlags, "neighbour-burst", "let the neighbour use idle time beyond its share", "neighbor-burst"),
 
 		text(methodFlags, "threshold", "0.8", "fail below this `FRACTION` of the expected share"),
 		text(methodFlags, "p99-threshold", "",
@@ -67,8 +87,12 @@ func (in *invocation) isolate(c *cli.Context) error {
 		return err
 	}
 
-	in.say("%s of %s each, after checking the limits",
-		units.Count(experiment.Measurements(), "measurement"), experiment.Request.Duration)
+	measurements := units.Count(experiment.Measurements(), "measurement")
+	if len(request.Programs.Victims) == 0 {
+		measurements += fmt.Sprintf(" of %s each", experiment.Request.Duration)
+	}
+
+	in.say("%s, after checking the limits", measurements)
 
 	result := &experiment.Result
 	saveResult := func() error { return save(c, result, report.Isolation) }
@@ -86,7 +110,8 @@ func (in *invocation) isolate(c *cli.Context) error {
 
 func readIsolate(c *cli.Context) (isolate.Request, error) {
 	if words := wordsOf(c); len(words) > 0 {
-		return isolate.Request{}, failure.Usagef("isolate takes no argument; did you mean --victim %s?", words[0])
+		return isolate.Request{}, failure.Usagef(
+			"isolate takes no argument; did you mean --victim %s? A program is --victim-program 'COMMAND'", words[0])
 	}
 
 	request := isolate.Request{
@@ -112,6 +137,12 @@ func readIsolate(c *cli.Context) (isolate.Request, error) {
 		return isolate.Request{}, err
 	}
 
+	request.Limits.Burst = c.Bool("gpu-burst")
+	request.NeighbourLimits.Burst = c.Bool("neighbour-burst")
+	request.Programs, err = readIsolatedPrograms(c)
+
+	readInto(c, "gpu-priority", interpose.ParsePriority, &request.Limits.Priority, &err)
+	readInto(c, "neighbour-priority", interpose.ParsePriority, &request.NeighbourLimits.Priority, &err)
 	readInto(c, "device", hardware.ParseKind, &request.Device, &err)
 	readInto(c, "gpu-compute", interpose.ParseCompute, &request.Limits.ComputePercent, &err)
 	readInto(c, "gpu-memory", interpose.ParseMemory, &request.Limits.Memory, &err)
@@ -133,6 +164,20 @@ func readIsolate(c *cli.Context) (isolate.Request, error) {
 	}
 
 	return request, checkOut(c)
+}
+
+func readIsolatedPrograms(c *cli.Context) (programs isolate.Programs, err error) {
+	programs.Victims = c.StringSlice("victim-program")
+	programs.Neighbours = c.StringSlice("neighbour-program")
+	programs.HigherIsBetter = c.Bool("higher-is-better")
+
+	readInto(c, "metric", trial.ParseMetric, &programs.Metric, &err)
+	readInto(c, "p99-metric", trial.ParseMetric, &programs.P99Metric, &err)
+	readInto(c, "neighbour-ready", regexp.Compile, &programs.Ready, &err)
+	readInto(c, "neighbour-warmup", units.ParseDuration, &programs.Warmup, &err)
+	readInto(c, "trial-timeout", units.ParseSpan, &programs.Timeout, &err)
+
+	return programs, err
 }
 
 func readInterposers(c *cli.Context) ([]interpose.Request, error) {

@@ -30,10 +30,10 @@ func (in *invocation) reportCommand() *cli.Command {
 func (in *invocation) compareCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "compare",
-		Usage:     "test whether overheads changed between two saved sweeps",
+		Usage:     "test what changed between two saved sweeps, or two isolation tests",
 		UsageText: "gorun compare OLD NEW [flags]",
 		Flags:     []cli.Flag{toggle(outputFlags, "json", "print the answer as JSON"), budgetFlag()},
-		Action:    in.compareSweeps,
+		Action:    in.compareSaved,
 	}
 }
 
@@ -110,12 +110,41 @@ func (in *invocation) writeSummary(w io.Writer, format string, saved *archive.Sw
 	return report.Sweep(w, format, saved, summary)
 }
 
-func (in *invocation) compareSweeps(c *cli.Context) error {
+func (in *invocation) compareSaved(c *cli.Context) error {
 	gate, err := in.readGate(c)
 	if err != nil {
 		return err
 	}
 
+	var isolations []*results.Isolation
+
+	for _, path := range wordsOf(c) {
+		saved, err := archive.LoadFile(path)
+		if err != nil {
+			return err
+		}
+
+		if isolation, isOne := saved.(*results.Isolation); isOne {
+			isolations = append(isolations, isolation)
+		}
+	}
+
+	switch {
+	case len(isolations) == 0:
+		return in.compareSweeps(c, gate)
+	case len(isolations) != 2 || len(wordsOf(c)) != 2:
+		return failure.Usagef("usage: gorun compare OLD NEW, where both are isolation tests or both are sweeps")
+	}
+
+	changes := compare.Isolations(isolations[0], isolations[1])
+	if err := show(in, c, changes, changes.Warnings, report.IsolationChanges); err != nil {
+		return err
+	}
+
+	return gate.CheckIsolations(changes, isolations[0], isolations[1])
+}
+
+func (in *invocation) compareSweeps(c *cli.Context, gate compare.Gate) error {
 	sweeps, err := loadSweeps(c, "OLD", "NEW")
 	if err != nil {
 		return err

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strings"
@@ -34,20 +35,51 @@ func Isolation(w io.Writer, format string, r *results.Isolation) error {
 }
 
 func isolationFacts(r *results.Isolation) []string {
+	neighbourLimit := fmt.Sprintf("is limited to %d%%", r.NeighbourShare)
+	if r.NeighbourShare == 100 {
+		neighbourLimit = "has no compute limit"
+	}
+
 	facts := []string{
 		fmt.Sprintf("%s of fresh processes; the victim's expected share is %d%% of what it does alone with no "+
-			"interposer, and the neighbour is limited to %d%%",
-			units.Count(r.Rounds, "whole round"), r.Share, r.NeighbourShare),
+			"interposer, and the neighbour %s",
+			units.Count(r.Rounds, "whole round"), r.Share, neighbourLimit),
 		fmt.Sprintf("each cell is the fraction of that share achieved, as throughput / p99; "+
 			"! marks a failure, below %g / %g", r.Threshold, r.P99Threshold),
 	}
+	if words := r.VictimSharing.Words(); len(words) > 0 {
+		facts = append(facts, "the victim has "+strings.Join(words, " and "))
+	}
+	if words := r.NeighbourSharing.Words(); len(words) > 0 {
+		facts = append(facts, "the neighbour has "+strings.Join(words, " and "))
+	}
 	for _, workload := range sortedKeys(r.Params) {
 		facts = append(facts, workload+": "+formatPairs(r.Params[workload]))
+	}
+	return append(facts, programFacts(r.Programs)...)
+}
+
+func programFacts(programs *results.IsolatedPrograms) []string {
+	if programs == nil {
+		return nil
+	}
+
+	var facts []string
+	for _, victim := range programs.Victims {
+		method := cmp.Or(programs.Metric, "the wall clock")
+		facts = append(facts, fmt.Sprintf("%s: %s, measured by %s", victim.Name, victim.Command, method))
+	}
+	for _, neighbour := range programs.Neighbours {
+		facts = append(facts, neighbour.Name+": "+neighbour.Command)
 	}
 	return facts
 }
 
 func isolationConclusion(r *results.Isolation) string {
+	if r.Programs != nil && len(r.Programs.WithoutCUDA) > 0 {
+		return "Isolation was not tested: no CUDA call was seen in " + strings.Join(r.Programs.WithoutCUDA, ", ") + "."
+	}
+
 	var findings []string
 	for _, variant := range r.Variants {
 		label := interposerLabel(variant.Label, variant.Model)

@@ -45,10 +45,11 @@ func heatColour(fraction float64) string {
 }
 
 func (m matrix) heatMaps() []figure {
-	return []figure{
-		m.heatMap("Throughput", func(p results.Pairing) results.Kept { return p.Throughput }),
-		m.heatMap("p99", func(p results.Pairing) results.Kept { return p.P99 }),
+	figures := []figure{m.heatMap("Throughput", func(p results.Pairing) results.Kept { return p.Throughput })}
+	if m.hasP99() {
+		figures = append(figures, m.heatMap("p99", func(p results.Pairing) results.Kept { return p.P99 }))
 	}
+	return figures
 }
 
 func (m matrix) heatMap(measure string, achievedIn func(results.Pairing) results.Kept) figure {
@@ -78,7 +79,8 @@ func (m matrix) heatMap(measure string, achievedIn func(results.Pairing) results
 		writeSVGText(&svg, left-heatLabelGap, y+heatBaseline, `text-anchor="end"`, m.heatLabel(victim))
 
 		for column, neighbour := range m.neighbours {
-			if pairing, measured := m.pairings[tenantPair{victim, neighbour}]; measured {
+			pairing, measured := m.pairings[tenantPair{victim, neighbour}]
+			if measured && !achievedIn(pairing).Unmeasured {
 				writeHeatCell(&svg, left+column*heatCellWidth, y, pairing, achievedIn(pairing))
 			}
 		}

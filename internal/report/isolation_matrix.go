@@ -55,6 +55,10 @@ func (m matrix) count(matches func(results.Pairing) bool) int {
 	return count
 }
 
+func (m matrix) hasP99() bool {
+	return m.count(func(p results.Pairing) bool { return !p.P99.Unmeasured }) > 0
+}
+
 func (m matrix) table() table {
 	t := newTable(`victim \ neighbour`)
 	for _, neighbour := range m.neighbours {
@@ -78,6 +82,9 @@ func (m matrix) cellText(tenants tenantPair) string {
 	}
 	if pairing.StarvedRounds > 0 {
 		return markFailure("starved", pairingFailed(pairing))
+	}
+	if pairing.P99.Unmeasured {
+		return achievedText(pairing, pairing.Throughput)
 	}
 	return achievedText(pairing, pairing.Throughput) + " / " + achievedText(pairing, pairing.P99)
 }
@@ -111,8 +118,11 @@ func (m matrix) verdict() string {
 
 	onThroughput := m.count(func(p results.Pairing) bool { return p.Throughput.Failed })
 	onP99 := m.count(func(p results.Pairing) bool { return p.P99.Failed })
-	verdict := fmt.Sprintf("Of %s, %d fail on throughput and %d on p99.",
-		units.Count(len(m.pairings), "pairing"), onThroughput, onP99)
+	verdict := fmt.Sprintf("Of %s, %d fail on throughput", units.Count(len(m.pairings), "pairing"), onThroughput)
+	if m.hasP99() {
+		verdict += fmt.Sprintf(" and %d on p99", onP99)
+	}
+	verdict += "."
 
 	if starved := m.starvedPairings(); len(starved) > 0 {
 		verdict += " Starved, so that the neighbour had to be paused: " + strings.Join(starved, "; ") + "."

@@ -67,7 +67,7 @@ func (g Gate) check(comparisons []results.Comparison, missing int) error {
 	}
 
 	maxRatio := 1 + *g.Budget
-	budget := fmt.Sprintf("the budget of %.4g%%", *g.Budget*100)
+	budget := g.budgetText()
 
 	comparisons = slices.DeleteFunc(slices.Clone(comparisons), func(c results.Comparison) bool {
 		return c.Verdict == results.Throttled
@@ -105,6 +105,10 @@ func (g Gate) check(comparisons []results.Comparison, missing int) error {
 	g.Say("passed: every interval is under " + budget)
 
 	return nil
+}
+
+func (g Gate) budgetText() string {
+	return fmt.Sprintf("the budget of %.4g%%", *g.Budget*100)
 }
 
 func undecidedf(format string, args ...any) error {

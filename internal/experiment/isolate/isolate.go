@@ -2,9 +2,9 @@
 //
 // A victim is first measured alone, with no interposer. Its expected share is its compute limit's
 // percentage of that throughput. Under each interposer it is then measured with only its limits,
-// and beside each neighbour: a separate job, with limits of its own, that runs all the while. The
-// result is a matrix of victims and neighbours for each interposer (matrix.go). Each interposer's
-// memory and compute limits are also checked directly (limits.go).
+// and beside each neighbour: a separate job, with limits of its own, that runs all the while. Each is
+// a workload's case or a program (tenants.go). The result is a matrix of victims and neighbours for
+// each interposer (matrix.go). Each interposer's limits are also checked directly (limits.go).
 package isolate
 
 import (
@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/internal/analyze/compare"
 	"github.com/gorun/gorun/internal/experiment/trial"
 	"github.com/gorun/gorun/internal/job"
 	"github.com/gorun/gorun/internal/job/interpose"
@@ -31,6 +32,7 @@ const (
 	MaxRounds = 1000
 
 	defaultTenant    = "stress"
+	defaultShare     = 50
 	clockDirVariable = "GORUN_GPU_CLOCK_DIR"
 )
 
@@ -42,14 +44,17 @@ var defaultDuration = map[string]time.Duration{
 
 // Request is what the user asked to test.
 type Request struct {
-	// Victims and Neighbours are each WORKLOAD, for all of its cases, or WORKLOAD/CASE. The default is stress.
+	// Victims and Neighbours are each WORKLOAD, for all of its cases, or WORKLOAD/CASE. The default is
+	// stress, unless Programs has some.
 	Victims    []string
 	Neighbours []string
+	Programs   Programs
 	// Params apply to the workloads that have them.
 	Params      map[string]string
 	Interposers []interpose.Request
 
-	// Limits are the victim's. By default a neighbour has the same memory limit, and the rest of the compute.
+	// Limits are the victim's. By default it has half of the compute, and a neighbour has the rest and
+	// the same memory limit. If the victim has the higher priority, neither has a compute limit by default.
 	Limits          interpose.Limits
 	NeighbourLimits interpose.Limits
 
@@ -122,20 +127,22 @@ func New(ctx context.Context, node *job.Node, request Request) (*Experiment, err
 }
 
 func (r *Request) setDefaults(node *job.Node) error {
-	if len(r.Victims) == 0 {
+	if err := r.Programs.check(); err != nil {
+		return err
+	}
+
+	if len(r.Victims)+len(r.Programs.Victims) == 0 {
 		r.Victims = []string{defaultTenant}
 	}
 
-	if len(r.Neighbours) == 0 {
+	if len(r.Neighbours)+len(r.Programs.Neighbours) == 0 {
 		r.Neighbours = []string{defaultTenant}
 	}
 
-	neighbour := &r.NeighbourLimits
-	neighbour.Memory = cmp.Or(neighbour.Memory, r.Limits.Memory)
-	neighbour.ComputePercent = cmp.Or(neighbour.ComputePercent, 100-r.Limits.ComputePercent)
+	r.NeighbourLimits.Memory = cmp.Or(r.NeighbourLimits.Memory, r.Limits.Memory)
 
-	if neighbour.ComputePercent == 0 {
-		return failure.Usagef("--gpu-compute 100 leaves the neighbour nothing; lower it, or give --neighbour-compute")
+	if err := r.setShares(); err != nil {
+		return err
 	}
 
 	// Tenants of one machine share the compute clock, if their interposer has one.
@@ -153,26 +160,44 @@ func (r *Request) setDefaults(node *job.Node) error {
 	return nil
 }
 
+// setShares divides the GPU. A victim of a higher priority needs no share: it expects the whole GPU.
+func (r *Request) setShares() error {
+	victim, neighbour := &r.Limits, &r.NeighbourLimits
+	if victim.ComputePercent == 0 && victim.Outranks(*neighbour) {
+		return nil
+	}
+
+	victim.ComputePercent = cmp.Or(victim.ComputePercent, defaultShare)
+	neighbour.ComputePercent = cmp.Or(neighbour.ComputePercent, 100-victim.ComputePercent)
+
+	if neighbour.ComputePercent == 0 && !victim.Outranks(*neighbour) {
+		return failure.Usagef("--gpu-compute 100 leaves the neighbour nothing; lower it, or give --neighbour-compute")
+	}
+
+	return nil
+}
+
 func newResult(request Request) results.Isolation {
 	return results.Isolation{
-		Provenance:     job.NewProvenance(),
-		Seed:           trial.SeedOrRandom(request.Seed),
-		Threshold:      request.Threshold,
-		P99Threshold:   request.P99Threshold,
-		Share:          request.Limits.ComputePercent,
-		NeighbourShare: request.NeighbourLimits.ComputePercent,
-		Params:         map[string]map[string]any{},
-		Pairings:       []results.Pairing{},
-		Promises:       []results.Promise{},
-		Errors:         map[string]string{},
+		Provenance:       job.NewProvenance(),
+		Seed:             trial.SeedOrRandom(request.Seed),
+		Threshold:        request.Threshold,
+		P99Threshold:     request.P99Threshold,
+		Share:            cmp.Or(request.Limits.ComputePercent, 100),
+		NeighbourShare:   cmp.Or(request.NeighbourLimits.ComputePercent, 100),
+		VictimSharing:    request.Limits.Sharing,
+		NeighbourSharing: request.NeighbourLimits.Sharing,
+		Programs:         request.Programs.describe(slices.Concat(request.Victims, request.Neighbours)),
+		Params:           map[string]map[string]any{},
+		Pairings:         []results.Pairing{},
+		Promises:         []results.Promise{},
+		Errors:           map[string]string{},
 	}
 }
 
 // planBaseline plans the victims with no interposer, which also settles the device.
 func (e *Experiment) planBaseline(ctx context.Context) error {
-	request := e.jobRequest(victimRole, interpose.Bare, interpose.Limits{})
-
-	baseline, err := e.planTenants(ctx, e.Request.Victims, request)
+	baseline, err := e.planTenants(ctx, victimRole, interpose.Bare, interpose.Limits{})
 	if err != nil {
 		return err
 	}
@@ -186,16 +211,12 @@ func (e *Experiment) planBaseline(ctx context.Context) error {
 }
 
 func (e *Experiment) planSubject(ctx context.Context, interposer interpose.Request) error {
-	victimRequest := e.jobRequest(victimRole, interposer, e.Request.Limits)
-
-	victims, err := e.planTenants(ctx, e.Request.Victims, victimRequest)
+	victims, err := e.planTenants(ctx, victimRole, interposer, e.Request.Limits)
 	if err != nil {
 		return err
 	}
 
-	neighbourRequest := e.jobRequest(neighbourRole, interposer, e.Request.NeighbourLimits)
-
-	neighbours, err := e.planTenants(ctx, e.Request.Neighbours, neighbourRequest)
+	neighbours, err := e.planTenants(ctx, neighbourRole, interposer, e.Request.NeighbourLimits)
 	if err != nil {
 		return err
 	}
@@ -237,11 +258,12 @@ func (e *Experiment) Measurements() int {
 	return e.Request.Rounds * len(e.Result.Victims) * perVictim
 }
 
-// Verdict returns an error if a pairing, a limit check or an interposer's jobs failed.
+// Verdict returns an error if a pairing, a limit check or an interposer's jobs failed, or if a
+// program was not seen to use the GPU.
 func (e *Experiment) Verdict() error {
 	pairings, limitChecks, interposers := e.Result.Failures()
 	if pairings+limitChecks+interposers == 0 {
-		return nil
+		return compare.CheckUsedCUDA(&e.Result)
 	}
 
 	return failure.Errorf(failure.Other, "isolation failed: %s below the threshold, %s failed, %s whose jobs failed",

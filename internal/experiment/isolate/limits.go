@@ -49,6 +49,10 @@ func (r *runner) checkLimits(ctx context.Context) error {
 			}
 		}
 
+		if r.Request.Limits.ComputePercent == 0 {
+			continue // only priorities are tested
+		}
+
 		for _, kind := range []string{kernelLaunches, graphLaunches} {
 			r.progress(s.interposer.Label+": the share of "+kind, 0)
 
@@ -187,5 +191,5 @@ func (r *runner) timeMatrixProducts(ctx context.Context, interposer interpose.Re
 		return err
 	})
 
-	return got.meanMS, err
+	return got.mean, err
 }

@@ -1,14 +1,13 @@
 package isolate
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"math/rand/v2"
 	"time"
 
 	"github.com/gorun/gorun/internal/experiment/trial"
-	"github.com/gorun/gorun/internal/measure/harness"
 	"github.com/gorun/gorun/internal/measure/results"
 	"github.com/gorun/gorun/internal/measure/secret"
 )
@@ -18,15 +17,13 @@ const (
 	starvationFactor = 10
 	// minStarvationTime keeps a hiccup on a busy host from being taken for starvation.
 	minStarvationTime = 2 * time.Second
-	// minStepMS keeps the ratios of step times finite.
-	minStepMS = 1e-6
 )
 
-// timing is one measurement of a victim.
+// timing is one measurement of a victim. Lower is better, and the unit is the victim's own.
 type timing struct {
-	meanMS float64
-	p99MS  float64
-	wall   time.Duration // with the warm-up, but without the check of the answer
+	mean float64
+	p99  float64       // 0 if it is not measured
+	wall time.Duration // with the warm-up, but without the check of the answer
 }
 
 // timings holds a measurement of each victim, by name.
@@ -108,10 +105,10 @@ func (r *runner) measureBaseline(ctx context.Context) error {
 		for _, victim := range victims {
 			got, err := r.measureVictim(ctx, victim, true)
 			if err != nil {
-				return fmt.Errorf("victim %s alone: %w", victim.name, err)
+				return fmt.Errorf("victim %s alone: %w", victim.name(), err)
 			}
 
-			r.baseline[victim.name] = got
+			r.baseline[victim.name()] = got
 		}
 
 		return nil
@@ -130,10 +127,10 @@ func (r *runner) measureSubject(ctx context.Context, group *trial.Group, s subje
 	for _, victim := range victims {
 		got, err := r.measureVictim(ctx, victim, false)
 		if err != nil {
-			return fmt.Errorf("victim %s alone: %w", victim.name, err)
+			return fmt.Errorf("victim %s alone: %w", victim.name(), err)
 		}
 
-		alone[victim.name] = got
+		alone[victim.name()] = got
 		r.tallyOf(victim, results.Alone).add(r.expected(victim), got)
 	}
 
@@ -146,16 +143,7 @@ func (r *runner) measureSubject(ctx context.Context, group *trial.Group, s subje
 		// Most answers depend on every step before, so one check at the end covers all columns.
 		verify := i == len(neighbours)-1
 
-		err := whileRunning(ctx, neighbour, func(load *backgroundLoad) error {
-			for _, victim := range victims {
-				if err := r.measureBeside(ctx, victim, load, alone[victim.name], verify); err != nil {
-					return err
-				}
-			}
-
-			return nil
-		})
-		if err != nil {
+		if err := r.measureColumn(ctx, victims, neighbour, alone, verify); err != nil {
 			return err
 		}
 	}
@@ -163,52 +151,77 @@ func (r *runner) measureSubject(ctx context.Context, group *trial.Group, s subje
 	return nil
 }
 
-// measureBeside adds a round to the cell of one victim beside one neighbour.
-func (r *runner) measureBeside(
-	ctx context.Context, victim tenant, load *backgroundLoad, alone timing, verify bool,
-) error {
-	limit := starvationTime(r.Request.Duration, r.share(), r.baseline[victim.name].meanMS, alone.meanMS)
-
-	// A call into the driver cannot be cancelled, so only pausing the neighbour frees a starved victim.
-	pauseTimer := time.AfterFunc(limit, load.pause)
-	got, err := r.measureVictim(ctx, victim, verify)
-	wasPaused := !pauseTimer.Stop()
-
+// measureColumn measures each victim while one neighbour works.
+func (r *runner) measureColumn(
+	ctx context.Context, victims []tenant, neighbour tenant, alone timings, verify bool,
+) (err error) {
+	working, err := neighbour.startLoad(ctx)
 	if err != nil {
-		return fmt.Errorf("victim %s beside %s: %w", victim.name, load.name, err)
+		return blame(neighbour, err)
 	}
 
-	if wasPaused {
-		err = load.resume(ctx)
-	} else {
-		err = load.checkRunning(ctx)
-	}
+	defer func() { err = cmp.Or(err, blame(neighbour, working.finish(ctx))) }()
 
-	if err != nil {
-		return err
-	}
+	for _, victim := range victims {
+		name := victim.name()
+		limit := victim.starvationTime(r.Request.Duration, r.share(), r.baseline[name], alone[name])
 
-	if got.wall > limit {
-		r.tallyOf(victim, load.name).starvedRounds++
-	} else {
-		r.tallyOf(victim, load.name).add(r.expected(victim), got)
+		// A call into the driver cannot be cancelled, so only pausing the neighbour frees a starved victim.
+		cancelPause := pauseAfter(limit, working)
+		got, err := r.measureVictim(ctx, victim, verify)
+		wasPaused := cancelPause()
+
+		if err != nil {
+			return fmt.Errorf("victim %s beside %s: %w", name, neighbour.name(), err)
+		}
+
+		if wasPaused {
+			err = working.resume(ctx)
+		} else {
+			err = working.checkRunning(ctx)
+		}
+
+		if err != nil {
+			return blame(neighbour, err)
+		}
+
+		if got.wall > limit {
+			r.tallyOf(victim, neighbour.name()).starvedRounds++
+		} else {
+			r.tallyOf(victim, neighbour.name()).add(r.expected(victim), got)
+		}
 	}
 
 	return nil
 }
 
-// starvationTime returns how long a measurement may take before its victim counts as starved.
-//
-// Batches are sized by earlier steps. So at its expected pace a victim needs at most the duration
-// divided by its share or, if its steps are long, the time of the fewest steps that are measured.
-func starvationTime(duration time.Duration, share, baselineMS, aloneMS float64) time.Duration {
-	const fewestSteps = 1 + harness.MinSteps // with one step of warm-up
+// pauseAfter pauses a load after a delay. The function that it returns cancels that, and reports
+// whether it came too late.
+func pauseAfter(delay time.Duration, l load) (cancel func() (wasPaused bool)) {
+	done := make(chan struct{})
+	timer := time.AfterFunc(delay, func() {
+		l.pause()
+		close(done)
+	})
 
-	stepNS := max(baselineMS/share, aloneMS) * float64(time.Millisecond)
-	expectedNS := max(float64(duration)/share, fewestSteps*stepNS)
-	limitNS := min(starvationFactor*expectedNS, math.MaxInt64/2) // so that it fits in a Duration
+	return func() bool {
+		if timer.Stop() {
+			return false
+		}
 
-	return max(minStarvationTime, time.Duration(limitNS))
+		<-done
+
+		return true
+	}
+}
+
+// blame names the neighbour in an error. It returns nil for nil.
+func blame(neighbour tenant, err error) error {
+	if err == nil {
+		return nil
+	}
+
+	return fmt.Errorf("neighbour %s: %w", neighbour.name(), err)
 }
 
 // share returns the victim's compute limit as a fraction.
@@ -218,46 +231,15 @@ func (r *runner) share() float64 {
 
 // expected returns the step times that a victim has if it gets exactly its share.
 func (r *runner) expected(victim tenant) timing {
-	baseline := r.baseline[victim.name]
+	baseline := r.baseline[victim.name()]
 
-	return timing{meanMS: baseline.meanMS / r.share(), p99MS: baseline.p99MS / r.share()}
+	return timing{mean: baseline.mean / r.share(), p99: baseline.p99 / r.share()}
 }
 
 // measureVictim makes one measurement of the matrix, and reports the progress.
 func (r *runner) measureVictim(ctx context.Context, victim tenant, verify bool) (timing, error) {
-	r.progress(victim.interposerLabel()+": "+victim.name, float64(r.measured)/float64(r.Measurements()))
+	r.progress(victim.interposerLabel()+": "+victim.name(), float64(r.measured)/float64(r.Measurements()))
 	r.measured++
 
 	return victim.measure(ctx, r.Request.Duration, verify)
-}
-
-func (t tenant) interposerLabel() string {
-	return t.trial.Request.Interposer.Label
-}
-
-// measure times the tenant's case, without a break.
-func (t tenant) measure(ctx context.Context, duration time.Duration, verify bool) (timing, error) {
-	began := time.Now()
-
-	measurement, err := t.trial.Run.Begin(ctx, t.caseName, harness.Goal{Duration: duration})
-	if err != nil {
-		return timing{}, err
-	}
-
-	if err := measurement.Complete(ctx, func(float64) {}); err != nil {
-		return timing{}, err
-	}
-
-	wall := time.Since(began)
-
-	measured, err := t.trial.Run.Finish(ctx, measurement, verify)
-	if err != nil {
-		return timing{}, err
-	}
-
-	return timing{
-		meanMS: max(measured.MSPerStep.Mean, minStepMS),
-		p99MS:  max(measured.MSPerStep.P99, minStepMS),
-		wall:   wall,
-	}, nil
 }

@@ -3,6 +3,7 @@ package isolate
 import (
 	"math"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 )
@@ -22,7 +23,9 @@ func TestStarvationTimeAllowsForTheShareAndForLongSteps(t *testing.T) {
 	}
 
 	for _, test := range tests {
-		got := starvationTime(test.duration, test.share, test.baselineMS, test.aloneMS)
+		baseline, alone := timing{mean: test.baselineMS}, timing{mean: test.aloneMS}
+
+		got := workloadTenant{}.starvationTime(test.duration, test.share, baseline, alone)
 		if got != test.want {
 			t.Errorf("%s: got %s, want %s", test.name, got, test.want)
 		}
@@ -54,5 +57,26 @@ func TestAWorkloadsCasesShareOneJob(t *testing.T) {
 
 	if !slices.Equal(got[0].Cases, []string{"x", "y"}) || got[1].Cases != nil {
 		t.Errorf("a has cases %q, and b, named whole, has %q", got[0].Cases, got[1].Cases)
+	}
+}
+
+func TestAProgramIsNamedAfterItsScript(t *testing.T) {
+	programs := Programs{
+		Victims:    []string{"HF_TOKEN=hf_secret python3 -u models/serve.py --batch 1", "sh 'serve.py'"},
+		Neighbours: []string{"./stress", "exec alone", "python -V"},
+	}
+	described := programs.describe([]string{"stress"})
+
+	var names []string
+	for _, program := range slices.Concat(described.Victims, described.Neighbours) {
+		names = append(names, program.Name)
+	}
+
+	if want := []string{"serve.py", "serve.py#2", "stress#2", "alone#2", "program"}; !slices.Equal(names, want) {
+		t.Errorf("got %q, want %q", names, want)
+	}
+
+	if command := described.Victims[0].Command; strings.Contains(command, "hf_secret") {
+		t.Errorf("a secret is kept: %s", command)
 	}
 }

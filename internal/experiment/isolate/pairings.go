@@ -24,13 +24,16 @@ type tally struct {
 }
 
 func (t *tally) add(expected, got timing) {
-	t.logThroughputs = append(t.logThroughputs, math.Log(expected.meanMS/got.meanMS))
-	t.logP99s = append(t.logP99s, math.Log(expected.p99MS/got.p99MS))
+	t.logThroughputs = append(t.logThroughputs, math.Log(expected.mean/got.mean))
+
+	if got.p99 != 0 {
+		t.logP99s = append(t.logP99s, math.Log(expected.p99/got.p99))
+	}
 }
 
 // tallyOf returns the tally of a victim beside a neighbour, and makes it on first use.
 func (r *runner) tallyOf(victim tenant, neighbour string) *tally {
-	at := cell{interposer: victim.interposerLabel(), victim: victim.name, neighbour: neighbour}
+	at := cell{interposer: victim.interposerLabel(), victim: victim.name(), neighbour: neighbour}
 	if r.tallies[at] == nil {
 		r.tallies[at] = &tally{}
 	}
@@ -58,14 +61,20 @@ func (r *runner) pairings() []results.Pairing {
 }
 
 func (r *runner) pairing(at cell, rounds *tally) results.Pairing {
-	return results.Pairing{
+	pairing := results.Pairing{
 		Interposer:    at.interposer,
 		Victim:        at.victim,
 		Neighbour:     at.neighbour,
 		Throughput:    achieved(rounds.logThroughputs, rounds.starvedRounds, r.Request.Threshold),
-		P99:           achieved(rounds.logP99s, rounds.starvedRounds, r.Request.P99Threshold),
+		P99:           results.Kept{Unmeasured: true},
 		StarvedRounds: rounds.starvedRounds,
 	}
+
+	if r.Result.MeasuresP99(at.victim) {
+		pairing.P99 = achieved(rounds.logP99s, rounds.starvedRounds, r.Request.P99Threshold)
+	}
+
+	return pairing
 }
 
 // achieved returns the geometric mean of the rounds, judged against the threshold. A starved round

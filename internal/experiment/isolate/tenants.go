@@ -3,15 +3,12 @@ package isolate
 import (
 	"context"
 	"fmt"
-	"maps"
-	"slices"
-	"strings"
+	"time"
 
 	"github.com/gorun/gorun/failure"
 	"github.com/gorun/gorun/internal/experiment/trial"
 	"github.com/gorun/gorun/internal/job"
 	"github.com/gorun/gorun/internal/job/interpose"
-	"github.com/gorun/gorun/plugins/host"
 )
 
 // role is a tenant's part in the test.
@@ -40,101 +37,46 @@ func (e *Experiment) jobRequest(r role, interposer interpose.Request, limits int
 	return trial.Under(request, interposer, limits)
 }
 
-// planTenants makes one job of each workload that is named, with the cases that are named.
-func (e *Experiment) planTenants(ctx context.Context, names []string, request job.Request) ([]*trial.Variant, error) {
-	var jobs []*trial.Variant
-
-	for _, workload := range groupByWorkload(names) {
-		workload.Request = request
-
-		variant, err := e.planWorkload(ctx, workload)
-		if err != nil {
-			return nil, err
-		}
-
-		jobs = append(jobs, variant)
-		e.Result.Params[workload.Workload] = variant.Header.Params
-		e.warn(variant.Header.Warnings...)
+// planTenants makes a job of each of a role's workloads, and then of each of its programs.
+func (e *Experiment) planTenants(
+	ctx context.Context, r role, interposer interpose.Request, limits interpose.Limits,
+) ([]*trial.Variant, error) {
+	names := e.Request.Victims
+	if r == neighbourRole {
+		names = e.Request.Neighbours
 	}
 
-	return jobs, nil
-}
+	request := e.jobRequest(r, interposer, limits)
 
-// groupByWorkload reads WORKLOAD and WORKLOAD/CASE names into one request for each workload.
-func groupByWorkload(names []string) []job.WorkloadRequest {
-	var order []string
-
-	cases := map[string][]string{}
-	wantsAllCases := map[string]bool{}
-
-	for _, name := range names {
-		workload, caseName, hasCase := strings.Cut(name, "/")
-		if !slices.Contains(order, workload) {
-			order = append(order, workload)
-		}
-
-		if hasCase {
-			cases[workload] = append(cases[workload], caseName)
-		} else {
-			wantsAllCases[workload] = true
-		}
-	}
-
-	requests := make([]job.WorkloadRequest, len(order))
-	for i, workload := range order {
-		requests[i].Workload = workload
-		if !wantsAllCases[workload] {
-			requests[i].Cases = cases[workload]
-		}
-	}
-
-	return requests
-}
-
-// planWorkload gives a workload those of the user's parameters that it has, and checks that it can be a tenant.
-func (e *Experiment) planWorkload(ctx context.Context, request job.WorkloadRequest) (*trial.Variant, error) {
-	plugin, err := e.node.Plugin(ctx, host.Workload, request.Workload)
+	workloads, err := e.planWorkloads(ctx, names, request)
 	if err != nil {
 		return nil, err
 	}
 
-	request.Params = maps.Clone(e.Request.Params)
-	maps.DeleteFunc(request.Params, func(name, _ string) bool { return plugin.FindParam(name) == nil })
+	programs, err := e.planPrograms(ctx, r, request)
 
-	variant, err := trial.PlanWorkload(ctx, e.node, request)
+	return append(workloads, programs...), err
+}
 
+// explainRefusal says why an interposer was asked for limits that the user may not have given.
+func explainRefusal(variant *trial.Variant, err error) error {
 	if interposerRefused := variant != nil && failure.IsUsage(err); interposerRefused {
-		return nil, fmt.Errorf("isolate always sets limits, so it needs an interposer that enforces them: %w", err)
+		return fmt.Errorf("isolate always sets limits, so it needs an interposer that enforces them: %w", err)
 	}
 
-	if err != nil {
-		return nil, err
-	}
-
-	for _, caseName := range variant.Workload.Cases {
-		if reason := variant.Workload.Skipped[caseName]; reason != "" {
-			return nil, failure.Usagef("%s cannot be a tenant, which has one rank (%s); name another",
-				tenantName(variant, caseName), reason)
-		}
-	}
-
-	return variant, nil
-}
-
-// tenantName returns the name of a case in the matrix: WORKLOAD/CASE, or WORKLOAD if the two are the same.
-func tenantName(variant *trial.Variant, caseName string) string {
-	workload := variant.Header.Workload
-	if caseName == workload {
-		return workload
-	}
-
-	return workload + "/" + caseName
+	return err
 }
 
 func tenantNames(jobs []*trial.Variant) []string {
 	var names []string
 
 	for _, variant := range jobs {
+		if variant.Program != nil {
+			names = append(names, variant.Header.Workload)
+
+			continue
+		}
+
 		for _, caseName := range variant.Workload.Cases {
 			names = append(names, tenantName(variant, caseName))
 		}
@@ -143,25 +85,48 @@ func tenantNames(jobs []*trial.Variant) []string {
 	return names
 }
 
-// tenant is one case of a job that is running: a row or a column of the matrix.
-type tenant struct {
-	name     string
-	caseName string
-	trial    *trial.Trial
+// tenant is a row or a column of the matrix: a workload's case (workloads.go), or a program (programs.go).
+type tenant interface {
+	name() string
+	interposerLabel() string
+
+	// measure times it as a victim. A workload runs for the duration, and checks its answer if told to.
+	measure(ctx context.Context, duration time.Duration, verify bool) (timing, error)
+	// starvationTime returns how long a measurement may take before it counts as starved.
+	starvationTime(duration time.Duration, share float64, baseline, alone timing) time.Duration
+
+	// startLoad sets it to work as a neighbour. Unless it fails, the caller must finish the load.
+	startLoad(ctx context.Context) (load, error)
 }
 
-// startTenants starts the jobs in a group, and returns their cases.
+// load is a neighbour that keeps working while victims are measured.
+type load interface {
+	// pause makes it give way, soon. It is called from another goroutine, while no other method runs.
+	pause()
+	resume(ctx context.Context) error
+	// checkRunning returns why it has stopped, if it has. A victim that was measured meanwhile ran partly alone.
+	checkRunning(ctx context.Context) error
+	finish(ctx context.Context) error
+}
+
+// startTenants starts the workloads' jobs in a group, and returns their cases and the programs.
 func (e *Experiment) startTenants(ctx context.Context, group *trial.Group, jobs ...*trial.Variant) ([]tenant, error) {
 	var tenants []tenant
 
 	for _, variant := range jobs {
+		if variant.Program != nil {
+			tenants = append(tenants, programTenant{Experiment: e, group: group, variant: variant})
+
+			continue
+		}
+
 		started, err := group.Start(ctx, variant, e.node.Stderr)
 		if err != nil {
 			return nil, err
 		}
 
 		for _, caseName := range variant.Workload.Cases {
-			tenants = append(tenants, tenant{name: tenantName(variant, caseName), caseName: caseName, trial: started})
+			tenants = append(tenants, workloadTenant{caseName: caseName, trial: started})
 		}
 	}
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"os"
 	"slices"
 	"sync"
 
@@ -43,17 +44,31 @@ func (e *Engine) WithGroup(ctx context.Context, use func(*Group) error) (warning
 
 // Start starts a trial of a workload beside those that the group has already.
 func (g *Group) Start(ctx context.Context, variant *Variant, output io.Writer) (*Trial, error) {
-	t := New(variant, output)
-	g.leaves = append(g.leaves, g.engine.nodes.enlist(ctx, t))
-	g.engine.nodes.agree(ctx, t, nil) // it may be broken on one node only
-
-	g.start(ctx, t)
+	t := g.add(ctx, variant, output)
 
 	if !fitTogether(g.trials) {
 		results.Warn(&g.warnings, mayNotFit)
 	}
 
 	return t, t.Err
+}
+
+// RunProgram runs a trial of a program to its end, beside the group's other trials. It prints to an empty log.
+func (g *Group) RunProgram(ctx context.Context, variant *Variant, log *os.File) *Trial {
+	t := g.add(ctx, variant, log)
+	g.engine.runProgram(ctx, t)
+
+	return t
+}
+
+func (g *Group) add(ctx context.Context, variant *Variant, output io.Writer) *Trial {
+	t := New(variant, output)
+	g.leaves = append(g.leaves, g.engine.nodes.enlist(ctx, t))
+	g.engine.nodes.agree(ctx, t, nil) // it may be broken on one node only
+
+	g.start(ctx, t)
+
+	return t
 }
 
 // start adds a trial to the group and, if it is a workload's, starts its ranks. Jobs start one at a

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"regexp"
 	"strings"
+	"sync"
 
 	"github.com/gorun/gorun/units"
 )
@@ -17,7 +19,7 @@ const maxMetricLine = 1 << 20
 
 const escapeCharacter = "\x1b"
 
-var terminalEscapes = regexp.MustCompile(`\x1b\[[0-9;]*[A-Za-z]`)
+var terminalEscapes = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\x1b\[[0-9;]*[A-Za-z]`) })
 
 // ParseMetric reads --metric: a regular expression with at most one group, which holds the number.
 func ParseMetric(text string) (*regexp.Regexp, error) {
@@ -34,8 +36,13 @@ func ParseMetric(text string) (*regexp.Regexp, error) {
 	return pattern, nil
 }
 
+// MetricInFile reads a metric from a whole log. Errors name the flag that gave the pattern.
+func MetricInFile(log io.ReaderAt, flag string, pattern *regexp.Regexp) (float64, error) {
+	return lastMetric(io.NewSectionReader(log, 0, math.MaxInt64), flag, pattern)
+}
+
 // lastMetric returns the number in the pattern's last match: its group, or else the whole match.
-func lastMetric(output io.Reader, pattern *regexp.Regexp) (float64, error) {
+func lastMetric(output io.Reader, flag string, pattern *regexp.Regexp) (float64, error) {
 	lines := bufio.NewScanner(output)
 	lines.Buffer(nil, 2*maxMetricLine)
 	lines.Split(splitOutputLines)
@@ -43,11 +50,7 @@ func lastMetric(output io.Reader, pattern *regexp.Regexp) (float64, error) {
 	var lastMatch []string
 
 	for lines.Scan() {
-		line := lines.Text()
-		if strings.Contains(line, escapeCharacter) {
-			line = terminalEscapes.ReplaceAllString(line, "")
-		}
-
+		line := withoutEscapes(lines.Text())
 		if matches := pattern.FindAllStringSubmatch(line, -1); len(matches) > 0 {
 			lastMatch = matches[len(matches)-1]
 		}
@@ -58,7 +61,7 @@ func lastMetric(output io.Reader, pattern *regexp.Regexp) (float64, error) {
 	}
 
 	if lastMatch == nil {
-		return 0, fmt.Errorf("--metric %s matches no line of its output", pattern)
+		return 0, fmt.Errorf("%s %s matches no line of its output", flag, pattern)
 	}
 
 	number := lastMatch[pattern.NumSubexp()]
@@ -66,10 +69,18 @@ func lastMetric(output io.Reader, pattern *regexp.Regexp) (float64, error) {
 	value, err := units.ParseFloat(number)
 	if err != nil || value <= 0 {
 		return 0, fmt.Errorf(
-			"--metric found %.40q, which is not a positive number with a decimal point and no commas", number)
+			"%s found %.40q, which is not a positive number with a decimal point and no commas", flag, number)
 	}
 
 	return value, nil
+}
+
+func withoutEscapes(line string) string {
+	if !strings.Contains(line, escapeCharacter) {
+		return line
+	}
+
+	return terminalEscapes().ReplaceAllString(line, "")
 }
 
 // splitOutputLines is a [bufio.SplitFunc]. It also ends a line at a carriage return, as progress

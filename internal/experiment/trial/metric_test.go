@@ -21,7 +21,7 @@ func TestTheLastMatchIsTheMetric(t *testing.T) {
 	}
 
 	for _, test := range tests {
-		got, err := lastMetric(strings.NewReader(test.output), stepPattern)
+		got, err := lastMetric(strings.NewReader(test.output), "--metric", stepPattern)
 		if err != nil || got != test.want {
 			t.Errorf("%s: got %v, %v; want %v", test.name, got, err, test.want)
 		}
@@ -30,13 +30,13 @@ func TestTheLastMatchIsTheMetric(t *testing.T) {
 
 func TestAMetricMustBeAPositiveNumber(t *testing.T) {
 	for _, number := range []string{"1,234.5", "nan", "inf", "0", "-1"} {
-		_, err := lastMetric(strings.NewReader("step: "+number+" ms\n"), stepPattern)
+		_, err := lastMetric(strings.NewReader("step: "+number+" ms\n"), "--metric", stepPattern)
 		if err == nil || !strings.Contains(err.Error(), "not a positive number") {
 			t.Errorf("%s: %v", number, err)
 		}
 	}
 
-	_, err := lastMetric(strings.NewReader(""), stepPattern)
+	_, err := lastMetric(strings.NewReader(""), "--metric", stepPattern)
 	if err == nil || !strings.Contains(err.Error(), "matches no line") {
 		t.Errorf("no output: %v", err)
 	}

@@ -53,9 +53,7 @@ func (e *Engine) runProgram(ctx context.Context, t *Trial) {
 		return
 	}
 
-	request := job.ProgramRequest{Request: t.Request, Path: t.Program.Path, Args: t.Program.Args}
-	request.Env = append(slices.Clone(request.Env), "GORUN_TRIAL_DIR="+t.WorkDir)
-	request.Placement = t.placement
+	request := t.programRequest()
 
 	err := e.prepare(bounded, t.Program.Prepare, request.Env, log)
 	if !e.nodes.agree(ctx, t, err) {
@@ -80,6 +78,18 @@ func (e *Engine) runProgram(ctx context.Context, t *Trial) {
 	// The slowest node's time counts. Only node 0 reads a metric, and the others give 0.
 	t.Values[ProgramCase] = []float64{slices.Max(values)}
 	t.recordEvidence(evidence)
+}
+
+func (t *Trial) programRequest() job.ProgramRequest {
+	request := job.ProgramRequest{Request: t.Request, Path: t.Program.Path, Args: t.Program.Args}
+	request.Env = slices.Clone(request.Env)
+	request.Placement = t.placement
+
+	if t.WorkDir != "" {
+		request.Env = append(request.Env, "GORUN_TRIAL_DIR="+t.WorkDir)
+	}
+
+	return request
 }
 
 // programReport is what one node found in a program's trial.
@@ -167,7 +177,7 @@ func (e *Engine) measureProgram(
 		report.Value = milliseconds(outcome.Elapsed)
 		_, err = io.Copy(symptoms, log)
 	case e.nodes.Index() == 0:
-		report.Value, err = lastMetric(io.TeeReader(log, symptoms), t.Program.Metric)
+		report.Value, err = lastMetric(io.TeeReader(log, symptoms), "--metric", t.Program.Metric)
 	}
 
 	t.warn(symptoms.Warnings()...)

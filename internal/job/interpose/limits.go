@@ -1,6 +1,7 @@
 package interpose
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -101,6 +102,15 @@ func ParsePriority(text string) (string, error) {
 	}
 
 	return "", fmt.Errorf("%.40q is not a priority; give high, normal or low", text)
+}
+
+// Outranks reports whether a job with these limits has a higher priority than one with the others.
+func (l Limits) Outranks(other Limits) bool {
+	rank := func(limits Limits) int {
+		return slices.Index(priorities, cmp.Or(limits.Priority, plugins.PriorityNormal))
+	}
+
+	return rank(l) < rank(other)
 }
 
 // Features lists what an interposer must have declared in order to take these limits.

@@ -62,7 +62,10 @@ func checkIsolation(path string, isolation *results.Isolation) error {
 	}
 
 	for i, pairing := range isolation.Pairings {
-		hasFigures := pairing.Throughput.Fraction > 0 && pairing.P99.Fraction > 0
+		hasP99 := isolation.MeasuresP99(pairing.Victim)
+		isolation.Pairings[i].P99.Unmeasured = !hasP99
+
+		hasFigures := pairing.Throughput.Fraction > 0 && (pairing.P99.Fraction > 0 || !hasP99)
 		if !hasFigures && pairing.StarvedRounds == 0 {
 			return missingFigure(path, fmt.Sprintf(".pairings[%d]", i), "kept")
 		}

@@ -1,5 +1,7 @@
 package results
 
+import "slices"
+
 // Isolation is the result of `gorun isolate`: how much of its expected share each victim achieves
 // beside each neighbour, under each interposer.
 type Isolation struct {
@@ -11,17 +13,48 @@ type Isolation struct {
 	Threshold    float64 `json:"threshold"`
 	P99Threshold float64 `json:"p99_threshold"`
 	// Share is the victim's expected share, as a percentage of its throughput alone with no interposer.
-	Share          int          `json:"gpu_compute_percent"`
-	NeighbourShare int          `json:"neighbour_compute_percent"`
-	Variants       []Interposer `json:"variants"`
+	Share            int          `json:"gpu_compute_percent"`
+	NeighbourShare   int          `json:"neighbour_compute_percent"`
+	VictimSharing    Sharing      `json:"victim_sharing,omitzero"`
+	NeighbourSharing Sharing      `json:"neighbour_sharing,omitzero"`
+	Variants         []Interposer `json:"variants"`
 	// Params holds each workload's parameters.
 	Params     map[string]map[string]any `json:"params"`
 	Victims    []string                  `json:"victims"`
 	Neighbours []string                  `json:"neighbours"`
 	Pairings   []Pairing                 `json:"pairings"`
 	Promises   []Promise                 `json:"promises"`
+	// Programs is nil if every tenant is a workload.
+	Programs *IsolatedPrograms `json:"programs,omitempty"`
 	// Errors holds what stopped an interposer's jobs, by its label.
 	Errors map[string]string `json:"errors,omitempty"`
+}
+
+// IsolatedPrograms describes the tenants that are programs.
+type IsolatedPrograms struct {
+	Victims    []NamedCommand `json:"victims"`
+	Neighbours []NamedCommand `json:"neighbours"`
+	// Metric is empty if the victims were timed by the wall clock.
+	Metric         string `json:"metric,omitempty"`
+	HigherIsBetter bool   `json:"higher_is_better,omitempty"`
+	P99Metric      string `json:"p99_metric,omitempty"`
+	// WithoutCUDA names those that were not seen to load a CUDA driver.
+	WithoutCUDA []string `json:"without_cuda,omitempty"`
+}
+
+// NamedCommand is a shell command, and its name in the matrix.
+type NamedCommand struct {
+	Name    string `json:"name"`
+	Command string `json:"command"`
+}
+
+// MeasuresP99 reports whether a victim's pairings have a p99. A program's have one only if it prints it.
+func (i *Isolation) MeasuresP99(victim string) bool {
+	if i.Programs == nil || i.Programs.P99Metric != "" {
+		return true
+	}
+
+	return !slices.ContainsFunc(i.Programs.Victims, func(c NamedCommand) bool { return c.Name == victim })
 }
 
 // Alone stands in for the neighbour of a victim that runs with only its limits.
@@ -33,7 +66,7 @@ type Pairing struct {
 	Victim     string `json:"victim"`
 	Neighbour  string `json:"neighbour"`
 	Throughput Kept   `json:"throughput"`
-	P99        Kept   `json:"p99"`
+	P99        Kept   `json:"p99,omitzero"`
 	// StarvedRounds counts those in which the neighbour had to be paused for the victim to finish.
 	// If there are any, both fractions are 0.
 	StarvedRounds int `json:"starved_rounds,omitempty"`
@@ -46,6 +79,13 @@ type Kept struct {
 	// CI is the 95% interval. It is absent with one round.
 	CI     *[2]float64 `json:"ci,omitempty"`
 	Failed bool        `json:"failed"`
+	// Unmeasured leaves it out of the JSON. See [Isolation.MeasuresP99].
+	Unmeasured bool `json:"-"`
+}
+
+// IsZero is for the tag omitzero.
+func (k Kept) IsZero() bool {
+	return k.Unmeasured
 }
 
 // Promise is one direct check that an interposer enforces a limit.
@@ -77,4 +117,32 @@ func (i *Isolation) Failures() (pairings, limitChecks, interposers int) {
 	}
 
 	return pairings, limitChecks, len(i.Errors)
+}
+
+// IsolationChanges is how an isolation test differs from an older one.
+type IsolationChanges struct {
+	Schema   int             `json:"schema"`
+	Old      Device          `json:"old_device"`
+	New      Device          `json:"new_device"`
+	Pairings []PairingChange `json:"pairings"`
+	// Broken describes the limit checks and the interposers' jobs that fail now, and did not before.
+	Broken []string `json:"broken"`
+	// Missing counts the old test's figures that the new one lacks.
+	Missing  int      `json:"missing"`
+	Warnings []string `json:"warnings"`
+}
+
+// PairingChange is one figure of a pairing, in both tests.
+type PairingChange struct {
+	Interposer string `json:"interposer"`
+	Victim     string `json:"victim"`
+	Neighbour  string `json:"neighbour"`
+	// Measure is "throughput" or "p99".
+	Measure string `json:"measure"`
+	Old     Kept   `json:"old"`
+	New     Kept   `json:"new"`
+	// Slowdown is the old fraction over the new one. It is absent if the victim was starved in either.
+	Slowdown *float64 `json:"slowdown,omitempty"`
+	// CI is its 95% interval. It needs two rounds of each test.
+	CI *[2]float64 `json:"ci,omitempty"`
 }

@@ -20,6 +20,13 @@ func RatioOf(logRatio float64) float64 {
 	return math.Exp(min(max(logRatio, -maxLogRatio), maxLogRatio))
 }
 
+// LogRatioOf is the reverse of [Estimate.Ratio], for the mean of a sample of at least two values.
+func LogRatioOf(ratio float64, interval [2]float64, sampleSize int) Estimate {
+	e := Estimate{Mean: math.Log(ratio), DF: float64(sampleSize - 1)}
+	e.StdErr = math.Log(interval[1]/interval[0]) / 2 / e.distribution().Quantile(1-Alpha/2)
+	return e
+}
+
 // Ratio converts an estimate of a log ratio to the ratio and its 95% confidence interval.
 func (e Estimate) Ratio() (float64, [2]float64) {
 	interval := e.Interval()
