@@ -57,6 +57,7 @@ var benchmarks = map[string]func(device){
 	"shares":      computeShares,
 	"statistics":  verdictAccuracy,
 	"swap":        swapRate,
+	"swapping":    swapping,
 	"tenants":     tenantShares,
 	"trace":       traceReading,
 	"turns":       turns,

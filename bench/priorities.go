@@ -22,7 +22,7 @@ const (
 	secondsTogether = 5
 )
 
-// pytorchTenant is a running tests/gpu/testdata/tenant.py.
+// pytorchTenant is a running program that answers each line of its input with a line of figures.
 type pytorchTenant struct {
 	command *exec.Cmd
 	stdin   io.WriteCloser
@@ -34,7 +34,11 @@ func startPyTorchTenant(node *sharedNode, role string, env ...string) *pytorchTe
 	python := cmp.Or(os.Getenv("PYTHON_EXEC"), "python3")
 	env = append(env, fmt.Sprint("CUDA_DEVICE_MEMORY_LIMIT=", tenantMemoryCap))
 
-	tenant := &pytorchTenant{command: node.command(env, python, kit.Path("tests/gpu/testdata/tenant.py"), role)}
+	return startTenant(node.command(env, python, kit.Path("tests/gpu/testdata/tenant.py"), role))
+}
+
+func startTenant(command *exec.Cmd) *pytorchTenant {
+	tenant := &pytorchTenant{command: command}
 	tenant.stdin = must(tenant.command.StdinPipe())
 	tenant.stdout = bufio.NewReader(must(tenant.command.StdoutPipe()))
 	tenant.command.Stderr = &tenant.stderr

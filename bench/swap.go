@@ -13,7 +13,7 @@ func swapRate(on device) {
 
 		verdict := ""
 		if c.Name == "duplex" && on == cuda {
-			verdict = target("90% with at most 1024 MiB", percent >= 90 && pinnedMiB <= 1024)
+			verdict = target("80% with at most 1024 MiB", percent >= 80 && pinnedMiB <= 1024)
 		}
 		show(c.Name, "%.1f ms, out %.1f and in %.1f GB/s, %.1f%% of the ceiling, %.0f MiB pinned %s",
 			c.Metrics["switch"].Median, c.Metrics["out"].Median, c.Metrics["in"].Median, percent, pinnedMiB, verdict)

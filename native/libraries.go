@@ -20,7 +20,7 @@ import (
 
 // Sources holds the C sources and headers.
 //
-//go:embed cuda/*.h cpudriver handlemap hook interposer hamimodel pmiclient
+//go:embed cuda/*.h hostcopy/*.[ch] cpudriver handlemap hook interposer hamimodel pmiclient
 var Sources embed.FS
 
 // Library is a directory of shared objects that are used together.
@@ -44,7 +44,7 @@ var (
 
 	// Optimized is the interposer that enforces HAMi's memory and compute limits.
 	Optimized = Library{dir: "optimized", objects: []sharedObject{
-		{name: "libgorun-optimized.so", sourceDirs: []string{"interposer/...", "hook", "handlemap"}},
+		{name: "libgorun-optimized.so", sourceDirs: []string{"interposer/...", "hook", "handlemap", "hostcopy"}},
 	}}
 
 	// HAMiModel reproduces the per-call costs of an old HAMi.

@@ -55,4 +55,13 @@ static inline uint64_t array_bytes(const CUDA_ARRAY3D_DESCRIPTOR *shape, unsigne
   return bytes < (double)ARRAY_MAX_BYTES ? (uint64_t)bytes : ARRAY_MAX_BYTES;
 }
 
+static inline CUDA_ARRAY3D_DESCRIPTOR array_as_3d(const CUDA_ARRAY_DESCRIPTOR *shape) {
+  return (CUDA_ARRAY3D_DESCRIPTOR){
+      .Width = shape->Width,
+      .Height = shape->Height,
+      .Format = shape->Format,
+      .NumChannels = shape->NumChannels,
+  };
+}
+
 #endif

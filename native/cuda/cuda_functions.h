@@ -18,6 +18,7 @@
 #endif
 
 #include "copy_functions.h"
+#include "swap_functions.h"
 
 /* A launch's grid in blocks, its block in threads, and its bytes of dynamic shared memory. */
 #define CUDA_LAUNCH_SHAPE unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz, unsigned shared
@@ -211,6 +212,7 @@
   S(cuStreamBeginCaptureToGraph, cuStreamBeginCaptureToGraph, 12030,                                           \
     (CUstream stream, CUgraph graph, const CUgraphNode *after, const CUgraphEdgeData *edges, size_t count,     \
      CUstreamCaptureMode mode))                                                                                \
+  CUDA_SWAP_FUNCTIONS(F, S)                                                                                    \
   CUDA_OTHER_COPIES(F, S)                                                                                      \
   F(cuLaunch, cuLaunch, 2000, (CUfunction function))                                                           \
   F(cuLaunchGrid, cuLaunchGrid, 2000, (CUfunction function, int width, int height))                            \

@@ -1,19 +1,21 @@
 #include "engine.h"
 
 #include <pthread.h>
-#include <sched.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <time.h>
 
 #include "lines.h"
 
 /* More threads than this only compete for the memory's bandwidth. */
 #define MAX_DEFAULT_THREADS 12
 
-/* A worker looks for a block this often before it sleeps, since waking takes longer than a block does. */
-#define WORKER_SPINS 2000
+/* A thread spins for this long before it sleeps, since waking takes longer than a block does. It never yields: on a
+ * busy machine that would cost a whole time slice. */
+#define SPIN_NS 500000
+#define POLL_INTERVAL_NS 20000
 
 /* One block's worth of the window. Slots are used in a ring, and each block has two stages: the GPU's copy and then a
  * worker's on the way out, and the reverse on the way in. */
@@ -58,12 +60,38 @@ static struct slot *slot_of(const struct hostcopy *engine, uint64_t block) {
   return &engine->slots[block % (uint64_t)engine->options.window_blocks];
 }
 
+static int64_t monotonic_ns(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec * 1000000000LL + now.tv_nsec;
+}
+
+/* Returns when a wait that begins now should stop spinning. An engine with one worker has no CPU to spare. */
+static int64_t end_of_spinning(const struct hostcopy *engine) {
+  return engine->options.threads > 1 ? monotonic_ns() + SPIN_NS : 0;
+}
+
+/* Spins for a moment, and leaves the core to its other hardware thread. Returns false once the time is up. */
+static bool spin_until(int64_t deadline) {
+#ifdef __x86_64__
+  for (int i = 0; i < 16; i++) {
+    __builtin_ia32_pause();
+  }
+#endif
+  return monotonic_ns() < deadline;
+}
+
+static void wait_a_moment(int64_t spin_deadline) {
+  if (!spin_until(spin_deadline)) {
+    nanosleep(&(struct timespec){.tv_nsec = POLL_INTERVAL_NS}, NULL);
+  }
+}
+
 static void wait_for_offer(struct hostcopy *engine) {
-  for (int spin = 0; spin < WORKER_SPINS; spin++) {
+  for (int64_t deadline = end_of_spinning(engine); spin_until(deadline);) {
     if (sem_trywait(&engine->offers) == 0) {
       return;
     }
-    sched_yield();
   }
 
   while (sem_wait(&engine->offers) != 0) {
@@ -255,7 +283,7 @@ static CUresult count_finished(struct hostcopy *engine) {
 static CUresult abandon(struct hostcopy *engine, CUresult error) {
   for (uint64_t block = engine->finished; block < engine->offered; block++) {
     while (!slot_of(engine, block)->worker_done) {
-      sched_yield();
+      wait_a_moment(0);
     }
   }
   engine->driver->cuStreamSynchronize(engine->stream);
@@ -269,6 +297,8 @@ static CUresult abandon(struct hostcopy *engine, CUresult error) {
 
 /* Moves blocks on until no more than so many are in the window. */
 static CUresult advance_until(struct hostcopy *engine, uint64_t blocks_left) {
+  int64_t spin_deadline = end_of_spinning(engine);
+
   for (;;) {
     CUresult result = start_second_stages(engine);
     if (result == CUDA_SUCCESS && engine->submitted - engine->finished > blocks_left) {
@@ -280,7 +310,7 @@ static CUresult advance_until(struct hostcopy *engine, uint64_t blocks_left) {
     if (engine->submitted - engine->finished <= blocks_left) {
       return CUDA_SUCCESS;
     }
-    sched_yield(); /* the workers may have no other CPU */
+    wait_a_moment(spin_deadline);
   }
 }
 

@@ -1,8 +1,9 @@
-/* Destroying a context frees all the memory that it owns and ends its streams. So this file uses both memory/ and
- * compute/. */
+/* Destroying a context frees all the memory that it owns and ends its streams. So this file uses memory/,
+ * compute/ and swap/. */
 #include "compute/captures.h"
 #include "compute/streams.h"
 #include "memory/contexts.h"
+#include "swap/lifetime.h"
 
 /* One of the driver's functions that release or reset a device's primary context. */
 typedef CUresult primary_context_call(CUdevice device);
@@ -31,6 +32,7 @@ static CUresult release_primary_context(CUdevice device, primary_context_call *r
   contexts_begin_destroy(gpu);
   CUcontext context = active_primary_context(device);
 
+  swap_begin_destroy();
   lock_acquire(&streams_lock);
   CUresult result = release(device);
   bool destroyed = result == CUDA_SUCCESS && context && !driver_primary_context_is_active(device);
@@ -39,6 +41,7 @@ static CUresult release_primary_context(CUdevice device, primary_context_call *r
     captures_forget_context(context);
   }
   lock_release(&streams_lock);
+  swap_end_destroy(destroyed ? context : NULL);
 
   contexts_end_destroy(gpu, destroyed ? context : NULL);
   return result;
@@ -49,6 +52,7 @@ CUresult cuCtxDestroy_v2(CUcontext context) {
   RETURN_IF_ERROR(gpu_find(driver_device_of(context), &gpu));
   contexts_begin_destroy(gpu);
 
+  swap_begin_destroy();
   lock_acquire(&streams_lock);
   CUresult result = REAL(cuCtxDestroy_v2, context);
   bool destroyed = result == CUDA_SUCCESS && context;
@@ -57,6 +61,7 @@ CUresult cuCtxDestroy_v2(CUcontext context) {
     captures_forget_context(context);
   }
   lock_release(&streams_lock);
+  swap_end_destroy(destroyed ? context : NULL);
 
   contexts_end_destroy(gpu, destroyed ? context : NULL);
   return result;

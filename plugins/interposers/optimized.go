@@ -21,7 +21,7 @@ var Optimized = plugins.Interposer{
 	Library: libraryPath(native.Optimized),
 	Prepare: prepareOptimized,
 
-	GPUFeatures: []string{plugins.FeaturePriority, plugins.FeatureBurst},
+	GPUFeatures: []string{plugins.FeaturePriority, plugins.FeatureBurst, plugins.FeatureSwap},
 }
 
 func prepareOptimized(_ context.Context, request plugins.Request) (plugins.Preparation, error) {

@@ -43,3 +43,9 @@ func Saboteur(settings ...string) string {
 func Scenario(env []string, args ...string) Output {
 	return Run(env, append([]string{Fixture("limits")}, args...)...)
 }
+
+// SwapMemoryScenarios use each kind of memory across a swap, on the CPU driver or on a GPU.
+var SwapMemoryScenarios = []string{
+	"swap_kind plain", "swap_kind pitched", "swap_kind async", "swap_fixed", "swap_virtual", "swap_pool",
+	"swap_graph", "swap_queries", "swap_ipc", "swap_fork", "swap_context", "swap_newcomer",
+}

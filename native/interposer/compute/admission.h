@@ -11,6 +11,7 @@
 #ifndef GORUN_ADMISSION_H
 #define GORUN_ADMISSION_H
 
+#include "../swap/room.h"
 #include "costs.h"
 #include "streams.h"
 
@@ -93,6 +94,7 @@ static inline void admission_end(struct tracked_stream *stream, CUstream handle)
  * pass to the driver.
  *
  * The scheduled call is a function of its own, so that with scheduling off the wrapper is a load, a branch and a jump.
+ * Swap keeps scheduling on. Its gate comes first, so that a call holds no turn while it waits for its memory.
  */
 #define DEFINE_SCHEDULED(symbol, default_stream, stream_argument, condition, work, parameters, ...) \
   static __attribute__((noinline)) CUresult symbol##_scheduled parameters {                         \
@@ -109,9 +111,13 @@ static inline void admission_end(struct tracked_stream *stream, CUstream handle)
     return result;                                                                                  \
   }                                                                                                 \
                                                                                                     \
+  static __attribute__((noinline)) CUresult symbol##_gated parameters {                             \
+    return WITH_MEMORY(symbol##_scheduled(__VA_ARGS__));                                            \
+  }                                                                                                 \
+                                                                                                    \
   CUresult symbol parameters {                                                                      \
     if (RELAXED_LOAD(tenant_is_scheduled)) {                                                        \
-      return symbol##_scheduled(__VA_ARGS__);                                                       \
+      return swap_is_on() ? symbol##_gated(__VA_ARGS__) : symbol##_scheduled(__VA_ARGS__);          \
     }                                                                                               \
     return REAL(symbol, __VA_ARGS__);                                                               \
   }

@@ -38,7 +38,7 @@ DEFINE_SCHEDULED_TWINS(cuStreamWaitValue32_v2, stream, true, work_of_wait(),
                        stream, cell, value, flags)
 // clang-format on
 
-CUresult cuLaunchCooperativeKernelMultiDevice(CUDA_LAUNCH_PARAMS *launches, unsigned count, unsigned flags) {
+static CUresult launch_on_devices(CUDA_LAUNCH_PARAMS *launches, unsigned count, unsigned flags) {
   struct tracked_stream *streams[MAX_GPUS];
   unsigned tracked = tenant_is_scheduled && launches && count <= MAX_GPUS ? count : 0;
 
@@ -57,4 +57,11 @@ CUresult cuLaunchCooperativeKernelMultiDevice(CUDA_LAUNCH_PARAMS *launches, unsi
     admission_end(streams[i], launches[i].hStream);
   }
   return result;
+}
+
+CUresult cuLaunchCooperativeKernelMultiDevice(CUDA_LAUNCH_PARAMS *launches, unsigned count, unsigned flags) {
+  if (swap_is_on()) {
+    return WITH_MEMORY(launch_on_devices(launches, count, flags));
+  }
+  return launch_on_devices(launches, count, flags);
 }

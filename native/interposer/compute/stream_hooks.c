@@ -1,4 +1,5 @@
 /* The calls after which the sampler may no longer query a stream: destroying it, and beginning a capture. */
+#include "../swap/gate.h"
 #include "captures.h"
 #include "markers.h"
 
@@ -33,14 +34,27 @@ CUresult cuStreamDestroy_v2(CUstream handle) {
   return result;
 }
 
+static CUresult record_capture(CUstream origin) {
+  return captures_begin(origin) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+/* Memory cannot move during a capture, so one begins only while it is all on the GPU. */
+static CUresult prepare_capture(CUstream origin) {
+  if (!swap_is_on()) {
+    return record_capture(origin);
+  }
+
+  RETURN_IF_ERROR(THROUGH_GATE(record_capture(origin)));
+  gate_await_synchronizing();
+  return CUDA_SUCCESS;
+}
+
 /* Defines the wrapper `symbol` of a call that begins a capture on `stream`, or on default_stream if that is null, from
  * its parameter list and the same names. */
 #define DEFINE_BEGIN_CAPTURE(symbol, default_stream, parameters, ...) \
   CUresult symbol parameters {                                        \
     CUstream origin = stream ? stream : default_stream;               \
-    if (!captures_begin(origin)) {                                    \
-      return CUDA_ERROR_OUT_OF_MEMORY;                                \
-    }                                                                 \
+    RETURN_IF_ERROR(prepare_capture(origin));                         \
                                                                       \
     CUresult result = REAL(symbol, __VA_ARGS__);                      \
     if (result != CUDA_SUCCESS) {                                     \

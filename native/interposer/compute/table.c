@@ -141,6 +141,11 @@ void table_close(struct table *table) {
   table->rows_read = 0;
 }
 
+bool table_row_is_owned(const struct table *table, int index) {
+  struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = index, .l_len = 1};
+  return table->is_open && fcntl(table->fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
 void table_read(struct table *table) {
   if (!table->is_open) {
     return;

@@ -55,6 +55,9 @@ bool table_is_in_place(const struct table *table);
 /* Gives up the row. In a forked child it leaves the parent's alone. */
 void table_close(struct table *table);
 
+/* Reports whether a living process owns the row at this index. */
+bool table_row_is_owned(const struct table *table, int index);
+
 /* Reads the file again. */
 void table_read(struct table *table);
 

@@ -61,7 +61,7 @@ void tenant_apply_limits(struct tenant *tenant, const struct gpu *gpu) {
   struct row *row = &tenant->contender.row;
   row->priority = changes_priority();
   row->share_percent = gpu ? gpu->limits.compute_percent : 0;
-  if (row->share_percent != 0 || changes_have_priority() || config_get()->bursts) {
+  if (row->share_percent != 0 || changes_have_priority() || config_get()->bursts || config_get()->swaps) {
     row->flags |= ROW_WANTS_SCHEDULING;
   }
 
@@ -71,7 +71,7 @@ void tenant_apply_limits(struct tenant *tenant, const struct gpu *gpu) {
 
 /* A device of the CPU driver belongs to its process alone, unless it is told otherwise. Such devices all have the same
  * UUID, so in the default table unrelated jobs would take turns for nothing. */
-static bool is_shared(CUdevice device) {
+bool tenant_device_is_shared(CUdevice device) {
   char name[sizeof CPU_DRIVER_NAME] = "";
   REAL(cuDeviceGetName, name, sizeof name, device);
 
@@ -107,7 +107,7 @@ struct tenant *tenant_join(CUdevice device, const struct gpu *gpu, int64_t now) 
   tenant->device = device;
   tenant->contender.row = describe_self(gpu);
   tenant_apply_limits(tenant, gpu);
-  tenant->shares_device = is_shared(device);
+  tenant->shares_device = tenant_device_is_shared(device);
   tenant->checked_at = now;
   if (tenant->shares_device) {
     open_table(tenant);

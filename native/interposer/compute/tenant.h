@@ -34,6 +34,9 @@ struct tenant {
  * true at first, so that the first launch joins the table. Any thread may read it. */
 extern __attribute__((visibility("hidden"))) atomic_bool tenant_is_scheduled;
 
+/* Reports whether other processes can use a device. */
+bool tenant_device_is_shared(CUdevice device);
+
 /* Returns this process's tenant on a device, or null if it has not joined. */
 struct tenant *tenant_of(CUdevice device);
 

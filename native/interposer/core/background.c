@@ -10,7 +10,7 @@
 #include "driver.h"
 #include "log.h"
 
-#define MAX_THREADS 8
+#define MAX_THREADS 16
 #define MIN_WAKEABLE_SLEEP (10 * MILLISECONDS)
 #define EXIT_TIMEOUT (1 * SECONDS)
 #define EXIT_POLL_INTERVAL (100 * MICROSECONDS)
@@ -109,6 +109,10 @@ bool background_start(struct background_thread *thread) {
     return false;
   }
   return true;
+}
+
+bool background_is_exiting(void) {
+  return is_exiting;
 }
 
 void background_wake(struct background_thread *thread) {

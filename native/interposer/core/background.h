@@ -24,4 +24,7 @@ bool background_start(struct background_thread *thread);
 /* Ends the thread's sleep early, if that is 10 ms or longer. */
 void background_wake(struct background_thread *thread);
 
+/* Reports whether the process is exiting, and so these threads have stopped or are about to. */
+bool background_is_exiting(void);
+
 #endif

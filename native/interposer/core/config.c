@@ -16,9 +16,16 @@
 #define POLICY_VARIABLE "GPU_CORE_UTILIZATION_POLICY"
 #define PRIORITY_VARIABLE "CUDA_TASK_PRIORITY"
 #define BURST_VARIABLE "GORUN_GPU_BURST"
+#define SWAP_VARIABLE "GORUN_GPU_SWAP"
+#define OVERSUBSCRIBE_VARIABLE "CUDA_OVERSUBSCRIBE"
+#define SWAP_LIMIT_VARIABLE "GORUN_GPU_SWAP_LIMIT"
+#define SWAP_TIMEOUT_VARIABLE "GORUN_GPU_SWAP_TIMEOUT"
+#define DEFAULT_SWAP_TIMEOUT_SECONDS 60
 #define NAME_VARIABLE "GORUN_JOB_NAME"
 #define DEFAULT_CACHE_PATH "/tmp/cudevshr.cache"
 #define MAX_NAME 64
+
+atomic_bool config_swaps;
 
 static struct config config;
 static atomic_bool is_loaded;
@@ -190,16 +197,40 @@ static void read_priority(void) {
   config.priority = number < lowest ? number : lowest;
 }
 
-static void read_burst(void) {
-  const char *text = variable(BURST_VARIABLE);
-  if (!text || parse_is_word(text, "0") || parse_is_word(text, "false")) {
+/* Overwrites *is_on with the variable's value, if it has one. */
+static void read_switch(const char *name, bool *is_on) {
+  const char *text = variable(name);
+  if (!text) {
     return;
   }
 
-  config.bursts = parse_is_word(text, "1") || parse_is_word(text, "true");
-  if (!config.bursts) {
-    reject(BURST_VARIABLE, "1 or 0");
+  *is_on = parse_is_word(text, "1") || parse_is_word(text, "true");
+  if (!*is_on && !parse_is_word(text, "0") && !parse_is_word(text, "false")) {
+    reject(name, "1 or 0");
   }
+}
+
+static void read_swap(void) {
+  /* HAMi's library never reads its own variable, so no value of it can be an error. */
+  const char *oversubscribe = variable(OVERSUBSCRIBE_VARIABLE);
+  config.swaps = oversubscribe && (parse_is_word(oversubscribe, "true") || parse_is_word(oversubscribe, "1"));
+  read_switch(SWAP_VARIABLE, &config.swaps);
+
+  if (config.swaps && config.scheduler_is_disabled) {
+    log_message(LOG_WARNING, "swap is off, because " POLICY_VARIABLE "=disable lets no launch be held back");
+    config.swaps = false;
+  }
+  if (!config.swaps) {
+    return;
+  }
+
+  read_memory_limit(SWAP_LIMIT_VARIABLE, &config.swap_limit_bytes);
+  config.swap_timeout_seconds = DEFAULT_SWAP_TIMEOUT_SECONDS;
+  const char *timeout = variable(SWAP_TIMEOUT_VARIABLE);
+  if (timeout && !parse_seconds(timeout, &config.swap_timeout_seconds)) {
+    reject(SWAP_TIMEOUT_VARIABLE, "a time from 1s to 24h, such as 90 or 5m");
+  }
+  config_swaps = true;
 }
 
 static void read_scheduling(void) {
@@ -209,7 +240,7 @@ static void read_scheduling(void) {
   }
 
   read_priority();
-  read_burst();
+  read_switch(BURST_VARIABLE, &config.bursts);
 }
 
 static void read_log_level(void) {
@@ -224,6 +255,7 @@ static void load(void) {
   read_job();
   read_all_limits();
   read_scheduling();
+  read_swap();
   read_text(config.node_dir, CONFIG_NODE_VARIABLE);
   read_text(config.job_name, NAME_VARIABLE);
 

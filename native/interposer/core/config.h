@@ -4,6 +4,7 @@
 #define GORUN_CONFIG_H
 
 #include <limits.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -36,7 +37,19 @@ struct config {
   bool bursts;                /* a compute limit is a guarantee, and not a ceiling */
   char node_dir[PATH_MAX];    /* where the node's jobs meet; empty for the default */
   char job_name[PATH_MAX];    /* empty for the program's name */
+
+  /* Swap. */
+  bool swaps;
+  _Atomic uint64_t swap_limit_bytes; /* on the job's host memory; 0 for the default */
+  int swap_timeout_seconds;
 };
+
+/* A copy of the configuration's `swaps`, for the path of a launch. It is set by the time that cuInit returns. */
+extern __attribute__((visibility("hidden"))) atomic_bool config_swaps;
+
+static inline bool swap_is_on(void) {
+  return atomic_load_explicit(&config_swaps, memory_order_relaxed);
+}
 
 /* Returns the configuration, which never changes. */
 const struct config *config_get(void);
@@ -52,7 +65,7 @@ static inline bool config_has_any_limit(void) {
 /* Reports whether this job has asked for anything that turns scheduling on. */
 static inline bool config_wants_scheduling(void) {
   const struct config *config = config_get();
-  return config->has_compute_limit || config->has_priority || config->bursts;
+  return config->has_compute_limit || config->has_priority || config->bursts || config->swaps;
 }
 
 #endif

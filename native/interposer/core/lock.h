@@ -9,7 +9,9 @@
 #include <stdbool.h>
 
 /* THE LOCK ORDER. A thread may take a lock only if every lock that it holds is listed above that one. A build with
- * -DGORUN_CHECK_LOCK_ORDER, which the sanitizer tests use, aborts on any other order. */
+ * -DGORUN_CHECK_LOCK_ORDER, which the sanitizer tests use, aborts on any other order.
+ *
+ * The hold on contexts of swap/devices.h is not a mutex. It comes before every LOCK_SWAP rank. */
 enum lock_rank {
   LOCK_CONTEXTS,     /* memory/contexts.c: held while a context of one GPU is created or destroyed */
   LOCK_REFRESH,      /* memory/cap.c: held while one GPU's account is brought up to date */
@@ -18,6 +20,13 @@ enum lock_rank {
   LOCK_GRAPHS,       /* memory/graphs.c: the reservations of graphs */
   LOCK_ALLOCATIONS,  /* memory/allocations.c: the table of allocations */
   LOCK_VIRTUAL,      /* memory/virtual_hooks.c: the tables of handles and mappings */
+  LOCK_SWAP_IPC,     /* swap/ipc_server.c: the socket */
+  LOCK_SWAP_POOL,    /* swap/pool_cache.c: its blocks */
+  LOCK_SWAP_FIXED,   /* swap/fixed.c: the table of allocations that cannot move */
+  LOCK_SWAP_CHUNKS,  /* swap/chunks.h: chunks, mappings and allocations; held while memory moves */
+  LOCK_SWAP_GATE,    /* swap/gate.c: those that wait */
+  LOCK_SWAP_TABLE,   /* swap/table.c: the open file */
+  LOCK_SWAP_DEVICES, /* swap/devices.c: the list of contexts */
   LOCK_STREAM_LIST,  /* compute/streams.c: the streams and tenants; held while the sampler queries the driver */
   LOCK_STREAM,       /* compute/streams.h: one stream's queue; held while a marker is recorded */
   LOCK_COSTS,        /* compute/costs.c: the table of estimates; never held across a driver call */

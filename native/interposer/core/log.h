@@ -7,6 +7,7 @@ enum log_level {
   LOG_ERROR = 0,
   LOG_WARNING = 2,
   LOG_INFO = 3,
+  LOG_DEBUG = 4,
 };
 
 /* Sets the most detailed level that is printed. It is called once, while the configuration is read. */

@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #define MAX_BYTES 0x1p62L
+#define MAX_SECONDS (24 * 60 * 60)
 
 /* A number and the word after it. */
 struct quantity {
@@ -93,6 +94,31 @@ bool parse_percent(const char *text, int *percent) {
   }
   *percent = (int)quantity.value;
   return *percent == quantity.value;
+}
+
+/* Returns 0 for an unknown unit. */
+static int seconds_in_unit(const char *unit) {
+  if (strcmp(unit, "h") == 0) {
+    return 60 * 60;
+  }
+  if (strcmp(unit, "m") == 0) {
+    return 60;
+  }
+  return *unit == '\0' || strcmp(unit, "s") == 0;
+}
+
+bool parse_seconds(const char *text, int *seconds) {
+  struct quantity quantity;
+  if (!parse_quantity(text, &quantity)) {
+    return false;
+  }
+
+  long double value = quantity.value * seconds_in_unit(quantity.unit);
+  if (value < 1 || value > MAX_SECONDS) {
+    return false;
+  }
+  *seconds = (int)value;
+  return true;
 }
 
 bool parse_is_word(const char *text, const char *word) {

@@ -250,7 +250,7 @@ void region_leave_after_fork(struct region *region) {
 }
 
 /* Hashes a UUID with FNV-1a, leaving out the "GPU-" or "MIG-" that only NVML knows. The result is never 0. */
-static uint64_t gpu_key(const char *uuid) {
+uint64_t region_gpu_key(const char *uuid) {
   uint64_t hash = 0xcbf29ce484222325ULL;
   for (const char *next = uuid + strnlen(uuid, strlen("GPU-")); *next; next++) {
     hash = (hash ^ (unsigned char)*next) * 0x100000001b3ULL;
@@ -259,7 +259,7 @@ static uint64_t gpu_key(const char *uuid) {
 }
 
 struct shared_gpu *region_gpu(const struct region *region, const char *uuid) {
-  uint64_t key = gpu_key(uuid);
+  uint64_t key = region_gpu_key(uuid);
   for (int gpu = 0; gpu < REGION_GPUS; gpu++) {
     uint64_t occupant = 0;
     if (atomic_compare_exchange_strong(&region->file->gpu_keys[gpu], &occupant, key) || occupant == key) {

@@ -59,6 +59,9 @@ bool region_is_in_place(const struct region *region, const char *path);
 /* Gives up the parent's slot in a forked child, which keeps the mapping. */
 void region_leave_after_fork(struct region *region);
 
+/* Returns a hash of a GPU's UUID. */
+uint64_t region_gpu_key(const char *uuid);
+
 /* Returns the record of the GPU with this UUID, claiming one if it is new. Returns null if the region is full. */
 struct shared_gpu *region_gpu(const struct region *region, const char *uuid);
 

@@ -4,11 +4,13 @@
 
 _Atomic int64_t swapped_bytes[MAX_GPUS];
 _Atomic int64_t movable_bytes[MAX_GPUS];
+_Atomic int64_t fixed_bytes[MAX_GPUS];
 
 static void forget_swapped(void) {
   for (CUdevice device = 0; device < MAX_GPUS; device++) {
     swapped_bytes[device] = 0;
     movable_bytes[device] = 0;
+    fixed_bytes[device] = 0;
   }
 }
 AFTER_FORK(forget_swapped)

@@ -12,6 +12,9 @@ extern _Atomic int64_t swapped_bytes[MAX_GPUS];
 /* On the GPU, and able to leave it. */
 extern _Atomic int64_t movable_bytes[MAX_GPUS];
 
+/* Allocated on the GPU, and unable to leave it. Contexts, code and graphs' own memory are not included. */
+extern _Atomic int64_t fixed_bytes[MAX_GPUS];
+
 #pragma GCC visibility pop
 
 #endif

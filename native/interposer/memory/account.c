@@ -4,6 +4,7 @@
 
 #include "../core/fork.h"
 #include "../core/log.h"
+#include "../core/swapped.h"
 #include "nvml_usage.h"
 #include "policy/reconcile.h"
 
@@ -33,8 +34,8 @@ void account_find_in_nvml(const struct gpu *gpu) {
 
 void account_reconcile(const struct gpu *gpu) {
   struct account *account = &accounts[gpu->device];
-  if (!account->has_nvml_pid) {
-    return;
+  if (!account->has_nvml_pid || swapped_bytes[gpu->device] != 0) {
+    return; /* NVML's figure leaves out what is swapped */
   }
 
   uint64_t changes_before = account->changes_ended;
@@ -44,7 +45,7 @@ void account_reconcile(const struct gpu *gpu) {
   if (!nvml_process_usage(gpu, account->nvml_pid, &nvml_bytes)) {
     return;
   }
-  if (account->changes_begun != changes_before) {
+  if (account->changes_begun != changes_before || swapped_bytes[gpu->device] != 0) {
     return; /* the three figures may be from different moments */
   }
 

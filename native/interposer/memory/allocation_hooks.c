@@ -1,6 +1,7 @@
 /* Plain, pitched and managed allocations, and arrays. Each is counted before the driver's call, so that two processes
  * cannot both take the last of the job's memory. */
 #include "../../cuda/array_bytes.h"
+#include "../swap/swap.h"
 #include "contexts.h"
 #include "policy/sizes.h"
 
@@ -38,13 +39,13 @@ static void end_array(const struct new_allocation *allocation, const void *array
 CUresult cuMemAlloc_v2(CUdeviceptr *pointer, size_t bytes) {
   struct new_allocation allocation;
   RETURN_IF_ERROR(begin_allocation(&allocation, MEMORY_DEVICE, bytes));
-  return end_pointer(&allocation, REAL(cuMemAlloc_v2, pointer, bytes), pointer);
+  return end_pointer(&allocation, SWAPPABLE(cuMemAlloc_v2, pointer, bytes), pointer);
 }
 
 CUresult cuMemAllocManaged(CUdeviceptr *pointer, size_t bytes, unsigned flags) {
   struct new_allocation allocation;
   RETURN_IF_ERROR(begin_allocation(&allocation, MEMORY_UNBACKED, bytes));
-  return end_pointer(&allocation, REAL(cuMemAllocManaged, pointer, bytes, flags), pointer);
+  return end_pointer(&allocation, SWAPPABLE(cuMemAllocManaged, pointer, bytes, flags), pointer);
 }
 
 /* Changes the bytes counted for an allocation. Returns false if they grow past the limit. */
@@ -66,10 +67,10 @@ CUresult cuMemAllocPitch_v2(CUdeviceptr *pointer, size_t *pitch, size_t width, s
   uint64_t usual_pitch = round_up(width, USUAL_PITCH_ALIGNMENT);
   RETURN_IF_ERROR(begin_allocation(&allocation, MEMORY_DEVICE, size_of_rows(usual_pitch, height)));
 
-  CUresult result = REAL(cuMemAllocPitch_v2, pointer, pitch, width, height, element);
+  CUresult result = SWAPPABLE(cuMemAllocPitch_v2, pointer, pitch, width, height, element);
   bool is_counted = allocation.gpu && result == CUDA_SUCCESS;
   if (is_counted && !resize(&allocation, size_of_allocation(size_of_rows(*pitch, height)))) {
-    REAL(cuMemFree_v2, *pointer);
+    SWAPPABLE(cuMemFree_v2, *pointer);
     result = CUDA_ERROR_OUT_OF_MEMORY;
   }
   return end_pointer(&allocation, result, pointer);
@@ -78,20 +79,20 @@ CUresult cuMemAllocPitch_v2(CUdeviceptr *pointer, size_t *pitch, size_t width, s
 CUresult cuMemFree_v2(CUdeviceptr pointer) {
   struct pending_free pending;
   allocations_begin_free(&pending, HANDLE_POINTER, pointer);
-  return allocations_end_free(&pending, REAL(cuMemFree_v2, pointer));
+  return allocations_end_free(&pending, SWAPPABLE(cuMemFree_v2, pointer));
 }
 
 /* cuMemFreeAsync can free a plain allocation too. A pool's allocations are not in the table, and pass through. */
 CUresult cuMemFreeAsync(CUdeviceptr pointer, CUstream stream) {
   struct pending_free pending;
   allocations_begin_free(&pending, HANDLE_POINTER, pointer);
-  return allocations_end_free(&pending, REAL(cuMemFreeAsync, pointer, stream));
+  return allocations_end_free(&pending, SWAPPABLE(cuMemFreeAsync, pointer, stream));
 }
 
 CUresult cuMemFreeAsync_ptsz(CUdeviceptr pointer, CUstream stream) {
   struct pending_free pending;
   allocations_begin_free(&pending, HANDLE_POINTER, pointer);
-  return allocations_end_free(&pending, REAL(cuMemFreeAsync_ptsz, pointer, stream));
+  return allocations_end_free(&pending, SWAPPABLE(cuMemFreeAsync_ptsz, pointer, stream));
 }
 
 /* A sparse or deferred array has no memory of its own: it gets it from cuMemCreate. */
@@ -107,19 +108,14 @@ static uint64_t bytes_of_2d_array(const CUDA_ARRAY_DESCRIPTOR *shape) {
     return 0;
   }
 
-  CUDA_ARRAY3D_DESCRIPTOR flat = {
-      .Width = shape->Width,
-      .Height = shape->Height,
-      .Format = shape->Format,
-      .NumChannels = shape->NumChannels,
-  };
+  CUDA_ARRAY3D_DESCRIPTOR flat = array_as_3d(shape);
   return array_bytes(&flat, 1);
 }
 
 CUresult cuArrayCreate_v2(CUarray *array, const CUDA_ARRAY_DESCRIPTOR *shape) {
   struct new_allocation allocation;
   RETURN_IF_ERROR(begin_allocation(&allocation, MEMORY_DEVICE, bytes_of_2d_array(shape)));
-  CUresult result = REAL(cuArrayCreate_v2, array, shape);
+  CUresult result = SWAPPABLE(cuArrayCreate_v2, array, shape);
   end_array(&allocation, result == CUDA_SUCCESS ? *array : NULL);
   return result;
 }
@@ -127,7 +123,7 @@ CUresult cuArrayCreate_v2(CUarray *array, const CUDA_ARRAY_DESCRIPTOR *shape) {
 CUresult cuArray3DCreate_v2(CUarray *array, const CUDA_ARRAY3D_DESCRIPTOR *shape) {
   struct new_allocation allocation;
   RETURN_IF_ERROR(begin_allocation(&allocation, MEMORY_DEVICE, bytes_of_3d_array(shape, 1)));
-  CUresult result = REAL(cuArray3DCreate_v2, array, shape);
+  CUresult result = SWAPPABLE(cuArray3DCreate_v2, array, shape);
   end_array(&allocation, result == CUDA_SUCCESS ? *array : NULL);
   return result;
 }
@@ -135,7 +131,7 @@ CUresult cuArray3DCreate_v2(CUarray *array, const CUDA_ARRAY3D_DESCRIPTOR *shape
 CUresult cuMipmappedArrayCreate(CUmipmappedArray *array, const CUDA_ARRAY3D_DESCRIPTOR *shape, unsigned levels) {
   struct new_allocation allocation;
   RETURN_IF_ERROR(begin_allocation(&allocation, MEMORY_DEVICE, bytes_of_3d_array(shape, levels)));
-  CUresult result = REAL(cuMipmappedArrayCreate, array, shape, levels);
+  CUresult result = SWAPPABLE(cuMipmappedArrayCreate, array, shape, levels);
   end_array(&allocation, result == CUDA_SUCCESS ? *array : NULL);
   return result;
 }
@@ -143,11 +139,11 @@ CUresult cuMipmappedArrayCreate(CUmipmappedArray *array, const CUDA_ARRAY3D_DESC
 CUresult cuArrayDestroy(CUarray array) {
   struct pending_free pending;
   allocations_begin_free(&pending, HANDLE_ARRAY, (uintptr_t)array);
-  return allocations_end_free(&pending, REAL(cuArrayDestroy, array));
+  return allocations_end_free(&pending, SWAPPABLE(cuArrayDestroy, array));
 }
 
 CUresult cuMipmappedArrayDestroy(CUmipmappedArray array) {
   struct pending_free pending;
   allocations_begin_free(&pending, HANDLE_ARRAY, (uintptr_t)array);
-  return allocations_end_free(&pending, REAL(cuMipmappedArrayDestroy, array));
+  return allocations_end_free(&pending, SWAPPABLE(cuMipmappedArrayDestroy, array));
 }

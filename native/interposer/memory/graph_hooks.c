@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "../../handlemap/handlemap.h"
+#include "../swap/swap.h"
 #include "cap.h"
 #include "graphs.h"
 #include "policy/sizes.h"
@@ -144,19 +145,19 @@ static CUresult begin_instantiate(struct reservation *reservation, CUgraph graph
 CUresult cuGraphInstantiate(CUgraphExec *exec, CUgraph graph, CUgraphNode *failed, char *log, size_t size) {
   struct reservation reservation;
   RETURN_IF_ERROR(begin_instantiate(&reservation, graph));
-  return end_instantiate(&reservation, REAL(cuGraphInstantiate, exec, graph, failed, log, size), exec);
+  return end_instantiate(&reservation, GATED(cuGraphInstantiate, exec, graph, failed, log, size), exec);
 }
 
 CUresult cuGraphInstantiate_v2(CUgraphExec *exec, CUgraph graph, CUgraphNode *failed, char *log, size_t size) {
   struct reservation reservation;
   RETURN_IF_ERROR(begin_instantiate(&reservation, graph));
-  return end_instantiate(&reservation, REAL(cuGraphInstantiate_v2, exec, graph, failed, log, size), exec);
+  return end_instantiate(&reservation, GATED(cuGraphInstantiate_v2, exec, graph, failed, log, size), exec);
 }
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *exec, CUgraph graph, unsigned long long flags) {
   struct reservation reservation;
   RETURN_IF_ERROR(begin_instantiate(&reservation, graph));
-  return end_instantiate(&reservation, REAL(cuGraphInstantiateWithFlags, exec, graph, flags), exec);
+  return end_instantiate(&reservation, GATED(cuGraphInstantiateWithFlags, exec, graph, flags), exec);
 }
 
 /* Sets the result that the caller sees if we refuse the graph. Otherwise the driver overwrites it. */
@@ -170,14 +171,14 @@ CUresult cuGraphInstantiateWithParams(CUgraphExec *exec, CUgraph graph, CUDA_GRA
   struct reservation reservation;
   preset_failure(params);
   RETURN_IF_ERROR(begin_instantiate(&reservation, graph));
-  return end_instantiate(&reservation, REAL(cuGraphInstantiateWithParams, exec, graph, params), exec);
+  return end_instantiate(&reservation, GATED(cuGraphInstantiateWithParams, exec, graph, params), exec);
 }
 
 CUresult cuGraphInstantiateWithParams_ptsz(CUgraphExec *exec, CUgraph graph, CUDA_GRAPH_INSTANTIATE_PARAMS *params) {
   struct reservation reservation;
   preset_failure(params);
   RETURN_IF_ERROR(begin_instantiate(&reservation, graph));
-  return end_instantiate(&reservation, REAL(cuGraphInstantiateWithParams_ptsz, exec, graph, params), exec);
+  return end_instantiate(&reservation, GATED(cuGraphInstantiateWithParams_ptsz, exec, graph, params), exec);
 }
 
 CUresult cuGraphExecDestroy(CUgraphExec exec) {

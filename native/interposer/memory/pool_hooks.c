@@ -1,5 +1,6 @@
 /* Stream-ordered allocation: cuMemAllocAsync and memory pools. */
 #include "../core/clock.h"
+#include "../swap/swap.h"
 #include "contexts.h"
 #include "pools.h"
 
@@ -44,7 +45,7 @@ CUresult cuMemPoolDestroy(CUmemoryPool pool) {
 CUresult cuMemAllocFromPoolAsync(CUdeviceptr *pointer, size_t bytes, CUmemoryPool pool, CUstream stream) {
   /* Under capture this only adds a node to a graph, which is counted when the graph is instantiated. */
   if (!config_get()->has_memory_limit || driver_is_capturing(stream)) {
-    return REAL(cuMemAllocFromPoolAsync, pointer, bytes, pool, stream);
+    return SWAPPABLE(cuMemAllocFromPoolAsync, pointer, bytes, pool, stream);
   }
 
   CUstreamCaptureMode mode = driver_relax_capture_mode();
@@ -81,7 +82,7 @@ CUresult cuMemAllocAsync(CUdeviceptr *pointer, size_t bytes, CUstream stream) {
 
   CUmemoryPool pool;
   if (!config_get()->has_memory_limit || driver_is_capturing(stream) || !find_pool_of_stream(stream, &pool)) {
-    return REAL(cuMemAllocAsync, pointer, bytes, stream);
+    return SWAPPABLE(cuMemAllocAsync, pointer, bytes, stream);
   }
   return cuMemAllocFromPoolAsync(pointer, bytes, pool, stream);
 }

@@ -3,6 +3,7 @@
 #include "../../handlemap/handlemap.h"
 #include "../core/fork.h"
 #include "../core/lock.h"
+#include "../swap/swap.h"
 #include "policy/sizes.h"
 
 /* The counted pools of one GPU. An entry's bytes are what the pool counts for. The lock is held across the driver's
@@ -26,7 +27,7 @@ AFTER_FORK(forget_pools)
 
 static uint64_t read_attribute(const struct handle_entry *pool, CUmemPool_attribute attribute) {
   cuuint64_t value = 0;
-  REAL(cuMemPoolGetAttribute, (CUmemoryPool)pool->key, attribute, &value);
+  SWAPPABLE(cuMemPoolGetAttribute, (CUmemoryPool)pool->key, attribute, &value);
   return value;
 }
 
@@ -54,7 +55,7 @@ void pools_refresh(const struct gpu *gpu, bool trim) {
   lock_acquire(&pools_locks[gpu->device]);
   for (struct handle_entry *pool = handle_map_next(counted, NULL); pool; pool = handle_map_next(counted, pool)) {
     if (trim) {
-      REAL(cuMemPoolTrimTo, (CUmemoryPool)pool->key, 0);
+      SWAPPABLE(cuMemPoolTrimTo, (CUmemoryPool)pool->key, 0);
     }
     set_counted_bytes(gpu, pool, reserved_bytes(pool));
   }
@@ -146,7 +147,7 @@ static bool allocate_within_limit(const struct gpu *gpu, struct handle_entry *po
     return false;
   }
 
-  *result = REAL(cuMemAllocFromPoolAsync, pointer, bytes, (CUmemoryPool)pool->key, stream);
+  *result = SWAPPABLE(cuMemAllocFromPoolAsync, pointer, bytes, (CUmemoryPool)pool->key, stream);
   uint64_t reserved = reserved_bytes(pool);
   if (*result != CUDA_SUCCESS || reserved <= pool->bytes) {
     set_counted_bytes(gpu, pool, reserved);
@@ -154,7 +155,7 @@ static bool allocate_within_limit(const struct gpu *gpu, struct handle_entry *po
   }
 
   if (!try_to_grow(gpu, pool, reserved - pool->bytes)) {
-    REAL(cuMemFreeAsync, *pointer, stream);
+    SWAPPABLE(cuMemFreeAsync, *pointer, stream);
     return false;
   }
   return true;
@@ -166,7 +167,7 @@ CUresult pools_try_allocate(CUdeviceptr *pointer, size_t bytes, CUmemoryPool poo
   const struct gpu *gpu;
   RETURN_IF_ERROR(gpu_find(device_of_pool(pool), &gpu));
   if (!gpu_has_memory_limit(gpu)) {
-    return REAL(cuMemAllocFromPoolAsync, pointer, bytes, pool, stream);
+    return SWAPPABLE(cuMemAllocFromPoolAsync, pointer, bytes, pool, stream);
   }
 
   lock_acquire(&pools_locks[gpu->device]);

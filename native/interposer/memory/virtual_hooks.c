@@ -5,6 +5,7 @@
 #include "../../handlemap/handlemap.h"
 #include "../core/fork.h"
 #include "../core/lock.h"
+#include "../swap/swap.h"
 #include "cap.h"
 #include "policy/sizes.h"
 
@@ -68,7 +69,7 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t bytes, const C
   const struct gpu *gpu;
   RETURN_IF_ERROR(gpu_find(properties ? driver_device_at(properties->location) : NO_DEVICE, &gpu));
   if (!gpu_has_memory_limit(gpu)) {
-    return REAL(cuMemCreate, handle, bytes, properties, flags);
+    return SWAPPABLE(cuMemCreate, handle, bytes, properties, flags);
   }
 
   struct physical_memory *memory = malloc(sizeof *memory);
@@ -78,7 +79,7 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t bytes, const C
   }
   *memory = (struct physical_memory){.gpu = gpu, .bytes = bytes, .references = 1};
 
-  CUresult result = REAL(cuMemCreate, handle, bytes, properties, flags);
+  CUresult result = SWAPPABLE(cuMemCreate, handle, bytes, properties, flags);
 
   lock_acquire(&virtual_lock);
   if (result == CUDA_SUCCESS) {
@@ -113,7 +114,7 @@ CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
   struct physical_memory *memory = take_handle_locked(handle);
   lock_release(&virtual_lock);
 
-  CUresult result = REAL(cuMemRelease, handle);
+  CUresult result = SWAPPABLE(cuMemRelease, handle);
 
   lock_acquire(&virtual_lock);
   if (result != CUDA_SUCCESS && memory) {
@@ -136,7 +137,7 @@ static struct physical_memory *memory_at_locked(uintptr_t address) {
 }
 
 CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle *handle, void *address) {
-  RETURN_IF_ERROR(REAL(cuMemRetainAllocationHandle, handle, address));
+  RETURN_IF_ERROR(SWAPPABLE(cuMemRetainAllocationHandle, handle, address));
 
   /* The handle may have been released, while its memory lived on through the mapping. */
   lock_acquire(&virtual_lock);
@@ -160,7 +161,7 @@ CUresult cuMemMap(CUdeviceptr pointer, size_t bytes, size_t offset, CUmemGeneric
   lock_release(&virtual_lock);
 
   /* Not under the lock, since mapping a multicast object waits for the other devices to join it. */
-  CUresult result = REAL(cuMemMap, pointer, bytes, offset, handle, flags);
+  CUresult result = SWAPPABLE(cuMemMap, pointer, bytes, offset, handle, flags);
 
   lock_acquire(&virtual_lock);
   if (result == CUDA_SUCCESS) {
@@ -192,7 +193,7 @@ CUresult cuMemUnmap(CUdeviceptr pointer, size_t bytes) {
   take_mappings_locked(pointer, bytes, &taken);
   lock_release(&virtual_lock);
 
-  CUresult result = REAL(cuMemUnmap, pointer, bytes);
+  CUresult result = SWAPPABLE(cuMemUnmap, pointer, bytes);
 
   lock_acquire(&virtual_lock);
   for (struct handle_entry *mapping = handle_map_next(&taken, NULL); mapping;

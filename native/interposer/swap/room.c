@@ -1,0 +1,87 @@
+#include "room.h"
+
+#include "../core/arithmetic.h"
+#include "devices.h"
+#include "policy/chunking.h"
+#include "swapper.h"
+
+/* The extra room doubles with each failure, so this many reach the size of any GPU. */
+#define MAX_FAILURES 16
+
+static void await_room(struct room_attempt *attempt) {
+  attempt->request.bytes = max_i64(attempt->request.bytes, CHUNK_PAGE_BYTES);
+  attempt->result = swapper_start() ? gate_await_room(&attempt->request) : CUDA_ERROR_OPERATING_SYSTEM;
+  attempt->has_room = attempt->result == CUDA_SUCCESS;
+  attempt->is_due = attempt->has_room;
+}
+
+static bool has_free_bytes(const struct swap_device *device, int64_t bytes) {
+  CUstreamCaptureMode mode = driver_relax_capture_mode();
+  int64_t free_bytes = swap_device_free_bytes(device->device);
+  driver_restore_capture_mode(mode);
+  return free_bytes >= bytes + device->headroom_bytes;
+}
+
+/* A job that is alone has nobody to make room for it, and so does not ask the driver what is free. */
+static bool has_room_already(const struct swap_device *device, int64_t bytes) {
+  return swapper_could_swap_out(device->device, bytes) && (!swapper_has_neighbours() || has_free_bytes(device, bytes));
+}
+
+struct room_attempt room_first_attempt(CUdevice device, uint64_t bytes) {
+  struct room_attempt attempt = {.request.device = device, .is_due = true};
+  const struct swap_device *found = bytes != 0 ? swap_device_find(device) : NULL;
+  if (!found) {
+    return attempt;
+  }
+
+  if (bytes > (uint64_t)found->total_bytes) {
+    return (struct room_attempt){.result = CUDA_ERROR_OUT_OF_MEMORY};
+  }
+
+  /* Without a context the swapper could not tell what is free either. */
+  attempt.request.bytes = (int64_t)bytes;
+  if (!has_room_already(found, attempt.request.bytes) && swap_device_has_context(device)) {
+    await_room(&attempt);
+  }
+  return attempt;
+}
+
+void room_end_attempt(struct room_attempt *attempt) {
+  if (attempt->has_room) {
+    gate_return_room(&attempt->request);
+  }
+  attempt->has_room = false;
+  attempt->is_due = false;
+  atomic_store_explicit(&gate_was_used, true, memory_order_relaxed);
+
+  if (attempt->result != CUDA_ERROR_OUT_OF_MEMORY || attempt->request.is_all || attempt->failures == MAX_FAILURES) {
+    return;
+  }
+
+  CUdevice device = attempt->request.device != NO_DEVICE ? attempt->request.device : driver_current_device();
+  const struct swap_device *found = swap_device_find(device);
+  if (found) {
+    attempt->request.device = device;
+    attempt->request.extra_bytes = found->chunk_bytes * ((1LL << attempt->failures) - 1) * 2;
+    attempt->failures++;
+    await_room(attempt);
+  }
+}
+
+void room_make_spare(CUdevice device, uint64_t bytes) {
+  const struct swap_device *found = swap_device_find(device);
+  if (!found || !swap_device_has_context(device)) {
+    return;
+  }
+
+  struct room_attempt attempt = {.request.device = device};
+  attempt.request.extra_bytes = (int64_t)min_u64(bytes, (uint64_t)found->total_bytes);
+  if (has_free_bytes(found, attempt.request.extra_bytes)) {
+    return;
+  }
+
+  await_room(&attempt);
+  if (attempt.has_room) {
+    gate_return_room(&attempt.request);
+  }
+}

@@ -1,0 +1,120 @@
+//go:build gpu
+
+package gpu
+
+import (
+	"bytes"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/gorun/gorun/tests/kit"
+)
+
+// Each scenario takes the whole GPU, so they run one at a time.
+func TestSwapKeepsEachKindOfMemory(t *testing.T) {
+	if err := kit.Scenario(nil, "swap_queries").Err(); err != nil {
+		t.Errorf("the driver itself answers otherwise: %v", err)
+	}
+
+	for _, scenario := range kit.SwapMemoryScenarios {
+		t.Run(scenario, func(t *testing.T) {
+			dir := t.TempDir()
+			env := append(kit.UnderOptimized(dir), "GORUN_GPU_SWAP=1", "GORUN_GPU_CLOCK_DIR="+dir)
+			argv := slices.Concat([]string{"timeout", "8", kit.Fixture("limits")}, strings.Fields(scenario))
+			if err := kit.Run(env, argv...).Err(); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+}
+
+var swapModes = append(slices.Clone(trainingModes),
+	trainingMode{name: "conv", ranks: "1"},
+	trainingMode{name: "shared", ranks: "1"},
+	trainingMode{name: "shared", ranks: "1", allocator: "expandable_segments:True"},
+)
+
+func swapProgram(mode string) []string {
+	return []string{"python3", kit.Path("tests/gpu/testdata/swap_programs.py"), mode}
+}
+
+// runSwapModes runs every mode at once.
+func runSwapModes(env []string, flags ...string) []kit.Output {
+	outputs := make([]kit.Output, len(swapModes))
+
+	var running sync.WaitGroup
+	for i, mode := range swapModes {
+		gorun := []string{kit.Gorun(), "--timeout", "60s", "--nproc", mode.ranks}
+		argv := slices.Concat(gorun, flags, swapProgram(mode.name))
+		running.Go(func() {
+			outputs[i] = kit.Run(append([]string{"PYTORCH_CUDA_ALLOC_CONF=" + mode.allocator}, env...), argv...)
+		})
+	}
+	running.Wait()
+	return outputs
+}
+
+// startGreedyNeighbour starts a job that puts every other out, a few times a second, until the test ends.
+func startGreedyNeighbour(t *testing.T, nodeDir string) {
+	argv := swapProgram("neighbour")
+	command := exec.Command(argv[0], argv[1:]...)
+	command.Env = slices.Concat(os.Environ(), kit.UnderOptimized(t.TempDir()),
+		[]string{nodeDir, "GORUN_GPU_SWAP=1", "CUDA_TASK_PRIORITY=0"})
+
+	var stderr bytes.Buffer
+	command.Stderr = &stderr
+	stdin, err := command.StdinPipe()
+	if err == nil {
+		err = command.Start()
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+
+	t.Cleanup(func() {
+		_ = stdin.Close() // Wait reports any trouble
+		if err := command.Wait(); err != nil {
+			t.Errorf("the neighbour: %v\n%s", err, stderr.String())
+		}
+	})
+}
+
+func TestPyTorchGivesTheSameResultsWhileItIsSwapped(t *testing.T) {
+	wanted := runSwapModes(nil)
+
+	nodeDir := "GORUN_GPU_CLOCK_DIR=" + t.TempDir()
+	startGreedyNeighbour(t, nodeDir)
+	swapped := runSwapModes([]string{nodeDir, "LIBCUDA_LOG_LEVEL=4"}, "--interposer", "optimized", "--gpu-swap")
+
+	for i, mode := range swapModes {
+		t.Run(mode.name+" "+mode.allocator, func(t *testing.T) {
+			if err := wanted[i].Err(); err != nil {
+				t.Skipf("it fails on this machine with no interposer too: %s", tail(err.Error()))
+			}
+
+			_, want, _ := strings.Cut(wanted[i].Stdout, "results ")
+			_, got, _ := strings.Cut(swapped[i].Stdout, "results ")
+			if swapped[i].Status != 0 || got != want || want == "" {
+				t.Errorf("status %d and %q, want %q\n%s", swapped[i].Status, got, want, tail(swapped[i].Stderr))
+			}
+
+			evictions := strings.Count(swapped[i].Stderr, "MiB from device")
+			t.Logf("its memory was moved out %d times", evictions)
+			if evictions == 0 {
+				t.Error("it was never swapped out")
+			}
+		})
+	}
+}
+
+// tail returns the last lines of a log, without the library's lines on each move.
+func tail(log string) string {
+	lines := slices.DeleteFunc(strings.Split(log, "\n"), func(line string) bool {
+		return strings.Contains(line, "] moved ")
+	})
+	return strings.Join(lines[max(0, len(lines)-12):], "\n")
+}

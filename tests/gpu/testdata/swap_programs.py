@@ -1,0 +1,111 @@
+"""Programs that must give the same results while a neighbour keeps taking the whole GPU from them.
+
+swap_programs.py MODE      a mode of train.py, or conv or shared; rank 0 prints a line of results
+swap_programs.py neighbour takes all the memory that it sees as free, again and again, until its input ends
+"""
+
+import os
+import select
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import train  # before torch, which it configures
+
+# isort: split
+import torch
+
+STEPS = 400
+PAUSE_SECONDS = 0.005
+MARGIN_BYTES = 192 << 20
+
+Step = Callable[[], torch.Tensor]
+
+
+def neighbour() -> None:
+    while not select.select([sys.stdin], [], [], 0.3)[0]:
+        try:
+            torch.empty(max(torch.cuda.mem_get_info()[0] - MARGIN_BYTES, 0), dtype=torch.uint8, device="cuda")
+        except torch.OutOfMemoryError:
+            pass  # another tenant has just grown
+        torch.cuda.empty_cache()
+
+
+def convolution_step() -> Step:
+    """cuDNN, with batches from forked workers."""
+    torch.backends.cudnn.deterministic = True
+    torch.manual_seed(0)
+    model = torch.nn.Sequential(torch.nn.Conv2d(3, 64, 3), torch.nn.ReLU(), torch.nn.Conv2d(64, 64, 3)).cuda()
+    optimiser = torch.optim.SGD(model.parameters(), lr=0.01)
+    images = torch.utils.data.TensorDataset(torch.randn(64, 3, 64, 64))
+    loader = torch.utils.data.DataLoader(images, 8, num_workers=1, pin_memory=True, multiprocessing_context="fork")
+    batches = (batch for _ in range(STEPS) for (batch,) in loader for _ in range(16))
+
+    def step() -> torch.Tensor:
+        optimiser.zero_grad()
+        loss = (model(next(batches).cuda(non_blocking=True)) - 1).square().mean()
+        loss.backward()
+        optimiser.step()
+        return loss.detach()
+
+    return step
+
+
+def add_on_request(tensor: torch.Tensor, pipe: Any) -> None:
+    own = torch.arange(tensor.numel(), device="cuda")
+    while True:
+        pipe.recv()
+        tensor += own
+        torch.cuda.synchronize()
+        pipe.send(None)
+
+
+def shared_step() -> Step:
+    """A tensor that another process changes, through torch.multiprocessing."""
+    context = torch.multiprocessing.get_context("spawn")
+    tensor = torch.zeros(20_000_000, dtype=torch.int64, device="cuda")
+    own = torch.ones_like(tensor)
+    pipe, far_end = context.Pipe()
+    context.Process(target=add_on_request, args=(tensor, far_end), daemon=True).start()
+    far_end.close()
+
+    def step() -> torch.Tensor:
+        pipe.send(None)
+        pipe.recv()
+        return (tensor + own).sum()
+
+    return step
+
+
+def make_step(mode: str, rank: int) -> Step:
+    if mode == "conv":
+        return convolution_step()
+    if mode == "shared":
+        return shared_step()
+
+    step: Step = train.make_step(mode, rank)
+    return train.as_graph(step) if mode == "graph" else step
+
+
+def main() -> None:
+    mode = sys.argv[1]
+    if mode == "neighbour":
+        neighbour()
+        return
+
+    rank = int(os.environ.get("RANK", "0"))
+    step = make_step(mode, rank)
+    results = []
+    for _ in range(STEPS):
+        results.append(step().item())
+        time.sleep(PAUSE_SECONDS)
+
+    if mode == "ddp":
+        torch.distributed.destroy_process_group()
+    if rank == 0:
+        print("results", results[19::20])
+
+
+if __name__ == "__main__":
+    main()
