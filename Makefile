@@ -122,7 +122,8 @@ DEVICE ?= cpu
 bench: build fixtures ## DEVICE=cuda for the GPU; ONLY=NAME for one; AGAINST=DIR beside the build in DIR
 	GORUN_KIT_BUILT=1 go run -trimpath ./bench $(if $(AGAINST),-against '$(AGAINST)') $(DEVICE) $(ONLY)
 
-KIT_FILES := bin lib build/fixtures examples plugins/python/src native/kernels/rvq.ptx tests/gpu/testdata
+KIT_FILES := bin lib build/fixtures examples plugins/python/src native/kernels/rvq.ptx tests/gpu/testdata \
+             tests/peers/testdata
 
 # The empty go.mod keeps the copied examples out of `./...`.
 # The other build is stripped as ours is, so that the two start alike.

@@ -4,12 +4,15 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"syscall"
 )
 
 const (
+	scratchPrefix = "gorun-"
 	// maxScratchPath leaves room for sockets below the directory, whose paths are limited to 107 bytes.
 	maxScratchPath = 48
 	// specialCharacters split or expand a path in LD_PRELOAD, in LD_LIBRARY_PATH or in a plugin's handshake.
@@ -32,14 +35,9 @@ type Scratch struct {
 // NewScratch makes a directory that only its owner can use. It goes under $GORUN_TMPDIR if that is set,
 // and otherwise in the first of $TMPDIR, /tmp and /dev/shm that is writable.
 func NewScratch() (*Scratch, error) {
-	parents := []string{os.TempDir(), "/tmp", "/dev/shm"}
-	if chosen := os.Getenv("GORUN_TMPDIR"); chosen != "" {
-		parents = []string{chosen}
-	}
-
 	var problems []string
 
-	for _, parent := range parents {
+	for _, parent := range scratchParents() {
 		scratch, err := newScratchIn(parent)
 		if err == nil {
 			return scratch, nil
@@ -52,13 +50,42 @@ func NewScratch() (*Scratch, error) {
 		strings.Join(problems, "; "))
 }
 
+func scratchParents() []string {
+	if chosen := os.Getenv("GORUN_TMPDIR"); chosen != "" {
+		return []string{chosen}
+	}
+
+	return slices.Compact([]string{filepath.Clean(os.TempDir()), "/tmp", "/dev/shm"})
+}
+
+// ScratchDirs lists the directories of this user that [NewScratch] may have made, in any process with our environment.
+func ScratchDirs() []string {
+	var dirs []string
+
+	for _, parent := range scratchParents() {
+		entries, _ := os.ReadDir(parent) // one that cannot be read has none
+
+		for _, entry := range entries {
+			if !strings.HasPrefix(entry.Name(), scratchPrefix) || !entry.IsDir() {
+				continue
+			}
+
+			if info, err := entry.Info(); err == nil && int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid() {
+				dirs = append(dirs, filepath.Join(parent, entry.Name()))
+			}
+		}
+	}
+
+	return dirs
+}
+
 func newScratchIn(parent string) (*Scratch, error) {
 	parent, err := filepath.Abs(parent)
 	if err != nil {
 		return nil, err
 	}
 
-	dir, err := os.MkdirTemp(parent, "gorun-")
+	dir, err := os.MkdirTemp(parent, scratchPrefix)
 	if err != nil {
 		return nil, err
 	}

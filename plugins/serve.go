@@ -27,8 +27,14 @@ const (
 
 // ServeWorkload serves the workload to gorun, and returns when gorun has finished with it.
 func ServeWorkload(workload Workload) {
+	service := &workloadServer{workload: workload}
+
+	if path := os.Getenv(stacksVariable); path != "" {
+		go serveStacks(path, &service.progress)
+	}
+
 	serve(func(server *grpc.Server) {
-		pluginpb.RegisterWorkloadServer(server, &workloadServer{workload: workload})
+		pluginpb.RegisterWorkloadServer(server, service)
 	})
 }
 

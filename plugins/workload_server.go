@@ -19,6 +19,7 @@ import (
 type workloadServer struct {
 	pluginpb.UnimplementedWorkloadServer
 	workload Workload
+	progress progress
 
 	// These are set from Setup until Teardown.
 	rank  *Rank
@@ -83,6 +84,10 @@ func (s *workloadServer) Setup(ctx context.Context, request *pluginpb.SetupReque
 	s.cases, err = s.workload.Setup(ctx, rank)
 	if err != nil {
 		return nil, err
+	}
+
+	if collectives := rank.counters["collectives"]; collectives != nil {
+		s.progress.collectives.Store(&collectives)
 	}
 
 	return s.declaredWork(request.GetJob().GetCases())
@@ -166,6 +171,8 @@ func (s *workloadServer) Run(ctx context.Context, request *pluginpb.RunRequest) 
 	}
 
 	for range request.GetSteps() {
+		s.progress.steps.Add(1)
+
 		if err := batch.runStep(ctx); err != nil {
 			return nil, err
 		}

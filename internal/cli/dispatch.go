@@ -22,6 +22,7 @@ func (in *invocation) commands() []*cli.Command {
 		in.listCommand(),
 		in.doctorCommand(),
 		in.gpuCommand(),
+		in.stacksCommand(),
 		in.sweepCommand(),
 		in.isolateCommand(),
 		in.huntCommand(),

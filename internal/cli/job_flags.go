@@ -39,6 +39,7 @@ func requestFlags() []cli.Flag {
 			"TORCH_ELASTIC_SHUTDOWN_TIMEOUT"),
 		text(jobFlags, "stall-timeout", "",
 			"fail if a rank is silent for `DURATION` (default: 5m for a workload, never for a program)"),
+		text(jobFlags, "hang-timeout", "", "if every rank is silent for `DURATION`, show their stacks and fail"),
 	}
 }
 
@@ -94,6 +95,7 @@ func readRequest(c *cli.Context) (job.Request, error) {
 
 	readInto(c, "shutdown-timeout", units.ParseDuration, &request.Grace, &err)
 	readInto(c, "stall-timeout", units.ParseSpan, &request.Stall, &err)
+	readInto(c, "hang-timeout", units.ParseSpan, &request.Hang, &err)
 
 	return request, err
 }

@@ -107,8 +107,8 @@ func takeWorkloadFlag(plugin *host.Client, args []string, known []cli.Flag) (tak
 var flagsThatYield = []string{
 	"virtual-local-rank", "duplicate-stdout-filters", "duplicate-stderr-filters", "logs-specs", "event-log-handler",
 	"gpu-priority", "gpu-burst", "gpu-swap", "job-name",
-	"stdin",
 	"ppn", "export", "wdir", "prepend-rank", "rank-order", "hostfile", "host", "rsh", "oversubscribe",
+	"stdin", "hang-timeout",
 }
 
 // yieldsToParam reports whether, after a workload's name, its parameter of the same name wins over the flag.

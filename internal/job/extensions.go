@@ -33,6 +33,7 @@ var launchExtensions = []extension{
 	withOutput,
 	withStdin,
 	withUnbufferedPython,
+	withStackAgents,
 	withPythonHooks,
 	withMPI,
 }

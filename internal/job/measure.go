@@ -33,6 +33,7 @@ func (w *Workload) Launch(
 		goal.Steps = harness.MinSteps
 	}
 
+	w.Request.isWatched = true
 	launch = launch.requiring(w.Request.terms(), w.measurementTerms(goal))
 
 	var result *results.Result

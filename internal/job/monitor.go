@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -33,6 +34,10 @@ type monitor struct {
 	// killDelay is zero for a program, whose ranks are signalled as soon as the job is cancelled.
 	// A workload's ranks are wound down by the harness, and are killed if that takes longer than this.
 	killDelay time.Duration
+
+	calls *rankCalls // nil for a program
+
+	hung atomic.Pointer[failure.Error] // set if the job hung, which explains whatever the ranks do afterwards
 
 	done       chan struct{} // closed when the ranks have ended, after which stopReason may be read
 	stopReason error         // why the monitor stopped the ranks, if it did
@@ -80,10 +85,18 @@ func (m *monitor) watch(ctx context.Context) {
 		loadTimer = time.After(loadCheckInterval)
 	}
 
+	hangs := m.startHangWatcher(ctx)
+	if hangs != nil {
+		defer func() { hangs.Close(ctx, m.stopReason == nil && !m.ranks.Failed()) }()
+	}
+
 	for {
 		select {
 		case <-m.ranks.Done():
 			return
+
+		case activity := <-m.ranks.Activity():
+			m.checkForHang(ctx, hangs, activity)
 
 		case <-rankFailed:
 			rankFailed = nil
@@ -199,9 +212,16 @@ func (m *monitor) wait() error {
 
 	outcome := m.ranks.Wait()
 
+	if hung := m.hung.Load(); hung != nil {
+		hung.Restartable = !outcome.OutputClosed
+
+		return hung
+	}
+
 	if len(outcome.Silent) > 0 {
 		host := launcher.Hostname()
-		stall := fmt.Errorf("%s on %s wrote nothing for the --stall-timeout of %s",
+		stall := fmt.Errorf("%s on %s wrote nothing for the --stall-timeout of %s "+
+			"(--hang-timeout watches the job as a whole, and shows where each rank is)",
 			rendezvous.NameRanks(outcome.Silent), host, m.plan.Stall)
 
 		stalled := failure.New(failure.Stall, stall).At(outcome.Silent[0], host)

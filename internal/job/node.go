@@ -36,6 +36,8 @@ type Node struct {
 	Scratch *launcher.Scratch
 
 	signals *signalRelay
+	// hintedAtSilence says that the user has been told what to do about a silent job.
+	hintedAtSilence bool
 
 	// These caches keep a sweep from starting a plugin, or probing the driver, for every trial.
 	plugins          map[pluginKey]*host.Client

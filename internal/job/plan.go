@@ -11,6 +11,7 @@ import (
 
 	"github.com/gorun/gorun/internal/job/interpose"
 	"github.com/gorun/gorun/internal/job/mpi"
+	"github.com/gorun/gorun/internal/job/stacks"
 	"github.com/gorun/gorun/internal/node/hardware"
 	"github.com/gorun/gorun/launcher"
 )
@@ -69,8 +70,9 @@ type rankContribution struct {
 // services are what extensions leave running beside the ranks, for the monitor and the results to consult.
 type services struct {
 	interposer *interpose.Setup
-	mps        *hardware.MPS // nil without --mps
-	pmi        *mpi.Server   // nil for a workload
+	mps        *hardware.MPS  // nil without --mps
+	agents     *stacks.Agents // nil without --hang-timeout
+	pmi        *mpi.Server    // nil for a workload
 }
 
 // launchPlan is everything that one attempt's ranks on this node start with.
@@ -176,6 +178,7 @@ func (p *launchPlan) merge(added contribution) {
 	p.ChannelCopy = cmp.Or(added.channelCopy, p.ChannelCopy)
 	p.interposer = cmp.Or(added.interposer, p.interposer)
 	p.mps = cmp.Or(added.mps, p.mps)
+	p.agents = cmp.Or(added.agents, p.agents)
 	p.pmi = cmp.Or(added.pmi, p.pmi)
 	p.warnings = append(p.warnings, added.warnings...)
 

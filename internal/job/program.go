@@ -5,9 +5,11 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/internal/job/hang"
 	"github.com/gorun/gorun/internal/job/interpose"
 	"github.com/gorun/gorun/internal/node/hardware"
 	"github.com/gorun/gorun/launcher"
@@ -48,6 +50,8 @@ func (n *Node) LaunchProgram(ctx context.Context, launch Launch, program Program
 	// The arguments are left out, because they often differ by node on purpose.
 	launch = launch.requiring(program.terms(), map[string]string{"the program": program.summary()})
 	launch.isProgram = true
+	program.isWatched = true
+	program.defaultName = filepath.Base(cmp.Or(program.Name, program.Path))
 
 	output, err := program.Output.prepared(n.Say)
 	if err != nil {
@@ -145,6 +149,11 @@ func (n *Node) planProgram(ctx context.Context, input planInput) (*launchPlan, e
 	if !program.Comparison {
 		plan.Stall = program.Stall
 		plan.Terminals = true
+	}
+
+	if program.isWatched {
+		plan.ActivityInterval = hang.CheckInterval(program.silenceLimit())
+		plan.PipeAlways = program.Hang != 0
 	}
 
 	return plan, nil

@@ -38,10 +38,14 @@ type Request struct {
 	Comparison bool
 	// Stall is how long a rank may stay silent. Zero is DefaultStall for a workload, and no limit for a program.
 	Stall time.Duration
+	// Hang is how long the whole job may stay silent. Zero is no limit.
+	Hang time.Duration
 	// Grace is how long ranks have between the signal that stops them and SIGKILL.
 	Grace time.Duration
 
-	defaultName string // a workload's
+	defaultName string // its script or workload
+	// isWatched says that the job is a command's only one, which `gorun stacks` can ask. An experiment's trial is not.
+	isWatched bool
 }
 
 func (r Request) worldSize() int { return cmp.Or(r.Placement.World.Size, r.Ranks) }
@@ -59,6 +63,10 @@ func (r Request) terms() map[string]string {
 	// Left out unless asked for, so that a node can still join one that runs an older gorun.
 	if words := r.Limits.Words(); len(words) > 0 {
 		terms["--gpu-priority, --gpu-burst and --gpu-swap"] = strings.Join(words, ", ")
+	}
+
+	if r.Hang != 0 {
+		terms["--hang-timeout"] = r.Hang.String()
 	}
 
 	return terms

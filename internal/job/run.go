@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gorun/gorun/internal/job/hang"
 	"github.com/gorun/gorun/internal/job/interpose"
 	"github.com/gorun/gorun/internal/measure/harness"
 	"github.com/gorun/gorun/internal/measure/results"
@@ -90,6 +91,11 @@ func (r *Run) startRanks(ctx context.Context) error {
 	w.node.Log.Debug("starting ranks",
 		"workload", w.plugin.Name, "ranks", request.Ranks, "interposer", request.Interposer.Label)
 
+	if request.Hang != 0 {
+		r.plan.ActivityInterval = hang.CheckInterval(request.Hang)
+		r.plan.PipeAlways = true
+	}
+
 	group, err := host.Start(ctx, w.plugin, r.plan.Plan, options)
 	if err != nil {
 		return err
@@ -101,6 +107,7 @@ func (r *Run) startRanks(ctx context.Context) error {
 		request:   request,
 		plan:      r.plan,
 		ranks:     group.Job,
+		calls:     newRankCalls(group.Conns),
 		killDelay: r.interruptGrace() + interruptedTeardown,
 	}
 	r.monitor.start(ctx)
@@ -172,9 +179,9 @@ func (r *Run) harnessConfig() (harness.Config, error) {
 	r.plan.onClose(func() error { return os.RemoveAll(scratchDir) })
 
 	config := harness.Config{
-		Cause:  r.group.Cause,
+		Cause:  r.cause,
 		Ending: r.group.Job.Ending(),
-		Stall:  cmp.Or(w.Request.Stall, DefaultStall),
+		Stall:  cmp.Or(w.Request.Stall, DefaultStall+2*w.Request.Hang),
 		Grace:  r.interruptGrace(),
 	}
 
@@ -187,6 +194,15 @@ func (r *Run) harnessConfig() (harness.Config, error) {
 	}
 
 	return config, nil
+}
+
+// cause replaces the error of a call to a rank with the reason behind it.
+func (r *Run) cause(err error) error {
+	if hung := r.monitor.hung.Load(); hung != nil {
+		return hung
+	}
+
+	return r.group.Cause(err)
 }
 
 // openStore returns the job's store. A job on one node has none yet, so it gets one of its own.
@@ -215,7 +231,7 @@ func (r *Run) harnessRank(local int, scratchDir string) harness.Rank {
 	ordinal := w.Device.Ordinal(local)
 
 	rank := harness.Rank{
-		Workload: pluginpb.NewWorkloadClient(r.group.Conns[local]),
+		Workload: pluginpb.NewWorkloadClient(r.monitor.calls.ranks[local]),
 		Delay:    w.Request.Straggle[spec.Rank],
 		Setup: &pluginpb.SetupRequest{
 			Job:           w.job,

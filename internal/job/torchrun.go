@@ -23,7 +23,7 @@ const (
 
 // ignoredSettings holds the variables that configure torchrun and not gorun, each with what to do instead.
 var ignoredSettings = []struct{ variable, advice string }{
-	{"TORCHELASTIC_UNINTERRUPTIBLE_STATE_TIMEOUT", "use --stall-timeout to end a job with a stuck rank"},
+	{"TORCHELASTIC_UNINTERRUPTIBLE_STATE_TIMEOUT", "use --hang-timeout to end a job with a stuck rank"},
 	{"TORCHELASTIC_HEALTH_CHECK_PORT", "gorun serves no health check"},
 }
 

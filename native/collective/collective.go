@@ -12,6 +12,7 @@ package collective
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/gorun/gorun/native/cuda"
 	"github.com/gorun/gorun/native/tracing"
@@ -60,7 +61,7 @@ func (o Operation) Received(sent, ranks int) int {
 type Communicator struct {
 	transport transport
 	size      int
-	calls     uint64
+	calls     atomic.Uint64
 }
 
 // A transport carries out collectives whose sizes have been checked.
@@ -104,7 +105,7 @@ func (c *Communicator) Do(operation Operation, send, receive cuda.Buffer[float32
 		return fmt.Errorf("%s of %d floats into %d, among %d ranks", name, send.Len, receive.Len, c.size)
 	}
 
-	c.calls++
+	c.calls.Add(1)
 
 	return tracing.Call(name, func() error {
 		return c.transport.do(operation, send, receive)
@@ -116,9 +117,9 @@ func (c *Communicator) AllReduce(send, receive cuda.Buffer[float32]) error {
 	return c.Do(AllReduce, send, receive)
 }
 
-// Calls returns the number of collective calls made so far.
+// Calls returns the number of collective calls made so far. Any goroutine may call it.
 func (c *Communicator) Calls() uint64 {
-	return c.calls
+	return c.calls.Load()
 }
 
 // Close releases the communicator.

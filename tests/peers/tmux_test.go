@@ -47,7 +47,7 @@ func (p pane) gorun(t *testing.T, args ...string) {
 	p.press(t, launcher.Quote(kit.Gorun())+" "+launcher.Quote(args...)+"; echo status $?; stty -a", "Enter")
 }
 
-func debuggedPath() string { return kit.Path("tests/peers/testdata/debugged.py") }
+func debuggedPath() string { return testdata("debugged.py") }
 
 func TestAnyRankCanBeDebuggedWithLineEditing(t *testing.T) {
 	terminal := newPane(t)

@@ -24,6 +24,11 @@ def install() -> None:
 
         debugger.install(debugger_input)
 
+    if stacks_socket:
+        from . import stacks
+
+        stacks.install(stacks_socket)
+
     if not stacks_socket and not trace_window:
         _leave_python_path()
 
