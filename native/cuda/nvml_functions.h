@@ -42,7 +42,14 @@ typedef struct {
   unsigned computeInstanceId;
 } nvmlProcessInfo_t;
 
-typedef struct nvmlProcessUtilizationSample_st nvmlProcessUtilizationSample_t;
+typedef struct {
+  unsigned pid;
+  unsigned long long timeStamp; /* microseconds of the wall clock */
+  unsigned smUtil;
+  unsigned memUtil;
+  unsigned encUtil;
+  unsigned decUtil;
+} nvmlProcessUtilizationSample_t;
 #endif
 
 /* A row is F(symbol, parameters). Every function returns an nvmlReturn_t. */

@@ -117,7 +117,7 @@ func openCPUDriver(ctx context.Context, env []string, scratch *launcher.Scratch)
 
 	if report.Error != "" {
 		return nil, failure.Usagef(
-			"the CPU driver did not start: %s; check GORUN_CPU_DEVICES, GORUN_CPU_MEMORY and LD_PRELOAD", report.Error)
+			"the CPU driver did not start: %s; check the GORUN_CPU_* variables and LD_PRELOAD", report.Error)
 	}
 
 	if first := report.Devices[0]; !first.IsCPU() {

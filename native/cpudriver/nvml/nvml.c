@@ -5,10 +5,12 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
+#include <time.h>
 
 #include "../../cuda/nvml_functions.h"
 #include "../machine.h"
 #include "../shared/device_file.h"
+#include "utilisation.h"
 
 NVML_FUNCTIONS(NVML_EXPORT)
 
@@ -185,10 +187,34 @@ nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsign
   return NVML_SUCCESS;
 }
 
+/* Only a shared device keeps time. As on a GPU, a process that has been idle has no sample. */
 nvmlReturn_t nvmlDeviceGetProcessUtilization(nvmlDevice_t device, nvmlProcessUtilizationSample_t *samples,
                                              unsigned *count, unsigned long long since) {
+  unsigned room = samples ? *count : 0;
   *count = 0;
-  return NVML_ERROR_NOT_SUPPORTED;
+
+  const struct device_file *file = shared_file();
+  if (!file || check_handle(device) != NVML_SUCCESS) {
+    return NVML_ERROR_NOT_SUPPORTED;
+  }
+
+  unsigned percents[DEVICE_FILE_SLOTS];
+  utilisation_read(file, index_of(device), percents);
+
+  for (int slot = 0; slot < DEVICE_FILE_SLOTS; slot++) {
+    if (percents[slot] && ++*count <= room) {
+      samples[*count - 1] = (nvmlProcessUtilizationSample_t){
+          .pid = file->table->slots[slot].nvml_pid,
+          .timeStamp = (unsigned long long)time(NULL) * 1000000,
+          .smUtil = percents[slot],
+      };
+    }
+  }
+
+  if (*count == 0) {
+    return NVML_ERROR_NOT_FOUND;
+  }
+  return *count <= room ? NVML_SUCCESS : NVML_ERROR_INSUFFICIENT_SIZE;
 }
 
 /* The rest are older names, which interposers still look up. */

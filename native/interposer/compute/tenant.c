@@ -48,9 +48,6 @@ static uint64_t tenant_key(const struct gpu *gpu) {
 
 static struct row describe_self(const struct gpu *gpu) {
   struct row row = {.magic = ROW_MAGIC, .tenant = tenant_key(gpu), .pid = getpid(), .uid = getuid()};
-  if (config_get()->bursts) {
-    row.flags |= ROW_BURSTS;
-  }
 
   const char *name = identity_name();
   memcpy(row.name, name, strnlen(name, sizeof row.name));
@@ -65,7 +62,9 @@ void tenant_apply_limits(struct tenant *tenant, const struct gpu *gpu) {
     row->flags |= ROW_WANTS_SCHEDULING;
   }
 
-  tenant->ceiling = row->share_percent != 0 && !config_get()->bursts ? gpu : NULL;
+  bool bursts = changes_allow_burst();
+  row->flags = bursts ? row->flags | ROW_BURSTS : row->flags & ~ROW_BURSTS;
+  tenant->ceiling = row->share_percent != 0 && !bursts ? gpu : NULL;
   tenant->published_at = 0;
 }
 

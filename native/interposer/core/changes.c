@@ -23,6 +23,8 @@ static _Atomic uint64_t memory_bytes;
 static _Atomic uint32_t compute_percent;
 static _Atomic uint32_t priority_plus_one;
 
+static atomic_bool ceiling_is_lifted;
+
 static struct lock changes_lock = LOCK_INITIALIZER(LOCK_CHANGES);
 static struct held_file file;
 
@@ -146,6 +148,14 @@ int changes_priority(void) {
 
 bool changes_have_priority(void) {
   return config_get()->has_priority || priority_plus_one != 0;
+}
+
+bool changes_lift_ceiling(bool is_lifted) {
+  return atomic_exchange(&ceiling_is_lifted, is_lifted) != is_lifted;
+}
+
+bool changes_allow_burst(void) {
+  return config_get()->bursts || ceiling_is_lifted;
 }
 
 bool changes_have_any_limit(void) {

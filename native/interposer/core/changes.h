@@ -45,6 +45,12 @@ int changes_priority(void);
 /* Reports whether the job has asked for a priority, by its variables or by a change. */
 bool changes_have_priority(void);
 
+/* Sets whether HAMi's monitor lets the job exceed its compute limit. Returns true if that is a change. */
+bool changes_lift_ceiling(bool is_lifted);
+
+/* Reports whether the job's share is a guarantee and not a ceiling, by its variables or by HAMi's monitor. */
+bool changes_allow_burst(void);
+
 /* Like config_has_any_limit and config_wants_scheduling, with the changes applied. */
 bool changes_have_any_limit(void);
 bool changes_want_scheduling(void);

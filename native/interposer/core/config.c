@@ -9,6 +9,7 @@
 
 #include "log.h"
 #include "parse.h"
+#include "pod.h"
 #include "settings.h"
 
 #define MEMORY_VARIABLE "CUDA_DEVICE_MEMORY_LIMIT"
@@ -99,7 +100,8 @@ static void read_compute_limit(const char *name, _Atomic int *limit_percent) {
 
 static bool read_compute_is_disabled(void) {
   const char *text = variable(POLICY_VARIABLE);
-  if (!text || parse_is_word(text, "force") || parse_is_word(text, "default")) {
+  config.forces_compute_limit = text && parse_is_word(text, "force");
+  if (!text || config.forces_compute_limit || parse_is_word(text, "default")) {
     return false;
   }
   if (parse_is_word(text, "disable")) {
@@ -149,24 +151,38 @@ static void read_text(char text[PATH_MAX], const char *name) {
   }
 }
 
-/* Finds the job's region, and the settings that are kept beside it. The region's format is not HAMi's, so it is a file
- * beside the one that the variable names. */
-static void read_job(void) {
+/* Gives the cache path as an absolute one, since it is opened again when the program may have changed its directory.
+ * Returns false if it is too long. */
+static bool find_cache(char path[PATH_MAX]) {
   const char *cache = settings_own(CONFIG_CACHE_VARIABLE);
+  if (!cache && pod_find_cache(path)) {
+    return true;
+  }
   if (!cache) {
     cache = DEFAULT_CACHE_PATH;
   }
 
-  /* The path is opened again later, when the program may have changed its directory. */
   char directory[PATH_MAX] = "";
   const char *separator = cache[0] != '/' && getcwd(directory, sizeof directory) ? "/" : "";
-  if (snprintf(config.region_path, PATH_MAX, "%s%s%s.gorun", directory, separator, cache) >= PATH_MAX) {
+  return snprintf(path, PATH_MAX, "%s%s%s", directory, separator, cache) < PATH_MAX;
+}
+
+/* Finds the job's region, and the settings that are kept beside it. The region's format is not HAMi's, so it is a file
+ * beside the one that the variable names. */
+static void read_job(void) {
+  char cache[PATH_MAX];
+  if (!find_cache(cache) || snprintf(config.region_path, PATH_MAX, "%s.gorun", cache) >= PATH_MAX) {
     reject(CONFIG_CACHE_VARIABLE, "short enough for a path");
     return;
   }
 
-  /* Unrelated processes share the default path, so they inherit nothing through it. */
   config.has_default_cache = strcmp(cache, DEFAULT_CACHE_PATH) == 0;
+  if (!config.has_default_cache && pod_has_cache(cache)) {
+    strcpy(config.hami_cache_path, cache);
+    pod_region_path(cache, config.region_path);
+  }
+
+  /* Unrelated processes share the default path, so they inherit nothing through it. */
   if (!config.has_default_cache) {
     settings_load(config.region_path);
   }

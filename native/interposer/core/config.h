@@ -29,9 +29,11 @@ struct config {
   bool is_malformed;                                    /* a variable was invalid, which has been logged */
   bool has_default_cache;                               /* it names no cache file of its own */
   char region_path[PATH_MAX];                           /* the file that the job's processes share */
+  char hami_cache_path[PATH_MAX]; /* the file that HAMi's monitor reads (pod.h); empty if there is none */
 
   /* Scheduling. */
   bool scheduler_is_disabled; /* GPU_CORE_UTILIZATION_POLICY=disable: no share, priority or turns */
+  bool forces_compute_limit;  /* GPU_CORE_UTILIZATION_POLICY=force: HAMi's monitor cannot lift it */
   bool has_priority;          /* one was asked for */
   int priority;               /* 0 is high, 1 normal and 2 low */
   bool bursts;                /* a compute limit is a guarantee, and not a ceiling */
@@ -60,6 +62,10 @@ struct limits config_limits_of(unsigned nvml_index);
 static inline bool config_has_any_limit(void) {
   const struct config *config = config_get();
   return config->has_memory_limit || config->has_compute_limit;
+}
+
+static inline bool config_is_in_hami_pod(void) {
+  return config_get()->hami_cache_path[0] != '\0';
 }
 
 /* Reports whether this job has asked for anything that turns scheduling on. */

@@ -24,8 +24,8 @@ static void forget_gpus(void) {
 }
 AFTER_FORK(forget_gpus)
 
-/* Loads and initialises NVML on first use. Threads that race both do so, which NVML allows. */
-static bool nvml_is_available(void) {
+/* Threads that race both initialise NVML, which it allows. */
+bool gpu_nvml_is_available(void) {
   enum nvml_state {
     NOT_TRIED,
     AVAILABLE,
@@ -43,7 +43,7 @@ static bool nvml_is_available(void) {
 
 nvmlDevice_t gpu_nvml_handle_of_uuid(const char *uuid) {
   nvmlDevice_t handle;
-  if (!nvml_is_available() || REAL_NVML(nvmlDeviceGetHandleByUUID, uuid, &handle) != NVML_SUCCESS) {
+  if (!gpu_nvml_is_available() || REAL_NVML(nvmlDeviceGetHandleByUUID, uuid, &handle) != NVML_SUCCESS) {
     return NULL;
   }
   return handle;

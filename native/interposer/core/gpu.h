@@ -42,6 +42,9 @@ bool gpu_read_uuid(CUdevice device, char uuid[GPU_UUID_BYTES]);
 /* Returns the index by which numbered variables know one of NVML's devices, or `fallback`. */
 unsigned gpu_nvml_index(nvmlDevice_t handle, unsigned fallback);
 
+/* Loads and initialises NVML on first use. Returns false if that failed. */
+bool gpu_nvml_is_available(void);
+
 /* Returns NVML's handle of the GPU, loading NVML if need be, or null. */
 nvmlDevice_t gpu_nvml_handle_of_uuid(const char *uuid);
 

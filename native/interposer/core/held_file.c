@@ -1,6 +1,7 @@
 #include "held_file.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -8,7 +9,7 @@
 
 #define OPEN_FLAGS (O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY)
 
-bool held_file_open(struct held_file *file, int flags, mode_t mode) {
+static bool open_file(struct held_file *file, int flags, mode_t mode, bool must_be_own) {
   int fd = open(file->path, O_RDWR | OPEN_FLAGS | flags, mode);
   if (fd < 0) {
     return false;
@@ -16,8 +17,9 @@ bool held_file_open(struct held_file *file, int flags, mode_t mode) {
 
   struct stat status;
   bool is_plain = fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink == 1;
-  if (!is_plain || status.st_uid != geteuid()) {
+  if (!is_plain || (must_be_own && status.st_uid != geteuid())) {
     close(fd);
+    errno = EPERM;
     return false;
   }
   fchmod(fd, mode); /* whatever the umask */
@@ -27,6 +29,14 @@ bool held_file_open(struct held_file *file, int flags, mode_t mode) {
   file->inode = status.st_ino;
   file->is_open = true;
   return true;
+}
+
+bool held_file_open(struct held_file *file, int flags, mode_t mode) {
+  return open_file(file, flags, mode, true);
+}
+
+bool held_file_open_shared(struct held_file *file) {
+  return open_file(file, O_CREAT, 0666, false);
 }
 
 static bool is_same_file(const struct held_file *file, const struct stat *status) {

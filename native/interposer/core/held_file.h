@@ -21,6 +21,9 @@ struct held_file {
  * cannot, or if the file is not a regular one of this user's. The caller takes the lock. */
 bool held_file_open(struct held_file *file, int flags, mode_t mode);
 
+/* Like held_file_open, for a file that any user may have made, and may write. It sets errno on failure. */
+bool held_file_open_shared(struct held_file *file);
+
 /* Reports whether the file is open, and its path still leads to it. */
 bool held_file_is_in_place(const struct held_file *file);
 

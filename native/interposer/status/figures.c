@@ -87,7 +87,7 @@ static uint32_t current_flags(void) {
   const struct config *config = config_get();
   uint32_t flags = 0;
 
-  if (config->bursts) {
+  if (changes_allow_burst()) {
     flags |= STATUS_BURSTS;
   }
   if (config->has_default_cache) {
@@ -174,6 +174,10 @@ static void update_compute(struct status_gpu *status, struct entry *entry, int64
     memmove(&entry->history[0], &entry->history[1], sizeof entry->history - sizeof *newest);
     *newest = totals;
   }
+}
+
+CUdevice figures_device(uint32_t index) {
+  return entries[index].device;
 }
 
 void figures_update(struct status_file *status, int64_t now) {

@@ -16,4 +16,7 @@ void figures_begin(struct status_file *status, int64_t now);
 /* Brings the rest up to date. */
 void figures_update(struct status_file *status, int64_t now);
 
+/* Returns the device of an entry of status_file.gpus. */
+CUdevice figures_device(uint32_t index);
+
 #endif

@@ -16,6 +16,7 @@
 #include "../core/fork.h"
 #include "../core/held_file.h"
 #include "../core/log.h"
+#include "../hami/hami.h"
 #include "../memory/ledger.h"
 #include "figures.h"
 
@@ -97,6 +98,7 @@ static int64_t tick(void) {
   status.process.changes_serial = applied.serial;
 
   publish(now);
+  hami_update(&status, now);
   return POLL_INTERVAL;
 }
 
@@ -112,6 +114,7 @@ static void remove_files(void) {
     unlink(file.path);
   }
   changes_release();
+  hami_leave();
 }
 
 static void forget_file(void) {
