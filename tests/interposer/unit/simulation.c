@@ -19,7 +19,9 @@ static bool wants_to_launch(const struct simulated_process *process, struct tabl
   }
 
   struct queue_limits limits = queue_choose_limits(turns_company(&process->contender, table, now), INT64_MAX);
-  return process->queued_ns <= limits.queued_ns;
+
+  /* A real process refills its queue more often than once a step. */
+  return process->queued_ns <= max_i64(limits.queued_ns, SIMULATION_STEP);
 }
 
 static void launch_while_allowed(struct simulated_process *process, struct table_view table, int64_t now) {
