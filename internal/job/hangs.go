@@ -13,6 +13,7 @@ import (
 	"github.com/gorun/gorun/internal/job/hang"
 	"github.com/gorun/gorun/internal/job/pyhook"
 	"github.com/gorun/gorun/internal/job/stacks"
+	"github.com/gorun/gorun/internal/tenants"
 	"github.com/gorun/gorun/launcher"
 	"github.com/gorun/gorun/rendezvous"
 )
@@ -85,9 +86,17 @@ func (m *monitor) startHangWatcher(ctx context.Context) *hang.Watcher {
 		NodeSizes: placement.Round.NodeSizes,
 		Store:     placement.Store,
 		Dir:       m.node.Scratch.Path,
-		Collector: &stacks.Collector{Agents: m.plan.agents},
+		Collector: &stacks.Collector{Agents: m.plan.agents, SwappedOffGPU: m.swappedOffGPU},
 		Targets:   m.targets,
 	})
+}
+
+func (m *monitor) swappedOffGPU() []int {
+	if dir, _ := launcher.LookupEnv(m.plan.Env, tenants.DirVariable); dir != "" {
+		return tenants.SwappedOut([]string{dir})
+	}
+
+	return tenants.SwappedOut(tenants.NodeDirs())
 }
 
 // targets may be called from any goroutine.
