@@ -50,7 +50,7 @@ func measuringFlags() []cli.Flag {
 		text(workloadFlags, "steps", "", "measure `N` steps of each case, in place of --duration"),
 		repeated(workloadFlags, "case", "measure only the case `NAME`"),
 		repeated(workloadFlags, "param", "set a workload's parameter, as `KEY=VALUE`"),
-		text(workloadFlags, "trace", "", "after measuring, trace a few more steps of each case into `DIR`"),
+		text(workloadFlags, "trace", "", "trace a few steps of each case, or of a PyTorch program, into `DIR`"),
 		text(workloadFlags, "trace-steps", "3", "trace `N` steps"),
 		text(workloadFlags, "trace-events", "500000", "keep the first `N` events of each rank's trace"),
 		repeated(workloadFlags, "straggle", "make a straggler by delaying each step of a rank, as `RANK:DELAY`"),

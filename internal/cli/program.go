@@ -16,7 +16,7 @@ const runProgramFlags = "Running a program"
 
 // workloadOnlyFlags say how to measure, which only a workload can be.
 var workloadOnlyFlags = []string{
-	"duration", "steps", "case", "param", "out", "trace", "trace-steps", "trace-events", "straggle", "peak-tflops",
+	"duration", "steps", "case", "param", "out", "trace-events", "straggle", "peak-tflops",
 }
 
 func programOnlyFlags() []cli.Flag {
@@ -29,6 +29,9 @@ func programOnlyFlags() []cli.Flag {
 		text(runProgramFlags, "wdir", "", "start the ranks in `DIR`", "wd"),
 		text(runProgramFlags, "stdin", "",
 			"give standard input to this `RANK`, to all or to none (default: a terminal to all, else rank 0)"),
+		text(runProgramFlags, "trace-start", "",
+			"start a program's --trace after this many `STEPS`, or a time such as 30s (default: 2)"),
+		text(runProgramFlags, "trace-duration", "", "trace a program for `DURATION`, in place of --trace-steps"),
 		toggle(runProgramFlags, "dry-run", "print each rank's command as shell"),
 	)
 }
@@ -68,6 +71,11 @@ func (in *invocation) runProgram(c *cli.Context, parts []commandPart, maybeTypo 
 	}
 
 	if err := in.placeRanks(c, &program.Request); err != nil {
+		return err
+	}
+
+	program.Trace, err = readTraceWindow(c)
+	if err != nil {
 		return err
 	}
 

@@ -108,7 +108,7 @@ var flagsThatYield = []string{
 	"virtual-local-rank", "duplicate-stdout-filters", "duplicate-stderr-filters", "logs-specs", "event-log-handler",
 	"gpu-priority", "gpu-burst", "gpu-swap", "job-name",
 	"ppn", "export", "wdir", "prepend-rank", "rank-order", "hostfile", "host", "rsh", "oversubscribe",
-	"stdin", "hang-timeout",
+	"stdin", "hang-timeout", "trace-start", "trace-duration",
 }
 
 // yieldsToParam reports whether, after a workload's name, its parameter of the same name wins over the flag.

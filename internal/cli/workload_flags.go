@@ -121,18 +121,54 @@ func readTrace(c *cli.Context) (trace harness.Trace, err error) {
 		return trace, err
 	}
 
+	trace.Dir, err = readTraceDir(c)
+
+	return trace, err
+}
+
+// readTraceWindow is readTrace for a program.
+func readTraceWindow(c *cli.Context) (window job.TraceWindow, err error) {
+	if !c.IsSet("trace") {
+		if flag := firstSet(c, "trace-start", "trace-steps", "trace-duration"); flag != "" {
+			return window, failure.Usagef("--%s needs --trace DIR", flag)
+		}
+
+		return window, nil
+	}
+
+	if c.IsSet("trace-steps") && c.IsSet("trace-duration") {
+		return window, failure.Usagef("--trace-steps and --trace-duration both say how long to trace; give one")
+	}
+
+	if c.IsSet("trace-steps") {
+		readInto(c, "trace-steps", units.IntBetween(1, harness.MaxTraceSteps), &window.Steps, &err)
+	}
+
+	readInto(c, "trace-start", job.ParseTraceStart, &window.Start, &err)
+	readInto(c, "trace-duration", units.ParseSpan, &window.Duration, &err)
+
+	if err != nil {
+		return window, err
+	}
+
+	window.Dir, err = readTraceDir(c)
+
+	return window, err
+}
+
+func readTraceDir(c *cli.Context) (string, error) {
 	// The files of an earlier trace would be read as this one's ranks.
 	dir := c.String("trace")
 	if dir == "" || !archive.IsEmpty(dir) {
-		return trace, failure.Usagef("--trace %q: name a directory that is new or empty", dir)
+		return "", failure.Usagef("--trace %q: name a directory that is new or empty", dir)
 	}
 
-	trace.Dir, err = makeTraceDir(dir)
+	dir, err := makeTraceDir(dir)
 	if err != nil {
-		return trace, failure.Usagef("--trace: %w; name a writable directory", err)
+		return "", failure.Usagef("--trace: %w; name a writable directory", err)
 	}
 
-	return trace, nil
+	return dir, nil
 }
 
 // makeTraceDir makes a directory, checks that a trace can be written there, and returns its absolute path.

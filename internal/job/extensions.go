@@ -34,6 +34,7 @@ var launchExtensions = []extension{
 	withStdin,
 	withUnbufferedPython,
 	withStackAgents,
+	withTrace,
 	withPythonHooks,
 	withMPI,
 }

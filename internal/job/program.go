@@ -26,6 +26,7 @@ type ProgramRequest struct {
 	Python string
 	Stdin  Stdin
 	Output Output
+	Trace  TraceWindow
 	// Dir is the ranks' working directory. It is empty for gorun's own.
 	Dir string
 	// Parts is empty unless the job runs several programs. The fields above then describe the first.
@@ -68,6 +69,10 @@ func (n *Node) LaunchProgram(ctx context.Context, launch Launch, program Program
 
 		return err
 	})
+
+	if program.Trace.Dir != "" {
+		n.reportTraces(program.Trace.Dir, last.ranks)
+	}
 
 	if err := passOnErrorFile(jobErr, last.ranks); err != nil {
 		n.Log.Warn("cannot write "+errorFileVariable, "error", err)

@@ -3,6 +3,8 @@
 package gpu
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -13,6 +15,8 @@ import (
 // NCCL's collectives return at once, so every rank's stack shows a later line. The report must still name the
 // collective's own line, which only the flight recorder knows.
 func TestAnNCCLHangIsExplained(t *testing.T) {
+	t.Parallel()
+
 	const script = "tests/peers/testdata/hangs.py"
 
 	at := func(comment string) string { return "(" + kit.LineWith(script, "# "+comment) + ")" }
@@ -40,4 +44,27 @@ func TestAnNCCLHangIsExplained(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAnUnmodifiedScriptIsTraced(t *testing.T) {
+	t.Parallel()
+
+	dir := filepath.Join(t.TempDir(), "traces")
+
+	output := kit.Run(nil, kit.Gorun(), "-n", "2", "--timeout", "40s", "--trace", dir,
+		kit.Path("tests/peers/testdata/traced.py"), "train", "nccl")
+	t.Log(output.Stderr)
+
+	trace, err := os.ReadFile(filepath.Join(dir, "rank-0.json"))
+	if err != nil || output.Status != 0 {
+		t.Fatal(output.Status, err)
+	}
+
+	for _, text := range []string{"ProfilerStep#4", "ncclDevKernel"} {
+		if !strings.Contains(string(trace), text) {
+			t.Errorf("the trace has no %s", text)
+		}
+	}
+
+	logOutput(t, "trace", "summary", dir)
 }

@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 import os
+import sys
+
+_TRACE_VARIABLE = "GORUN_TRACE_WINDOW"
+_OLDEST_VERSION_TO_TRACE = (3, 10)
 
 _is_installed = False
 
@@ -17,7 +21,7 @@ def install() -> None:
 
     debugger_input = os.environ.pop("GORUN_DEBUGGER_INPUT", "")
     stacks_socket = os.environ.get("GORUN_STACKS_SOCKET")
-    trace_window = os.environ.get("GORUN_TRACE_WINDOW")
+    trace_window = os.environ.get(_TRACE_VARIABLE)
 
     if debugger_input:
         from . import debugger
@@ -28,6 +32,11 @@ def install() -> None:
         from . import stacks
 
         stacks.install(stacks_socket)
+
+    if trace_window and sys.version_info >= _OLDEST_VERSION_TO_TRACE:
+        from . import trace
+
+        trace.install(_TRACE_VARIABLE)
 
     if not stacks_socket and not trace_window:
         _leave_python_path()
