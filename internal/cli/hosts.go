@@ -127,7 +127,7 @@ func readInputRank(c *cli.Context) (int, error) {
 	case stdin.Rank != nil:
 		return *stdin.Rank, err
 	default:
-		return 0, err
+		return remote.DefaultRank, err
 	}
 }
 

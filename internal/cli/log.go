@@ -7,6 +7,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/launcher"
 )
 
 var logLevels = []string{"trace", "debug", "info", "warn", "error", "off"}
@@ -42,6 +43,11 @@ func (in *invocation) setLog(level hclog.Level, asJSON bool) {
 		JSONFormat:  asJSON,
 		DisableTime: !showTime,
 	})
+
+	// The user's gorun cannot put a host's name before a line of JSON.
+	if asJSON && in.assigned.IsAgents() {
+		in.log = in.log.With("host", launcher.Hostname())
+	}
 
 	// A workload's plugin is started before the flags are parsed, since it has flags of its own.
 	if in.node != nil {

@@ -16,6 +16,8 @@ const assignedDialTimeout = 10 * time.Second
 type Assignment struct {
 	// ByAgent says that the node is run by an agent, for a gorun on another host.
 	ByAgent bool
+	// InputIsTyped says that the agent's standard input comes from that gorun's terminal.
+	InputIsTyped bool
 
 	NodeRank  int
 	NodeSizes []int // each node's number of ranks, or [OwnCount]

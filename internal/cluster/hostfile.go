@@ -86,6 +86,8 @@ func ReadHostfile(path string) (hosts []Host, warnings []string, err error) {
 
 	list := hostList{excluded: map[string]bool{}}
 
+	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
+
 	for i, line := range strings.Split(text, "\n") {
 		if err := list.addLine(line); err != nil {
 			return nil, nil, failure.Usagef("%s:%d: %w", path, i+1, err)

@@ -31,6 +31,7 @@ func TestHostfilesOfEachLauncherReadAlike(t *testing.T) {
 		"MPICH":                  "a:2\n10.0.0.2:3\n",
 		"PBS":                    "a\n10.0.0.2\na\n10.0.0.2\n10.0.0.2\n",
 		"Windows":                "\uFEFFa SLOTS=2\r\n  10.0.0.2:3 \r\n",
+		"carriage returns":       "a:2 # one\r10.0.0.2:3\r",
 		"PowerShell":             "\xff\xfe" + strings.Join(strings.Split("a:2\r\n10.0.0.2:3", ""), "\x00") + "\x00",
 		"pasted from a page":     "a\u00a0slots=2\n10.0.0.2 slots=3",
 	} {

@@ -128,6 +128,10 @@ func (m *monitor) checkForHang(ctx context.Context, watcher *hang.Watcher, activ
 		activity += m.calls.finished.Load()
 	}
 
+	if watcher != nil && m.node.signals.hasSuspended.Load() {
+		watcher.Reset()
+	}
+
 	switch {
 	case watcher == nil || ctx.Err() != nil || !watcher.Observe(ctx, activity):
 	case m.request.Hang != 0:

@@ -51,6 +51,7 @@ func (n *Node) LaunchProgram(ctx context.Context, launch Launch, program Program
 	// The arguments are left out, because they often differ by node on purpose.
 	launch = launch.requiring(program.terms(), map[string]string{"the program": program.summary()})
 	launch.isProgram = true
+	program.Stdin.isTyped = launch.Place.Assigned.IsAgents() && launch.Place.Assigned.InputIsTyped
 	program.isWatched = true
 	program.defaultName = filepath.Base(cmp.Or(program.Name, program.Path))
 

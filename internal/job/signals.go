@@ -64,7 +64,8 @@ type signalRelay struct {
 	hurry      context.Context
 	startHurry context.CancelFunc
 	// staysAwake keeps gorun itself running while its ranks are suspended, to hear from another host when to continue.
-	staysAwake atomic.Bool
+	staysAwake   atomic.Bool
+	hasSuspended atomic.Bool // its ranks, and not yet continued them
 
 	mu         sync.Mutex
 	signals    chan os.Signal // nil until the first job starts
@@ -130,11 +131,16 @@ func (r *signalRelay) relay(received syscall.Signal) {
 		}
 
 	case syscall.SIGTSTP:
+		r.hasSuspended.Store(true)
 		r.signalPrograms(syscall.SIGSTOP)
 
 		if !r.staysAwake.Load() {
 			_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP) // a process may always stop itself
 		}
+
+	case syscall.SIGCONT:
+		r.hasSuspended.Store(false)
+		r.signalPrograms(received)
 
 	default:
 		r.signalPrograms(received)

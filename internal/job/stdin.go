@@ -22,6 +22,9 @@ type Stdin struct {
 	All  bool
 	None bool
 	Rank *int // a global rank
+
+	// isTyped says that standard input is a pipe from a terminal on another host.
+	isTyped bool
 }
 
 // ParseStdin reads --stdin.
@@ -73,7 +76,7 @@ func withStdin(_ context.Context, in planInput) (contribution, error) {
 		return contribution{}, nil
 	}
 
-	isTerminal := term.IsTerminal(int(in.stdin.Fd()))
+	isTerminal := choice.isTyped || term.IsTerminal(int(in.stdin.Fd()))
 
 	added := contribution{ranks: in.forEachRank(func(local int) rankContribution {
 		return rankContribution{stdin: choice.inputOf(in.world.FirstRank+local, isTerminal)}

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gorun/gorun/launcher"
 	"github.com/gorun/gorun/tests/kit"
 	"github.com/gorun/gorun/tests/netlab"
 )
@@ -175,4 +176,24 @@ func TestTopologyOrderHalvesTheTrafficBetweenRacks(t *testing.T) {
 	if given, ordered := traffic("given"), traffic("topology"); given < 1.8*ordered {
 		t.Errorf("%.0f bytes crossed in the given order, and %.0f in topology order", given, ordered)
 	}
+}
+
+func TestABreakpointOnAnotherHostGetsWhatIsTyped(t *testing.T) {
+	lab := startLab(t, 3)
+	command := gorunIn(lab, "-H", "node1,node2:2", debuggedPath())
+
+	// The command is too long to type.
+	script := filepath.Join(lab.Dir, "debug")
+	check(t, os.WriteFile(script, []byte(launcher.Quote(command...)+"; echo status $?"), 0o644))
+
+	terminal := newPane(t)
+	terminal.press(t, "sh "+script, "Enter")
+	terminal.await(t, "(Pdb)")
+
+	terminal.press(t, "p answer * 117", "Enter")
+	terminal.await(t, "702")
+
+	terminal.press(t, "c", "Enter")
+	terminal.await(t, "rank 1 went on")
+	terminal.await(t, "status 0")
 }

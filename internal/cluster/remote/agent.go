@@ -152,11 +152,12 @@ func enterFirst(dirs []string) (err error) {
 // assign gives the node its place. On node 0 it starts the rendezvous, so that no other node has to wait for it.
 func (a *agent) assign(node *Node, job *jobOrder) error {
 	node.Assignment = cluster.Assignment{
-		ByAgent:   true,
-		NodeRank:  job.NodeRank,
-		NodeSizes: job.NodeSizes,
-		Endpoint:  job.Endpoint,
-		Secret:    job.Secret,
+		ByAgent:      true,
+		InputIsTyped: job.InputIsTyped,
+		NodeRank:     job.NodeRank,
+		NodeSizes:    job.NodeSizes,
+		Endpoint:     job.Endpoint,
+		Secret:       job.Secret,
 	}
 
 	if job.NodeRank > 0 || len(job.NodeSizes) == 1 {

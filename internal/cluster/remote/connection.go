@@ -168,7 +168,7 @@ func (c *connection) checkVersion(theirs string) error {
 }
 
 // serve passes the agent's output on until it exits, and returns its node's error.
-func (c *connection) serve(out *output) error {
+func (c *connection) serve(out *output, in *input) error {
 	for {
 		received, err := c.link.receive(true)
 
@@ -180,6 +180,7 @@ func (c *connection) serve(out *output) error {
 
 			return c.errorOf(*received.Exit)
 		case received.Output != nil:
+			in.noteOutput(c, received.Output)
 			out.write(c.Name, received.Stream, received.Output)
 		case received.Port != 0:
 			c.port <- received.Port

@@ -1,10 +1,14 @@
 package remote
 
+// This file sends standard input to the hosts.
+
 import (
+	"bytes"
 	"errors"
 	"os"
 	"os/signal"
 	"slices"
+	"sync"
 	"syscall"
 	"time"
 
@@ -14,29 +18,59 @@ import (
 	"github.com/gorun/gorun/internal/cluster"
 )
 
-// The values of [Job.InputRank] that are no rank.
+// The values of [Job.InputRank] that are no rank. They mean what --stdin does on one node.
 const (
-	NoRank    = -1
-	EveryRank = -2
+	NoRank      = -1
+	EveryRank   = -2
+	DefaultRank = -3 // any rank for a terminal, and otherwise rank 0
 )
 
 const (
 	inputChunk = 64 << 10
 	// foregroundPollInterval is how often a job in the background tries to read its terminal.
 	foregroundPollInterval = 200 * time.Millisecond
+	maxOpenPrompts         = 1024
 )
 
-// inputReaders returns the connections to the hosts that get standard input.
-func inputReaders(conns []*connection, rank int) ([]*connection, error) {
+// input is standard input, and the hosts that may get it.
+//
+// A file or a pipe is copied to all of those. On one node, a terminal's line goes to whichever rank reads it. That
+// cannot be seen from here, so a line goes to the host that has last shown a prompt, such as a debugger's.
+type input struct {
+	file    *os.File
+	isTyped bool
+	readers []*connection
+
+	mu       sync.Mutex
+	prompts  []*connection // those that have not been answered, the latest last
+	answered *connection   // the host that got the last line
+}
+
+func newInput(file *os.File, rank int, conns []*connection) (*input, error) {
+	in := &input{file: file, isTyped: term.IsTerminal(int(file.Fd()))}
+
 	switch {
 	case rank == NoRank:
-		return nil, nil
-	case rank == EveryRank || len(conns) == 1:
-		return conns, nil
-	case rank == 0:
-		return conns[:1], nil
+		return in, nil
+	case rank == EveryRank || (rank == DefaultRank && in.isTyped) || len(conns) == 1:
+		in.readers = conns
+	case rank == DefaultRank || rank == 0:
+		in.readers = conns[:1]
+	default:
+		reader, err := hostOfRank(conns, rank)
+		if err != nil {
+			return nil, err
+		}
+
+		in.readers = []*connection{reader}
 	}
 
+	in.answered = in.readers[0]
+
+	return in, nil
+}
+
+func hostOfRank(conns []*connection, rank int) (*connection, error) {
 	total := 0
 
 	for _, conn := range conns {
@@ -46,50 +80,83 @@ func inputReaders(conns []*connection, rank int) ([]*connection, error) {
 
 		total += conn.Ranks
 		if rank < total {
-			return []*connection{conn}, nil
+			return conn, nil
 		}
 	}
 
 	return nil, failure.Usagef("--stdin: there is no rank %d among %d", rank, total)
 }
 
-// feedInput gives the readers standard input, and the other hosts an empty one.
-func feedInput(stdin *os.File, conns, readers []*connection) {
+// noteOutput looks for a prompt: an unfinished line that is no progress bar. It is safe for concurrent use.
+func (in *input) noteOutput(from *connection, output []byte) {
+	lastLine := output[bytes.LastIndexByte(output, '\n')+1:]
+	isPrompt := len(lastLine) > 0 && !bytes.ContainsRune(lastLine, '\r')
+
+	if !in.isTyped || !isPrompt || !slices.Contains(in.readers, from) {
+		return
+	}
+
+	in.mu.Lock()
+	defer in.mu.Unlock()
+
+	in.prompts = append(in.prompts, from)
+	in.prompts = in.prompts[max(0, len(in.prompts)-maxOpenPrompts):]
+}
+
+// nextReaders returns the hosts that get what has just been read.
+func (in *input) nextReaders() []*connection {
+	if !in.isTyped {
+		return in.readers
+	}
+
+	in.mu.Lock()
+	defer in.mu.Unlock()
+
+	if last := len(in.prompts) - 1; last >= 0 {
+		in.answered = in.prompts[last]
+		in.prompts = in.prompts[:last]
+	}
+
+	return []*connection{in.answered}
+}
+
+// feed sends the input until it ends. The hosts that are not its readers get an empty one.
+func (in *input) feed(conns []*connection) {
 	for _, conn := range conns {
-		if !slices.Contains(readers, conn) {
+		if !slices.Contains(in.readers, conn) {
 			conn.link.send(order{InputEnd: true})
 		}
 	}
 
-	forwardInput(stdin, readers)
+	in.forward()
 
-	for _, conn := range readers {
+	for _, conn := range in.readers {
 		conn.link.send(order{InputEnd: true})
 	}
 }
 
-// forwardInput sends the file to the readers until it ends, no faster than the slowest takes it.
-func forwardInput(stdin *os.File, readers []*connection) {
+func (in *input) forward() {
 	// Reading a terminal from the background would stop gorun, and with it the heartbeats. This makes it fail instead.
 	signal.Ignore(syscall.SIGTTIN)
 
 	buffer := make([]byte, inputChunk)
 	isOpen := func(conn *connection) bool { return conn.open.Err() == nil }
 
-	for slices.ContainsFunc(readers, isOpen) {
-		n, err := stdin.Read(buffer)
+	for slices.ContainsFunc(in.readers, isOpen) {
+		n, err := in.file.Read(buffer)
 
 		switch {
-		case errors.Is(err, syscall.EIO) && term.IsTerminal(int(stdin.Fd())):
+		case in.isTyped && errors.Is(err, syscall.EIO):
 			time.Sleep(foregroundPollInterval)
 		case err != nil:
 			return
 		default:
-			sendInput(buffer[:n], readers)
+			sendInput(buffer[:n], in.nextReaders())
 		}
 	}
 }
 
+// sendInput returns once every reader has taken the data, so that a slow rank slows the writer.
 func sendInput(data []byte, readers []*connection) {
 	for _, conn := range readers {
 		conn.link.send(order{Input: data})

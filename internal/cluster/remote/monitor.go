@@ -41,9 +41,9 @@ func newMonitor(conns []*connection, dropAll func()) *monitor {
 	}
 }
 
-func (m *monitor) start(out *output) {
+func (m *monitor) start(out *output, in *input) {
 	for _, conn := range m.conns {
-		go func() { m.ended <- conn.serve(out) }()
+		go func() { m.ended <- conn.serve(out, in) }()
 	}
 }
 

@@ -46,6 +46,7 @@ type jobOrder struct {
 	Dirs []string
 	// SharesOutput says that standard output and standard error lead to one file, so that their order matters.
 	SharesOutput bool
+	InputIsTyped bool
 
 	NodeRank  int
 	NodeSizes []int

@@ -34,7 +34,7 @@ type Job struct {
 	ByTopology    bool          // --rank-order topology
 
 	Files launcher.Files
-	// InputRank is the rank whose host gets Files.Stdin, or [NoRank] or [EveryRank].
+	// InputRank is the rank whose host gets Files.Stdin, or [NoRank], [EveryRank] or [DefaultRank].
 	InputRank int
 	// Messages takes the hosts' own messages, each after its hosts' names unless MessagesAreJSON.
 	Messages        io.Writer
@@ -81,7 +81,7 @@ func Run(ctx context.Context, job Job) error {
 		order.NodeSizes = append(order.NodeSizes, conn.Ranks)
 	}
 
-	readers, err := inputReaders(conns, job.InputRank)
+	in, err := newInput(job.Files.Stdin, job.InputRank, conns)
 	if err != nil {
 		return err
 	}
@@ -89,12 +89,13 @@ func Run(ctx context.Context, job Job) error {
 	watcher := newMonitor(conns, dropAll)
 	out := job.newOutput(ctx, watcher.reportOutputError)
 	order.SharesOutput = out.stdout == out.stderr
+	order.InputIsTyped = in.isTyped
 
-	watcher.start(out)
+	watcher.start(out, in)
 
 	go func() {
 		job.startNodes(conns, order)
-		feedInput(job.Files.Stdin, conns, readers)
+		in.feed(conns)
 	}()
 
 	err = watcher.wait(ctx)
