@@ -2,8 +2,10 @@ package main
 
 import (
 	"cmp"
+	"encoding/binary"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -13,9 +15,13 @@ import (
 )
 
 const (
-	gibibyte       = 1 << 30
-	swappingCount  = 4
-	requestsPeriod = 10 * time.Second
+	gibibyte      = 1 << 30
+	swappingCount = 4
+
+	// requestGap lets the model that has just answered count as idle.
+	requestGap = 40 * time.Millisecond
+	// requestPeriod is half of the target's, which shortens the run and doubles the trainer's loss.
+	requestPeriod = 5 * time.Second
 )
 
 // swappingRows are the parts of the benchmark. ROWS, a list of their names with commas, chooses among them.
@@ -27,8 +33,8 @@ var swappingRows = []struct {
 	{"full", (*smallCard).switchFully},
 	{"pinned", (*smallCard).showPinnedMemory},
 	{"resident", (*smallCard).runResident},
-	{"interactive", (*smallCard).serveBesideTrainer},
 	{"identical", (*smallCard).compareAnswers},
+	{"interactive", (*smallCard).serveBesideTrainer},
 }
 
 // smallCard is a GPU that ballast has made small, with unmodified PyTorch programs on it.
@@ -36,6 +42,7 @@ type smallCard struct {
 	ballast  *pytorchTenant
 	plain    *pytorchTenant // has no interposer
 	swapping []*pytorchTenant
+	nodeDir  string
 	linkRate float64 // bytes a second each way, with both in use
 }
 
@@ -87,6 +94,7 @@ func openSmallCard(bare, optimized *sharedNode) *smallCard {
 	argv := []string{cmp.Or(os.Getenv("PYTHON_EXEC"), "python3"), kit.Path("tests/gpu/testdata/swap_tenant.py")}
 
 	card := &smallCard{ballast: startTenant(bare.command(nil, argv...)), plain: startTenant(bare.command(nil, argv...))}
+	card.nodeDir = optimized.dir
 	for range swappingCount {
 		card.swapping = append(card.swapping, startTenant(optimized.command([]string{"GORUN_GPU_SWAP=1"}, argv...)))
 	}
@@ -113,60 +121,91 @@ func call(tenant *pytorchTenant, key, method string, args ...any) float64 {
 	return figure(tell(tenant, method, args...), key)
 }
 
-// leaveFree unloads every model, and gives the card so many GiB of free memory.
-func (c *smallCard) leaveFree(gib float64) {
+func (c *smallCard) unloadAll() {
 	for _, tenant := range c.all() {
 		tell(tenant, "unload")
 	}
+}
+
+// leaveFree unloads every model, and gives the card so many GiB of free memory.
+func (c *smallCard) leaveFree(gib float64) {
+	c.unloadAll()
 	tell(c.ballast, "leave_free", gib)
 }
 
-// linkMs returns the link's time for so many GiB each way.
-func (c *smallCard) linkMs(gib float64) float64 {
-	return 1000 * gib * gibibyte / c.linkRate
+// swappedGiB reads a tenant's row of the swap table, whose format is in native/interposer/swap/policy/row.h.
+func (c *smallCard) swappedGiB(tenant *pytorchTenant) float64 {
+	const rowBytes, swappedOffset, pidOffset = 256, 72, 128
+
+	for row := range slices.Chunk(must(os.ReadFile(filepath.Join(c.nodeDir, "swap.v1.table"))), rowBytes) {
+		if int(binary.NativeEndian.Uint32(row[pidOffset:])) == tenant.command.Process.Pid {
+			return float64(binary.NativeEndian.Uint64(row[swappedOffset:])) / gibibyte
+		}
+	}
+	return 0
 }
 
-// alternate loads two models, and returns the times of requests that go to each in turn. The first switches, which
-// fault host memory in, are shown apart.
-func (c *smallCard) alternate(modelGiB, freeGiB float64, requests int) (first float64, later []float64) {
+// switches describe requests that each followed a switch. Times are in ms, and include the request's own.
+type switches struct {
+	first  float64 // the longer of each model's first, which faults host memory in and is left out of the rest
+	median float64
+	worst  float64
+
+	movedGiB float64 // each way, by the median
+	linkMs   float64 // the link's time for that
+}
+
+// alternate loads two models, and sends requests to each in turn.
+func (c *smallCard) alternate(modelGiB, freeGiB float64, requests int) switches {
 	c.leaveFree(freeGiB)
 	for seed, tenant := range c.swapping[:2] {
 		tell(tenant, "load", modelGiB, seed)
 	}
 
-	var times []float64
-	for number := range requests + 2 {
+	var times, moved []float64
+	for number := range 2 + requests {
+		time.Sleep(requestGap)
+		moved = append(moved, c.swappedGiB(c.swapping[number%2]))
 		times = append(times, call(c.swapping[number%2], "ms", "request", number))
 	}
-	return max(times[0], times[1]), times[2:]
+
+	movedGiB := stats.Median(moved[2:])
+	return switches{
+		first:    slices.Max(times[:2]),
+		median:   stats.Median(times[2:]),
+		worst:    slices.Max(times[2:]),
+		movedGiB: movedGiB,
+		linkMs:   1000 * movedGiB * gibibyte / c.linkRate,
+	}
+}
+
+func (s switches) String() string {
+	return fmt.Sprintf("%.0f ms (worst %.0f, first %.0f); %.2f GiB each way take the link %.0f",
+		s.median, s.worst, s.first, s.movedGiB, s.linkMs)
 }
 
 func (c *smallCard) answerInTurn() {
 	const modelGiB, freeGiB = 12, 20
 
-	first, times := c.alternate(modelGiB, freeGiB, 12)
-	median := stats.Median(times)
-	link := c.linkMs(2*modelGiB - freeGiB)
-	show("two models of 12 GiB in 20: a request after a switch",
-		"%.0f ms, worst %.0f, first %.0f; the link needs %.0f %s",
-		median, slices.Max(times), first, link, target("250 ms, or twice the link's time", median <= max(250, 2*link)))
+	measured := c.alternate(modelGiB, freeGiB, 8)
+	show("two models of 12 GiB in 20: a request after a switch", "%v %s",
+		measured, target("250 ms, or twice the link's time", measured.median <= max(250, 2*measured.linkMs)))
 
 	c.leaveFree(freeGiB)
 	tell(c.plain, "load", modelGiB, 0)
 	resident := call(c.plain, "ms", "request", 0)
-	byHand := call(c.plain, "ms", "move_by_hand")
-	show("  the same, moved by hand with .to()", "%.0f ms; resident, %.0f ms", byHand, resident)
+	byHand := call(c.plain, "ms", "move_by_hand", 2*modelGiB-freeGiB)
+	show("  the same, with 4 GiB moved by hand with .to()", "%.0f ms; resident, %.0f ms", byHand, resident)
 }
 
-// The models overlap by half a GiB, so that at least 16 must move. The whole request counts as the switch.
+// Each model has half a GiB that can stay, beside swap's headroom.
 func (c *smallCard) switchFully() {
-	const movedGiB = 16
+	const movedGiB, stayingGiB, headroomGiB = 16, 0.5, 0.25
 
-	first, times := c.alternate(movedGiB+0.5, movedGiB+1, 6)
-	median := stats.Median(times)
-	percent := 100 * c.linkMs(movedGiB) / median
-	show("a full switch of 16 GiB each way", "%.0f ms, first %.0f: %.1f GB/s, %.0f%% of the ceiling %s",
-		median, first, 2*movedGiB*gibibyte/median/1e6, percent, target("80%", percent >= 80))
+	measured := c.alternate(movedGiB+stayingGiB, movedGiB+2*stayingGiB+headroomGiB, 4)
+	percent := 100 * measured.linkMs / measured.median
+	show("a full switch of 16 GiB each way", "%v: %.0f%% of the ceiling %s",
+		measured, percent, target("80%", percent >= 80))
 }
 
 // The driver's pinned memory is in mappings of these files.
@@ -187,7 +226,7 @@ func pinnedMiB(tenant *pytorchTenant) float64 {
 }
 
 func (c *smallCard) showPinnedMemory() {
-	c.alternate(2, 3, 2)
+	c.alternate(1, 1.5, 1)
 
 	pinned := pinnedMiB(c.swapping[0])
 	show("pinned memory of a tenant that has swapped", "%.0f MiB; with no interposer, %.0f %s",
@@ -196,10 +235,9 @@ func (c *smallCard) showPinnedMemory() {
 
 // runResident compares speeds while everything fits, with an idle neighbour and then with a busy one.
 func (c *smallCard) runResident() {
-	const modelGiB, rounds, seconds = 2, 7, 0.15
+	const modelGiB, rounds, seconds = 2, 5, 0.08
 
-	c.leaveFree(40)
-	tell(c.ballast, "unload")
+	c.unloadAll()
 	bare := []*pytorchTenant{c.plain, c.ballast}
 	for _, tenant := range slices.Concat(bare, c.swapping[:2]) {
 		tell(tenant, "load", modelGiB, 0)
@@ -239,24 +277,25 @@ func (c *smallCard) serveBesideTrainer() {
 	tell(server, "load", 12, 0)
 	tell(trainer, "load", 6, 1)
 
-	var switches []float64
-	for number := range 4 {
+	var besideIdle []float64
+	for number := range 3 {
 		tell(trainer, "run", "train", 0)
-		switches = append(switches, call(server, "ms", "request", number))
+		time.Sleep(requestGap)
+		besideIdle = append(besideIdle, call(server, "ms", "request", number))
 	}
-	oneSwitch := stats.Median(switches[1:])
+	oneSwitch := stats.Median(besideIdle[1:])
 
 	tell(trainer, "run", "train", 0)
-	alone := call(trainer, "rate", "run", "train", 1.5)
+	alone := call(trainer, "rate", "run", "train", 0.5)
 
-	trainer.ask(fmt.Sprint("run train ", requestsPeriod.Seconds()))
-	time.Sleep(requestsPeriod / 2)
+	trainer.ask(fmt.Sprint("run train ", requestPeriod.Seconds()))
+	time.Sleep(requestPeriod / 2)
 	times := []float64{call(server, "ms", "request", 0)}
 	percent := 100 * figure(trainer.answer(), "rate") / alone
 
-	trainer.ask("run train 2.5")
-	for number := range 3 {
-		time.Sleep(500 * time.Millisecond)
+	trainer.ask("run train 1")
+	for number := range 2 {
+		time.Sleep(300 * time.Millisecond)
 		times = append(times, call(server, "ms", "request", number))
 	}
 	trainer.answer()
@@ -264,18 +303,19 @@ func (c *smallCard) serveBesideTrainer() {
 	worst := slices.Max(times)
 	show("a model beside a trainer: a request", "%.0f ms, worst %.0f; one switch is %.0f %s",
 		stats.Median(times), worst, oneSwitch, target("one switch and 100 ms", worst <= oneSwitch+100))
-	show("  the trainer, with a request every 10 s", "%.0f%% of its speed %s", percent, target("85%", percent >= 85))
+	show("  the trainer, with a request every 5 s", "%.0f%% of its speed %s",
+		percent, target("85% with one every 10 s", percent >= 85))
 }
 
 // compareAnswers has four tenants answer in turn. No two of them fit, so every request is a switch.
 func (c *smallCard) compareAnswers() {
-	const modelGiB, freeGiB, switches = 1.5, 2, 200
+	const modelGiB, freeGiB, requests = 0.75, 1, 200
 
 	c.leaveFree(freeGiB)
-	wanted := make([]float64, switches)
+	wanted := make([]float64, requests)
 	for seed := range swappingCount {
 		tell(c.plain, "load", modelGiB, seed)
-		for number := seed; number < switches; number += swappingCount {
+		for number := seed; number < requests; number += swappingCount {
 			wanted[number] = call(c.plain, "answer", "request", number)
 		}
 		tell(c.plain, "unload")
@@ -286,14 +326,19 @@ func (c *smallCard) compareAnswers() {
 	}
 
 	began := time.Now()
-	identical := 0
+	identical, switched := 0, 0
 	for number, answer := range wanted {
+		if c.swappedGiB(c.swapping[number%swappingCount]) > 0 {
+			switched++
+		}
 		if call(c.swapping[number%swappingCount], "answer", "request", number) == answer {
 			identical++
 		}
 	}
 
 	distinct := len(slices.Compact(slices.Sorted(slices.Values(wanted))))
-	show("four tenants of 1.5 GiB in 2, 200 switches", "%d answers bit-identical, %d distinct, %.0f ms each %s",
-		identical, distinct, time.Since(began).Seconds()*1000/switches, target("all", identical == switches))
+	show("four tenants of 0.75 GiB in 1, 200 requests",
+		"%d switches, %d answers bit-identical (%d distinct), %.0f ms each %s",
+		switched, identical, distinct, time.Since(began).Seconds()*1000/requests,
+		target("all", identical == requests && switched == requests))
 }

@@ -103,6 +103,7 @@ func (j *job) tenantOn(uuid string, parts []part) Tenant {
 
 		usedBytes += bytesOf(p.gpu.UsedBytes)
 		tenant.SwappedBytes += bytesOf(p.gpu.SwappedBytes)
+		tenant.UnswappableBytes += bytesOf(p.gpu.FixedBytes)
 		tenant.Scheduled = tenant.Scheduled || p.has(flagIsScheduled)
 
 		if !p.isStopped {

@@ -71,6 +71,8 @@ type Tenant struct {
 	MemoryLimitBytes   int64  `json:"memory_limit_bytes"` // 0 for none
 	SwappedBytes       int64  `json:"swapped_bytes"`
 	RefusedAllocations uint64 `json:"refused_allocations"`
+	// UnswappableBytes is what a tenant that swaps has allocated in ways that cannot leave the GPU.
+	UnswappableBytes int64 `json:"unswappable_bytes"`
 
 	// Scheduled says that the interposer times its launches. Otherwise ComputeUsedPercent is NVML's estimate.
 	Scheduled bool `json:"scheduled"`

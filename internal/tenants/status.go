@@ -52,6 +52,7 @@ type gpuRecord struct {
 	LimitBytes        uint64
 	UsedBytes         uint64
 	SwappedBytes      uint64
+	FixedBytes        uint64
 	Refusals          uint64
 	ComputeNS         uint64
 	ThrottledNS       uint64

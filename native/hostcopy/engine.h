@@ -13,7 +13,7 @@
 #include "../cuda/cuda_functions.h"
 
 #define HOSTCOPY_DEFAULT_BLOCK_BYTES (1 << 20)
-#define HOSTCOPY_DEFAULT_WINDOW_BLOCKS 16
+#define HOSTCOPY_DEFAULT_WINDOW_BLOCKS 32
 
 struct hostcopy_options {
   size_t block_bytes; /* whole pages of the host */

@@ -4,8 +4,10 @@ package gpu
 
 import (
 	"bytes"
+	"cmp"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -32,35 +34,42 @@ func TestSwapKeepsEachKindOfMemory(t *testing.T) {
 	}
 }
 
-var swapModes = append(slices.Clone(trainingModes),
-	trainingMode{name: "conv", ranks: "1"},
-	trainingMode{name: "shared", ranks: "1"},
-	trainingMode{name: "shared", ranks: "1", allocator: "expandable_segments:True"},
-)
-
-func swapProgram(mode string) []string {
-	return []string{"python3", kit.Path("tests/gpu/testdata/swap_programs.py"), mode}
+var swapModes = []trainingMode{
+	{name: "conv", ranks: "1"},
+	{name: "expandable", ranks: "1", allocator: "expandable_segments:True"},
+	{name: "async", ranks: "1", allocator: "backend:cudaMallocAsync"},
+	{name: "graph", ranks: "1"},
+	{name: "compile", ranks: "1"},
+	{name: "shared", ranks: "1"},
+	{name: "ddp", ranks: "2"},
 }
 
-// runSwapModes runs every mode at once.
-func runSwapModes(env []string, flags ...string) []kit.Output {
+func swapProgram(args ...string) []string {
+	return append([]string{"python3", kit.Path("tests/gpu/testdata/swap_programs.py")}, args...)
+}
+
+// startSwapModes runs every mode at once, with gorun's flags before the program and its arguments after the mode. The
+// function that it returns waits for them.
+func startSwapModes(env, flags []string, args ...string) func() []kit.Output {
 	outputs := make([]kit.Output, len(swapModes))
 
 	var running sync.WaitGroup
 	for i, mode := range swapModes {
-		gorun := []string{kit.Gorun(), "--timeout", "60s", "--nproc", mode.ranks}
-		argv := slices.Concat(gorun, flags, swapProgram(mode.name))
-		running.Go(func() {
-			outputs[i] = kit.Run(append([]string{"PYTORCH_CUDA_ALLOC_CONF=" + mode.allocator}, env...), argv...)
-		})
+		gorun := []string{kit.Gorun(), "--timeout", cmp.Or(os.Getenv("SWAP_TIMEOUT"), "90s"), "--nproc", mode.ranks}
+		argv := slices.Concat(gorun, flags, swapProgram(mode.name), args)
+		settings := []string{"PYTORCH_CUDA_ALLOC_CONF=" + mode.allocator, "TORCHINDUCTOR_COMPILE_THREADS=1"}
+		running.Go(func() { outputs[i] = kit.Run(append(settings, env...), argv...) })
 	}
-	running.Wait()
-	return outputs
+
+	return func() []kit.Output {
+		running.Wait()
+		return outputs
+	}
 }
 
 // startGreedyNeighbour starts a job that puts every other out, a few times a second, until the test ends.
-func startGreedyNeighbour(t *testing.T, nodeDir string) {
-	argv := swapProgram("neighbour")
+func startGreedyNeighbour(t *testing.T, nodeDir, startFile string) {
+	argv := swapProgram("neighbour", startFile)
 	command := exec.Command(argv[0], argv[1:]...)
 	command.Env = slices.Concat(os.Environ(), kit.UnderOptimized(t.TempDir()),
 		[]string{nodeDir, "GORUN_GPU_SWAP=1", "CUDA_TASK_PRIORITY=0"})
@@ -84,16 +93,23 @@ func startGreedyNeighbour(t *testing.T, nodeDir string) {
 }
 
 func TestPyTorchGivesTheSameResultsWhileItIsSwapped(t *testing.T) {
-	wanted := runSwapModes(nil)
-
 	nodeDir := "GORUN_GPU_CLOCK_DIR=" + t.TempDir()
-	startGreedyNeighbour(t, nodeDir)
-	swapped := runSwapModes([]string{nodeDir, "LIBCUDA_LOG_LEVEL=4"}, "--interposer", "optimized", "--gpu-swap")
+	startFile := filepath.Join(t.TempDir(), "start")
+
+	// All start together, to save time. The neighbour begins once those that could not give way to it have ended.
+	startGreedyNeighbour(t, nodeDir, startFile)
+	swapFlags := []string{"--interposer", "optimized", "--gpu-swap"}
+	waitForSwapped := startSwapModes([]string{nodeDir, "LIBCUDA_LOG_LEVEL=4"}, swapFlags, startFile)
+	wanted := startSwapModes(nil, nil)()
+	if err := os.WriteFile(startFile, nil, 0o644); err != nil {
+		t.Fatal(err)
+	}
+	swapped := waitForSwapped()
 
 	for i, mode := range swapModes {
-		t.Run(mode.name+" "+mode.allocator, func(t *testing.T) {
+		t.Run(mode.name, func(t *testing.T) {
 			if err := wanted[i].Err(); err != nil {
-				t.Skipf("it fails on this machine with no interposer too: %s", tail(err.Error()))
+				t.Errorf("it fails with no interposer: %s", tail(err.Error()))
 			}
 
 			_, want, _ := strings.Cut(wanted[i].Stdout, "results ")

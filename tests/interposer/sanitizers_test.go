@@ -43,12 +43,8 @@ func buildSanitized(t *testing.T, sanitizer string) string {
 	return dir
 }
 
-func runSanitized(t *testing.T, dir, scenario string) {
-	env := slices.Concat(kit.UnderLibrary(filepath.Join(dir, "libgorun-optimized.so"), t.TempDir()), []string{
-		capped,
-		twoDevices,
-		"CUDA_DEVICE_SM_LIMIT=60",
-		"GORUN_GPU_CLOCK_DIR=" + dir,
+func runSanitized(t *testing.T, dir, scenario string, settings []string) {
+	env := slices.Concat(kit.UnderLibrary(filepath.Join(dir, "libgorun-optimized.so"), t.TempDir()), settings, []string{
 		"LD_LIBRARY_PATH=" + dir,
 		"ASAN_OPTIONS=verify_asan_link_order=0",
 		"TSAN_OPTIONS=halt_on_error=1",
@@ -73,8 +69,12 @@ func TestUnderSanitizers(t *testing.T) {
 			t.Parallel()
 
 			dir := buildSanitized(t, sanitizer)
+			limited := []string{capped, twoDevices, "CUDA_DEVICE_SM_LIMIT=60", "GORUN_GPU_CLOCK_DIR=" + dir}
 			for _, scenario := range sanitizedScenarios() {
-				runSanitized(t, dir, scenario)
+				runSanitized(t, dir, scenario, limited)
+			}
+			for _, scenario := range slices.Concat(kit.SwapMemoryScenarios, swapTenantScenarios) {
+				runSanitized(t, dir, scenario, swapEnv(t.TempDir()))
 			}
 		})
 	}

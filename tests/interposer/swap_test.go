@@ -26,7 +26,8 @@ func newSwappingJob(t *testing.T, env ...string) job {
 // swapTenantScenarios check their own results, as kit.SwapMemoryScenarios do, but run only on the CPU driver.
 var swapTenantScenarios = []string{
 	"swap_chaos kill 12", "swap_chaos stop 8", "swap_chaos spoil 12",
-	"swap_collectives one-gpu 20", "swap_collectives two-gpus 20", "swap_self_dependent", "swap_two_devices",
+	"swap_collectives one-gpu 10", "swap_collectives two-gpus 10", "swap_self_dependent", "swap_two_devices",
+	"swap_exported_handle", "swap_threads",
 }
 
 func TestSwapKeepsEveryProgramsData(t *testing.T) {

@@ -41,7 +41,8 @@ func filesMatching(t *testing.T, patterns ...string) []string {
 // runUnitTests builds the C tests in unit/, with only the code that needs no driver or thread, and runs each.
 func runUnitTests(t *testing.T, extraFlags ...string) {
 	program := filepath.Join(t.TempDir(), "unit")
-	sources := filesMatching(t, "tests/interposer/unit/*.c", "native/interposer/*/policy/*.c", "native/handlemap/*.c")
+	sources := filesMatching(t, "tests/interposer/unit/*.c", "native/interposer/*/policy/*.c", "native/handlemap/*.c",
+		"native/interposer/swap/host_memory.c")
 	flags := []string{"-O1", "-Wall", "-Wextra", "-Werror", "-I", kit.Path("native"), "-o", program}
 	compile(t, slices.Concat(flags, extraFlags, sources)...)
 

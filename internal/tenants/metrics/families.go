@@ -79,6 +79,10 @@ func tenantFamilies() []family[tenants.Tenant] {
 			func(t tenants.Tenant) *float64 { return new(float64(t.SwappedBytes)) },
 		},
 		{
+			"gorun_tenant_memory_unswappable_bytes", gauge, "A swapping tenant's allocations that cannot move.",
+			func(t tenants.Tenant) *float64 { return new(float64(t.UnswappableBytes)) },
+		},
+		{
 			"gorun_tenant_refused_allocations_total", counter, "Allocations that the memory cap has refused.",
 			func(t tenants.Tenant) *float64 { return onlyIf(t.MemoryLimitBytes != 0, float64(t.RefusedAllocations)) },
 		},

@@ -136,6 +136,7 @@ static void update_limits_and_memory(struct status_gpu *status, CUdevice device)
 
   status->compute_percent = gpu ? (uint32_t)gpu->limits.compute_percent : 0;
   status->swapped_bytes = (uint64_t)swapped_bytes[device];
+  status->fixed_bytes = (uint64_t)fixed_bytes[device];
   if (!gpu_has_memory_limit(gpu)) {
     return;
   }

@@ -44,6 +44,7 @@ struct status_gpu {
   uint64_t limit_bytes;
   uint64_t used_bytes;    /* this process's part of what counts against the limit */
   uint64_t swapped_bytes; /* in host memory now */
+  uint64_t fixed_bytes;   /* allocated by a job that swaps, and unable to move */
   uint64_t refusals;
 
   uint64_t compute_ns;
@@ -58,6 +59,6 @@ struct status_gpu {
 };
 
 _Static_assert(sizeof(struct status_process) == 448, "a status file is a stored format");
-_Static_assert(sizeof(struct status_gpu) == 200, "a status file is a stored format");
+_Static_assert(sizeof(struct status_gpu) == 208, "a status file is a stored format");
 
 #endif

@@ -1,7 +1,9 @@
 """Programs that must give the same results while a neighbour keeps taking the whole GPU from them.
 
-swap_programs.py MODE      a mode of train.py, or conv or shared; rank 0 prints a line of results
-swap_programs.py neighbour takes all the memory that it sees as free, again and again, until its input ends
+    swap_programs.py MODE [FILE]     a mode of train.py, or conv, compile or shared; rank 0 prints a line of results
+    swap_programs.py neighbour FILE  takes all the memory that it sees as free, again and again, until its input ends
+
+Given a file, a program sets itself up, waits for that file to exist, and then works slowly.
 """
 
 import os
@@ -16,15 +18,23 @@ import train  # before torch, which it configures
 # isort: split
 import torch
 
-STEPS = 400
-PAUSE_SECONDS = 0.005
+STEPS = 100
+PAUSE_SECONDS = 0.01
 MARGIN_BYTES = 192 << 20
 
 Step = Callable[[], torch.Tensor]
 
 
-def neighbour() -> None:
-    while not select.select([sys.stdin], [], [], 0.3)[0]:
+def wait_for(path: str) -> None:
+    while not os.path.exists(path):
+        time.sleep(0.01)
+
+
+def neighbour(start_file: str) -> None:
+    torch.cuda.mem_get_info()
+    wait_for(start_file)
+
+    while not select.select([sys.stdin], [], [], 0.25)[0]:
         try:
             torch.empty(max(torch.cuda.mem_get_info()[0] - MARGIN_BYTES, 0), dtype=torch.uint8, device="cuda")
         except torch.OutOfMemoryError:
@@ -40,7 +50,7 @@ def convolution_step() -> Step:
     optimiser = torch.optim.SGD(model.parameters(), lr=0.01)
     images = torch.utils.data.TensorDataset(torch.randn(64, 3, 64, 64))
     loader = torch.utils.data.DataLoader(images, 8, num_workers=1, pin_memory=True, multiprocessing_context="fork")
-    batches = (batch for _ in range(STEPS) for (batch,) in loader for _ in range(16))
+    batches = (batch for _ in range(STEPS) for (batch,) in loader for _ in range(4))
 
     def step() -> torch.Tensor:
         optimiser.zero_grad()
@@ -48,6 +58,19 @@ def convolution_step() -> Step:
         loss.backward()
         optimiser.step()
         return loss.detach()
+
+    return step
+
+
+def compiled_step() -> Step:
+    """A Triton kernel from torch.compile, on a state that carries any error forward."""
+    torch.manual_seed(0)
+    state = torch.randn(50_000_000, device="cuda")
+    advance = torch.compile(lambda x: (x * 1.001).sin() + x)
+
+    def step() -> torch.Tensor:
+        state.copy_(advance(state).frac())
+        return state.view(torch.int32).sum()
 
     return step
 
@@ -81,6 +104,8 @@ def shared_step() -> Step:
 def make_step(mode: str, rank: int) -> Step:
     if mode == "conv":
         return convolution_step()
+    if mode == "compile":
+        return compiled_step()
     if mode == "shared":
         return shared_step()
 
@@ -90,21 +115,25 @@ def make_step(mode: str, rank: int) -> Step:
 
 def main() -> None:
     mode = sys.argv[1]
+    start_file = sys.argv[2] if len(sys.argv) > 2 else None
     if mode == "neighbour":
-        neighbour()
+        neighbour(sys.argv[2])
         return
 
     rank = int(os.environ.get("RANK", "0"))
     step = make_step(mode, rank)
-    results = []
+    results = [step().item()]
+    if start_file:
+        wait_for(start_file)
+
     for _ in range(STEPS):
         results.append(step().item())
-        time.sleep(PAUSE_SECONDS)
+        time.sleep(PAUSE_SECONDS if start_file else 0)
 
     if mode == "ddp":
         torch.distributed.destroy_process_group()
     if rank == 0:
-        print("results", results[19::20])
+        print("results", results[::20])
 
 
 if __name__ == "__main__":

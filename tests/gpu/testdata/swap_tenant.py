@@ -39,6 +39,7 @@ class Tenant:
     def unload(self) -> str:
         self.model = torch.nn.Sequential()
         self.ballast = None
+        torch._C._cuda_clearCublasWorkspaces()  # so that the next model has the card's free memory, and no more
         torch.cuda.empty_cache()
         return ""
 
@@ -86,12 +87,13 @@ class Tenant:
             steps += 1
         return f"rate={steps / (time.monotonic() - began)}"
 
-    def move_by_hand(self) -> str:
-        """Takes as long as a switch between two models like this one does, when their program uses .to()."""
+    def move_by_hand(self, gib: float) -> str:
+        """Takes as long as a switch between two such models, if their program moves so much each way with .to()."""
+        layers = self.model[: 2 * round(gib * GIB / LAYER_BYTES)]
         began = time.monotonic()
-        self.model.to("cpu")
+        layers.to("cpu")
         torch.cuda.empty_cache()
-        self.model.to("cuda")
+        layers.to("cuda")
         self.request(0)
         return f"ms={1000 * (time.monotonic() - began)}"
 
