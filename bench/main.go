@@ -47,6 +47,7 @@ var benchmarks = map[string]func(device){
 	"calls":       interposerCalls,
 	"collectives": collectivesUnderALimit,
 	"faults":      faultBounds,
+	"hangs":       hangReports,
 	"hosts":       hostsOverSSH,
 	"launcher":    launcherSpeed,
 	"launches":    launchCost,

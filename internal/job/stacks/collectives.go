@@ -57,21 +57,23 @@ func compareCollectives(ranks []Rank) []finding {
 		}
 	}
 
-	var mismatches, lags []finding
+	var mismatches, lags, others []finding
 
 	for _, name := range slices.Sorted(maps.Keys(groups)) {
 		switch found, isFound := compareGroup(groups[name]); {
 		case !isFound:
 		case found.isMismatch:
 			mismatches = append(mismatches, found)
-		default:
+		case len(found.suspects) > 0:
 			lags = append(lags, found)
+		default:
+			others = append(others, found)
 		}
 	}
 
 	slices.SortStableFunc(lags, func(a, b finding) int { return cmp.Compare(len(a.suspects), len(b.suspects)) })
 
-	return append(mismatches, lags...)
+	return slices.Concat(mismatches, lags, others)
 }
 
 // compareGroup looks at a group's first collective that has not finished everywhere.
@@ -101,7 +103,7 @@ func compareGroup(members []member) (finding, bool) {
 		}
 	}
 
-	return findLag(members, stuck)
+	return findLag(members, stuck), true
 }
 
 // signature is what must be the same in every rank's call. Other collectives' inputs may differ by design.
@@ -155,7 +157,7 @@ func findMismatch(members []member, sequence int) (finding, bool) {
 	}, true
 }
 
-func findLag(members []member, sequence int) (finding, bool) {
+func findLag(members []member, sequence int) finding {
 	var (
 		behind  []int
 		reached Operation
@@ -171,10 +173,17 @@ func findLag(members []member, sequence int) (finding, bool) {
 		}
 	}
 
-	text := fmt.Sprintf("%s %s not reached collective %d of %s: %s", nameRanks(behind), agree(behind, "has", "have"),
-		sequence, title, atCaller(reached.Name, Stack{reached.Caller}))
+	collective := fmt.Sprintf("collective %d of %s", sequence, title)
+	call := atCaller(reached.Name, Stack{reached.Caller})
 
-	return finding{text: text, suspects: behind}, len(behind) > 0
+	if len(behind) == 0 {
+		return finding{text: "every rank that answered has called " + collective + ", and it has not finished: " + call}
+	}
+
+	return finding{
+		text:     join(nameRanks(behind), agree(behind, "has", "have"), "not reached", collective+":", call),
+		suspects: behind,
+	}
 }
 
 func (g ProcessGroup) title() string {

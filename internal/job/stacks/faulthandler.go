@@ -94,7 +94,7 @@ func parseFaulthandler(lines []string, mainThread uint64) []Thread {
 
 // unescape undoes the escapes in which faulthandler writes all but ASCII. Its \xe9 is a character, not a byte.
 func unescape(text string) string {
-	plain, err := strconv.Unquote(`"` + strings.ReplaceAll(text, `\x`, `\u00`) + `"`)
+	plain, err := strconv.Unquote(`"` + strings.NewReplacer(`\x`, `\u00`, `"`, `\"`).Replace(text) + `"`)
 	if err != nil {
 		return text
 	}
