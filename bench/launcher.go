@@ -45,7 +45,8 @@ func launcherSpeed(device) {
 	}
 
 	mebibytes := peakMemory(gorun)()
-	show("peak RSS of gorun and its supervisor, 256 ranks", "%.1f MiB %s", mebibytes, target("under 50", mebibytes < 50))
+	show("peak RSS of gorun and its supervisor, 256 ranks", "%.1f MiB %s",
+		mebibytes, target("under 50", mebibytes < 50))
 }
 
 func isInstalled(program string) bool {

@@ -82,7 +82,13 @@ func (j *testJob) addNodeWith(customise func(*Application)) *testNode {
 	}
 
 	ctx, interrupt := context.WithCancelCause(j.t.Context())
-	n := &testNode{Node: node, cable: cable, interrupt: interrupt, ranksEnd: make(chan *Ending), done: make(chan struct{})}
+	n := &testNode{
+		Node:      node,
+		cable:     cable,
+		interrupt: interrupt,
+		ranksEnd:  make(chan *Ending),
+		done:      make(chan struct{}),
+	}
 	j.nodes = append(j.nodes, n)
 
 	go n.run(ctx)

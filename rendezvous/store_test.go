@@ -121,7 +121,8 @@ func TestDeadlinesNameTheMissingRanks(t *testing.T) {
 		for name, operation := range waitingOperations {
 			onEachRank(t, []*Client{clients[0], clients[4]}, func(c *Client) error {
 				err := operation(shortDeadline(t), c)
-				if !errors.Is(err, context.DeadlineExceeded) || !strings.HasSuffix(err.Error(), "missing ranks 1-3, 5") {
+				isOverdue := errors.Is(err, context.DeadlineExceeded)
+				if !isOverdue || !strings.HasSuffix(err.Error(), "missing ranks 1-3, 5") {
 					return fmt.Errorf("%s: %w", name, err)
 				}
 

@@ -28,7 +28,7 @@ func huntFlags() []cli.Flag {
 	return []cli.Flag{
 		text(jobFlags, "interposer", "optimized", "the interposer to test, as `NAME[:KEY=VALUE...]`"),
 		text(jobFlags, "gpu-memory", "", "limit the job to `SIZE` of memory on each GPU"),
-		text(jobFlags, "nproc", "1", "start `N` ranks", "n"),
+		text(jobFlags, "nproc", "1", "start `N` ranks", "n", "np"),
 		repeated(jobFlags, "case", "search only these `CASES`"),
 		repeated(jobFlags, "param", "keep a parameter fixed, as `KEY=VALUE`"),
 		repeated(jobFlags, "range", "search a number only within `KEY=LOW:HIGH`"),

@@ -27,7 +27,7 @@ func (in *invocation) pluginCheckCommand() *cli.Command {
 		Description: "PATH is the plugin's executable, or the name of a plugin that `gorun list` shows.",
 		Action:      in.checkPlugin,
 		Flags: []cli.Flag{
-			text(jobFlags, "nproc", "2", "check with `N` ranks", "n"),
+			text(jobFlags, "nproc", "2", "check with `N` ranks", "n", "np"),
 			deviceFlag(),
 			repeated(jobFlags, "param", "set a workload's parameter or an interposer's option, as `KEY=VALUE`"),
 			text(jobFlags, "timeout", job.PluginTimeout.String(),

@@ -19,7 +19,7 @@ const (
 func sweepFlags() []cli.Flag {
 	own := []cli.Flag{
 		repeated(axisFlags, "interposer", "`VARIANTS` to compare; the first is the baseline (default: none,optimized)"),
-		repeated(axisFlags, "nproc", "rank `COUNTS` (default: 1)", "n"),
+		repeated(axisFlags, "nproc", "rank `COUNTS` (default: 1)", "n", "np"),
 		repeated(axisFlags, "gpu-memory", "memory `LIMITS`; none for no limit"),
 		repeated(axisFlags, "gpu-compute", "compute `LIMITS`, in percent; none for no limit"),
 		repeated(axisFlags, "gpu-priority", "`PRIORITIES`: high, normal, low or none"),

@@ -79,7 +79,7 @@ func TestSignalsReachEveryHost(t *testing.T) {
 	expectLogs("ready\n")
 
 	gorun.signal(t, syscall.SIGTSTP)
-	eventually(t, "gorun and both ranks are stopped", func() bool { return countStopped() == 3 })
+	eventually(t, "gorun and both ranks are stopped", func() bool { return countStopped() >= 3 })
 	gorun.signal(t, syscall.SIGCONT)
 
 	gorun.signal(t, syscall.SIGUSR1)

@@ -34,7 +34,8 @@ func TestASweepRunsAcrossNodes(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "shared")
 
 	// One variant dies on node 1 alone, while node 0's ranks wait for it in a collective.
-	args := []string{"allreduce", "--steps", "20", "--interposer", "none,optimized," + kit.Saboteur("RANK=3", "CRASH=30")}
+	variants := "none,optimized," + kit.Saboteur("RANK=3", "CRASH=30")
+	args := []string{"allreduce", "--steps", "20", "--interposer", variants}
 	outputs := sweepOnTwoNodes(t, dir, append(args, "--rounds", "2")...)
 	expectAll(t, outputs, 1, "rank 3 on")
 	if outputs[1].Stdout != "" {
