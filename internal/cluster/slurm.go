@@ -80,23 +80,24 @@ func (j slurmJob) port() int {
 	return firstStepPort + int(crc32.ChecksumIEEE([]byte(j.stepID))%stepPortCount)
 }
 
-var (
+// Patterns, which are compiled only under Slurm.
+const (
 	// firstEntry matches a node list up to its first comma outside brackets.
-	firstEntry = regexp.MustCompile(`^((?:[\w.-]|\[\d+(?:-\d+)?(?:,\d+(?:-\d+)?)*\])+)(?:,|$)`)
+	firstEntry = `^((?:[\w.-]|\[\d+(?:-\d+)?(?:,\d+(?:-\d+)?)*\])+)(?:,|$)`
 	// numberSet matches a set such as [01-04,7], and captures its first number.
-	numberSet = regexp.MustCompile(`\[(\d+)[^\]]*\]`)
+	numberSet = `\[(\d+)[^\]]*\]`
 	// nodeAddress matches a field of `scontrol show node`.
-	nodeAddress = regexp.MustCompile(`\bNodeAddr=(\S+)`)
+	nodeAddress = `\bNodeAddr=(\S+)`
 )
 
 // firstHost returns the first name in a node list such as "rack[01-04]n[1,3],login".
 func firstHost(list string) (string, error) {
-	match := firstEntry.FindStringSubmatch(strings.TrimSpace(list))
+	match := regexp.MustCompile(firstEntry).FindStringSubmatch(strings.TrimSpace(list))
 	if match == nil {
 		return "", fmt.Errorf("%.60q is not a list of nodes", list)
 	}
 
-	return numberSet.ReplaceAllString(match[1], "$1"), nil
+	return regexp.MustCompile(numberSet).ReplaceAllString(match[1], "$1"), nil
 }
 
 // firstAddress asks scontrol for the address of the step's first node. Containers often have no
@@ -106,7 +107,7 @@ func (j slurmJob) firstAddress(ctx context.Context) string {
 	defer cancel()
 
 	output, _ := exec.CommandContext(ctx, "scontrol", "show", "node", j.firstNode).Output()
-	if match := nodeAddress.FindSubmatch(output); match != nil {
+	if match := regexp.MustCompile(nodeAddress).FindSubmatch(output); match != nil {
 		return string(match[1])
 	}
 
