@@ -349,6 +349,7 @@ func (c *coordinator) startAttempt() {
 
 	for _, m := range c.members {
 		round.NodeSizes = append(round.NodeSizes, m.Ranks)
+		round.NodeHosts = append(round.NodeHosts, m.Host)
 	}
 
 	for node, m := range c.members {

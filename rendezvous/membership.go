@@ -49,6 +49,8 @@ type Round struct {
 	Restarts  int   // how many of the earlier attempts failed
 	Node      int   // this node's rank in the attempt
 	NodeSizes []int // how many ranks each node runs
+	// NodeHosts has each node's host name.
+	NodeHosts []string `json:",omitempty"`
 
 	// MasterAddr and MasterPort are where rank 0 may listen.
 	MasterAddr string

@@ -24,13 +24,16 @@ const (
 // ErrNotFinalized is a rank that initialised MPI and ended without finalising it.
 var ErrNotFinalized = errors.New("ended without calling MPI_Finalize")
 
-var errNeverJoined = errors.New(
-	"never joined the MPI job, so each rank ran alone; this Open MPI needs PMIx: start it with its own mpirun")
+// ErrNeverJoined is a rank that ended without having used PMI, although [PMI.Required] was set.
+var ErrNeverJoined = errors.New("never joined the MPI job: it did not call MPI_Init, or it ran as a job of its own")
 
 // AbortError is a rank's call to MPI_Abort.
 type AbortError struct{ Code int }
 
 func (e *AbortError) Error() string { return fmt.Sprintf("called MPI_Abort with code %d", e.Code) }
+
+// Status returns the code as exit would cut it.
+func (e *AbortError) Status() int { return e.Code & 0xff }
 
 // PMI serves PMI-1, the process management interface, to the ranks of one node. MPICH and its relatives
 // find one another through it: each rank puts its address under a key, waits at a barrier, and gets the
@@ -46,7 +49,9 @@ type PMI struct {
 
 	worldSize int
 	localSize int
-	nodes     *Client // has one rank for each node; nil if there is only this node
+
+	connecting sync.Mutex
+	nodes      *Client // has one rank for each node; nil if there is only this node
 
 	mu        sync.Mutex
 	values    map[string]string
@@ -130,7 +135,7 @@ func (p *PMI) Serve(ctx context.Context, rank int, conn io.ReadWriter) error {
 	case initialized:
 		return ErrNotFinalized
 	case p.Required && !everInitialized:
-		return errNeverJoined
+		return ErrNeverJoined
 	default:
 		return nil
 	}
@@ -177,6 +182,12 @@ func (p *PMI) answer(ctx context.Context, rank int, fields map[string]string) (s
 		return p.get(fields["key"]), nil
 	case "barrier_in":
 		return "barrier_out", p.waitAtBarrier(ctx)
+	case "publish_name":
+		return p.publish(ctx, fields["service"], fields["port"])
+	case "lookup_name":
+		return p.lookUp(ctx, fields["service"])
+	case "unpublish_name":
+		return p.unpublish(ctx, fields["service"])
 	case "finalize":
 		return "finalize_ack", nil
 	case "abort":
@@ -185,7 +196,7 @@ func (p *PMI) answer(ctx context.Context, rank int, fields map[string]string) (s
 		return "", &AbortError{Code: code}
 	default:
 		return "", fmt.Errorf("asked for PMI's %.40q, which gorun does not offer "+
-			"(spawning and name services are among those)", fields["cmd"]+fields["mcmd"])
+			"(spawning is among those)", fields["cmd"]+fields["mcmd"])
 	}
 }
 
@@ -281,19 +292,28 @@ func (p *PMI) arrive() (barrier *pmiBarrier, toShare map[string]string, err erro
 	return barrier, toShare, nil
 }
 
-// exchange sends this node's new values to the other nodes, and takes in theirs.
-func (p *PMI) exchange(ctx context.Context, ours map[string]string) error {
+// otherNodes returns the client for the other nodes, or nil if there are none.
+func (p *PMI) otherNodes(ctx context.Context) (*Client, error) {
+	p.connecting.Lock()
+	defer p.connecting.Unlock()
+
 	if p.nodes == nil && p.Connect != nil {
 		nodes, err := p.Connect(ctx)
 		if err != nil {
-			return fmt.Errorf("could not reach the other nodes for MPI: %w", err)
+			return nil, fmt.Errorf("could not reach the other nodes for MPI: %w", err)
 		}
 
 		p.nodes = nodes
 	}
 
-	if p.nodes == nil {
-		return nil
+	return p.nodes, nil
+}
+
+// exchange sends this node's new values to the other nodes, and takes in theirs.
+func (p *PMI) exchange(ctx context.Context, ours map[string]string) error {
+	nodes, err := p.otherNodes(ctx)
+	if nodes == nil {
+		return err
 	}
 
 	ctx, cancel := context.WithTimeout(ctx, pmiBarrierTimeout)
@@ -304,7 +324,7 @@ func (p *PMI) exchange(ctx context.Context, ours map[string]string) error {
 		return err
 	}
 
-	gathered, err := p.nodes.AllGather(ctx, "pmi", encoded)
+	gathered, err := nodes.AllGather(ctx, "pmi", encoded)
 	if err != nil {
 		return fmt.Errorf("waited in MPI for other nodes: %w", err)
 	}

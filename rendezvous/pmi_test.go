@@ -57,6 +57,30 @@ func TestPMIAnswersAWholeSession(t *testing.T) {
 	}
 }
 
+func TestPMIKeepsAPublishedNameUntilItIsUnpublished(t *testing.T) {
+	const lookUp = "cmd=lookup_name service=s"
+
+	replies, err := servePMI(t, singleNodePMI(1),
+		pmiInit,
+		lookUp, "cmd=publish_name service=s port=tag#0$a=b", "cmd=publish_name service=s port=other", lookUp,
+		"cmd=unpublish_name service=s", "cmd=unpublish_name service=s", lookUp,
+		"cmd=finalize",
+	)
+
+	const want = `
+cmd=lookup_result rc=1 msg=service_not_found
+cmd=publish_result rc=0 msg=success
+cmd=publish_result rc=1 msg=service_already_published
+cmd=lookup_result rc=0 msg=success port=tag#0$a=b
+cmd=unpublish_result rc=0 msg=success
+cmd=unpublish_result rc=1 msg=service_not_found
+cmd=lookup_result rc=1 msg=service_not_found
+`
+	if err != nil || !strings.Contains(replies, want) {
+		t.Errorf("got %s, %v", replies, err)
+	}
+}
+
 func TestPMIReportsAnAbort(t *testing.T) {
 	_, err := servePMI(t, singleNodePMI(1), pmiInit, "cmd=abort exitcode=42")
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/gorun/gorun/internal/job/mpi/pmixhost"
 	"github.com/gorun/gorun/internal/node/probe"
 	"github.com/gorun/gorun/native"
 	"github.com/gorun/gorun/plugins"
@@ -36,7 +37,7 @@ var builtinInterposers = []plugins.Interposer{
 	interposers.Preload,
 }
 
-// The hidden commands, besides [probe.Command]. Each takes one argument.
+// The hidden commands, besides [probe.Command] and [pmixhost.Command]. Each takes one argument.
 const (
 	serveWorkload    = "__workload"   // NAME: gorun runs itself as a built-in plugin
 	serveInterposer  = "__interposer" // NAME: likewise
@@ -78,6 +79,8 @@ func findHiddenCommand(args []string) func() error {
 		return func() error { return serveBuiltin(command, argument) }
 	case probe.Command:
 		return func() error { return probe.Answer(probe.Question(argument)) }
+	case pmixhost.Command:
+		return pmixhost.Main
 	case installLibraries:
 		return func() error { return native.Install(argument) }
 	default:

@@ -235,34 +235,36 @@ func withCPUBinding(_ context.Context, in planInput) (contribution, error) {
 	return contribution{ranks: ranks}, nil
 }
 
-// withMPI lets a program's ranks find one another through PMI, in case they call MPI_Init.
-func withMPI(_ context.Context, in planInput) (contribution, error) {
+// withMPI lets a program's ranks find one another through PMI or PMIx, in case they call MPI_Init.
+func withMPI(ctx context.Context, in planInput) (contribution, error) {
 	if in.program == nil {
 		return contribution{}, nil
 	}
 
-	env, err := mpi.NewEnv(in.program.Path, in.world, in.env)
-	if err != nil {
-		return contribution{}, err
+	job := mpi.Job{
+		World:     in.world,
+		Round:     in.request.Placement.Round,
+		Store:     in.request.Placement.Store,
+		AppSizes:  in.program.appSizes(in.world.Size),
+		AppNumber: in.program.appNumberOf,
+		IsOpenMPI: in.world.Size > 1 && mpi.LinksOpenMPI(in.program.Path),
+		Env:       in.env,
+		Scratch:   in.node.Scratch,
 	}
-
-	added := contribution{env: env.Set, unset: env.Unset}
-	added.ranks = in.forEachRank(func(local int) rankContribution {
-		return rankContribution{env: mpi.RankEnv(in.world, local)}
-	})
 
 	if in.dryRun {
-		return added, nil
+		return mpiVariables(ctx, in, job, mpi.ExampleEndpoint())
 	}
 
-	placement := in.request.Placement
-
-	server, err := mpi.NewServer(in.world, placement.Round, placement.Store, env.IsOpenMPI)
+	server, err := mpi.NewServer(job)
 	if err != nil {
 		return contribution{}, err
 	}
 
-	server.SetAppNumbers(in.program.appNumberOf)
+	added, err := mpiVariables(ctx, in, job, server.Endpoint())
+	if err != nil {
+		return contribution{}, errors.Join(err, server.Close())
+	}
 
 	for local := range added.ranks {
 		added.ranks[local].channel = server.RankChannels[local]
@@ -273,4 +275,11 @@ func withMPI(_ context.Context, in planInput) (contribution, error) {
 	added.cleanup = server.Close
 
 	return added, nil
+}
+
+func mpiVariables(ctx context.Context, in planInput, job mpi.Job, endpoint mpi.Endpoint) (contribution, error) {
+	env, err := mpi.NewEnv(ctx, job, endpoint)
+	ranks := in.forEachRank(func(local int) rankContribution { return rankContribution{env: env.OfRank(local)} })
+
+	return contribution{env: env.Set, unset: env.Unset, ranks: ranks}, err
 }

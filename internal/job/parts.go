@@ -44,6 +44,20 @@ func (p *ProgramRequest) appNumberOf(rank int) int {
 	return 0
 }
 
+// appSizes returns the number of ranks of each part.
+func (p *ProgramRequest) appSizes(worldSize int) []int {
+	if len(p.Parts) == 0 {
+		return []int{worldSize}
+	}
+
+	var sizes []int
+	for _, part := range p.Parts {
+		sizes = append(sizes, part.Ranks)
+	}
+
+	return sizes
+}
+
 func (p *ProgramRequest) partOf(rank int) Part { return p.parts()[p.appNumberOf(rank)] }
 
 // summary names what the job runs, in a form that is the same on all of its nodes.

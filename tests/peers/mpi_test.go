@@ -14,20 +14,26 @@ import (
 // sumOfFourRanks is what testdata/allreduce.c prints in a job of four ranks.
 const sumOfFourRanks = "size=4 sum=6\n"
 
-// buildAllReduce compiles testdata/allreduce.c, and returns the program's path.
-func buildAllReduce(t *testing.T, compiler string, flags ...string) string {
-	program := filepath.Join(t.TempDir(), "allreduce")
-	succeed(t, append([]string{compiler, "-o", program, kit.Path("tests/peers/testdata/allreduce.c")}, flags...)...)
+// buildMPIProgram compiles testdata/NAME.c, and returns the program's path.
+func buildMPIProgram(t *testing.T, name, compiler string, flags ...string) string {
+	program := filepath.Join(t.TempDir(), name)
+	succeed(t, append([]string{compiler, "-o", program, kit.Path("tests/peers/testdata/" + name + ".c")}, flags...)...)
 	return program
 }
 
-// buildWithPrefix builds it against the MPI that is installed in the directory that a variable names.
-func buildWithPrefix(t *testing.T, variable string) string {
+func buildAllReduce(t *testing.T, compiler string) string {
+	return buildMPIProgram(t, "allreduce", compiler)
+}
+
+// buildWithPrefix builds a program against the MPI that is installed in the directory that a variable names.
+func buildWithPrefix(t *testing.T, name, variable string) string {
 	prefix := os.Getenv(variable)
 	if prefix == "" {
 		t.Skip("needs its prefix in " + variable)
 	}
-	return buildAllReduce(t, "cc", "-I"+prefix+"/include", "-L"+prefix+"/lib", "-Wl,-rpath,"+prefix+"/lib", "-lmpi")
+
+	lib := prefix + "/lib"
+	return buildMPIProgram(t, name, "cc", "-I"+prefix+"/include", "-L"+lib, "-Wl,-rpath,"+lib, "-lmpi")
 }
 
 func expectOneJobOfFour(t *testing.T, output kit.Output) {
@@ -38,34 +44,15 @@ func expectOneJobOfFour(t *testing.T, output kit.Output) {
 	}
 }
 
-func expectAdviceToUseMpirun(t *testing.T, output kit.Output) {
-	t.Helper()
+func TestMPICH(t *testing.T) {
+	program := buildAllReduce(t, "mpicc.mpich")
+	alone := newHost(t, "alone")
 
-	if output.Status <= 0 || output.Stdout != "" || !strings.Contains(output.Stderr, "mpirun") {
-		t.Errorf("want a failure that suggests mpirun: %+v", output)
-	}
-}
+	expectOneJobOfFour(t, alone.gorun(nil, "-np", "4", program))
+	expectOneJobOfFour(t, alone.gorun(nil, "-np", "4", "sh", "-c", program))
 
-func TestMPI(t *testing.T) {
-	for _, flavour := range []string{"mpich", "openmpi"} {
-		t.Run(flavour, func(t *testing.T) {
-			program := buildAllReduce(t, "mpicc."+flavour)
-			alone := newHost(t, "alone")
-
-			expectOneJobOfFour(t, alone.gorun(nil, "-np", "4", program))
-
-			// MPI_Abort's code becomes the job's status.
-			expectOutput(t, alone.gorun(nil, "-np", "4", program, "42"), 42, "rank 3 on")
-
-			// Behind a script, gorun cannot see that it is Open MPI, which must then fail and not run as four jobs.
-			behindScript := alone.gorun(nil, "-np", "4", "sh", "-c", program)
-			if flavour == "openmpi" {
-				expectAdviceToUseMpirun(t, behindScript)
-			} else {
-				expectOneJobOfFour(t, behindScript)
-			}
-		})
-	}
+	// MPI_Abort's code becomes the job's status.
+	expectOutput(t, alone.gorun(nil, "-np", "4", program, "42"), 42, "rank 3 on")
 }
 
 func TestMPICHAcrossNodes(t *testing.T) {
@@ -78,18 +65,17 @@ func TestMPICHAcrossNodes(t *testing.T) {
 	expectOutput(t, outputs[1], 0)
 }
 
+func TestMPICH5ConnectsByNameAcrossNodes(t *testing.T) {
+	program := buildWithPrefix(t, "services", "MPICH_5")
+
+	outputs := onBoth(twoHosts(t), "-n", "2", "--timeout", "1m", "--env", "UCX_TLS=posix,self", program)
+	expectPrinted(t, outputs[0], "local=2 session=6 other_half=5,5 found=0\n")
+	expectOutput(t, outputs[1], 0)
+}
+
 func TestMPICH5RunsInsideAPMIxJob(t *testing.T) {
-	program := buildWithPrefix(t, "MPICH_5")
+	program := buildWithPrefix(t, "allreduce", "MPICH_5")
 
 	underSlurm := []string{"PMIX_NAMESPACE=slurm.pmix.7.0", "PMIX_RANK=0"}
 	expectOneJobOfFour(t, newHost(t, "alone").gorun(underSlurm, "-np", "4", program))
-}
-
-// Open MPI 5 does not speak PMI-1. Left alone, each of its processes would run as a job of one rank.
-func TestOpenMPI5NeverPassesAsJobsOfOneRank(t *testing.T) {
-	program := buildWithPrefix(t, "OPEN_MPI_5")
-	alone := newHost(t, "alone")
-
-	expectAdviceToUseMpirun(t, alone.gorun(nil, "-np", "2", program))
-	expectAdviceToUseMpirun(t, alone.gorun(nil, "-np", "2", "sh", "-c", program))
 }

@@ -125,7 +125,7 @@ func TestGorunDoesWhatTorchrunDoes(t *testing.T) {
 	}
 }
 
-var mpiVariable = regexp.MustCompile(`^(PMI|PMIX|MPI|OMPI)_`)
+var mpiVariable = regexp.MustCompile(`^(PMI|PMIX|MPI|MPIR|OMPI)_`)
 
 // mayDiffer holds the differences that docs/guides/move-from-torchrun-or-mpirun.md lists.
 func (s scenario) mayDiffer(subject string, inOurs, inTheirs bool) bool {

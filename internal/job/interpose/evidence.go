@@ -86,6 +86,30 @@ func (s *Setup) examineTree(pid int, evidence *Evidence) bool {
 	return slices.ContainsFunc(children(pid), func(child int) bool { return s.examineTree(child, evidence) })
 }
 
+// FindLibrary returns a rank or descendant that has a library loaded whose file name matches, and the library's path.
+// It returns 0 and "" if there is none.
+func FindLibrary(ranks *launcher.Job, matches func(name string) bool) (pid int, path string) {
+	var pids []int
+	for _, process := range ranks.Processes {
+		pids = append(pids, process.PID())
+	}
+
+	for len(pids) > 0 {
+		pid := pids[0]
+		mapped, _ := mappedFiles(pid) // maps that cannot be read show no library
+
+		for _, path := range mapped {
+			if matches(filepath.Base(path)) {
+				return pid, path
+			}
+		}
+
+		pids = append(pids[1:], children(pid)...)
+	}
+
+	return 0, ""
+}
+
 func isDriver(path string) bool {
 	return strings.HasPrefix(filepath.Base(path), "libcuda.so")
 }

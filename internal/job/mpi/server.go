@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/internal/job/mpi/pmixhost"
 	"github.com/gorun/gorun/launcher"
 	"github.com/gorun/gorun/rendezvous"
 )
@@ -17,34 +18,40 @@ import (
 // more than the closed channel does, so the server waits this long for that news.
 const exitNoticeDelay = 500 * time.Millisecond
 
-// Server serves PMI-1 to this node's ranks, over one socket pair each.
+// Server serves this node's ranks: PMI-1 over one socket pair each, and PMIx on one port.
 type Server struct {
 	// RankChannels holds each local rank's end, to become its descriptor 3.
 	RankChannels []*os.File
 
+	job        Job
 	pmi        *rendezvous.PMI
 	otherNodes *rendezvous.Client // nil until a rank has needed the other nodes
 	channels   []*os.File         // our ends
-	firstRank  int
+	pmix       *pmixGateway
 
+	ranks    *launcher.Job // nil until Serve is called
 	cancel   context.CancelFunc
 	serving  sync.WaitGroup
 	failures chan error
 }
 
 // NewServer makes the ranks' channels. In a job of several nodes, MPI reaches the others through the store.
-// If required is set, a rank that ends without having spoken PMI is a failure.
-func NewServer(world launcher.World, round rendezvous.Round, store rendezvous.Member, required bool) (*Server, error) {
-	server := &Server{firstRank: world.FirstRank, cancel: func() {}, failures: make(chan error, 1)}
-
+func NewServer(job Job) (*Server, error) {
+	world := job.World
 	if world.Nodes == 1 {
-		round = rendezvous.Round{NodeSizes: []int{world.Size}}
+		job.Round = rendezvous.Round{NodeSizes: []int{world.Size}}
+		job.Store = rendezvous.Member{}
 	}
 
-	server.pmi = rendezvous.NewPMI(round, nil)
-	server.pmi.Required = required
+	server := &Server{job: job, cancel: func() {}, failures: make(chan error, 1)}
+	server.pmix = openPMIxGateway(job)
+
+	server.pmi = rendezvous.NewPMI(job.Round, nil)
+	server.pmi.Required = job.IsOpenMPI
+	server.pmi.AppNumber = job.AppNumber
 
 	if world.Nodes > 1 {
+		store := job.Store
 		store.Rank = world.Node
 		store.Size = world.Nodes
 		server.pmi.Connect = func(ctx context.Context) (_ *rendezvous.Client, err error) {
@@ -67,38 +74,72 @@ func NewServer(world launcher.World, round rendezvous.Round, store rendezvous.Me
 	return server, nil
 }
 
-// SetAppNumbers says which of the job's programs each rank runs, by global rank. Call it before [Server.Serve].
-func (s *Server) SetAppNumbers(appNumberOf func(rank int) int) { s.pmi.AppNumber = appNumberOf }
+// Endpoint returns where ranks reach PMIx.
+func (s *Server) Endpoint() Endpoint { return s.pmix.endpoint }
 
 // Serve begins to answer the ranks, which have been started. It returns at once.
 func (s *Server) Serve(ctx context.Context, ranks *launcher.Job) {
+	s.ranks = ranks
 	ctx, s.cancel = context.WithCancel(ctx)
 
 	for local, channel := range s.channels {
-		s.serving.Go(func() { s.serveRank(ctx, s.firstRank+local, channel, ranks) })
+		s.serving.Go(func() { s.serveRank(ctx, s.job.World.FirstRank+local, channel) })
 	}
+
+	s.pmix.serve(ranks, s.helperReported)
 }
 
-func (s *Server) serveRank(ctx context.Context, rank int, channel *os.File, ranks *launcher.Job) {
+func (s *Server) serveRank(ctx context.Context, rank int, channel *os.File) {
 	err := s.pmi.Serve(ctx, rank, channel)
-	if err == nil || ctx.Err() != nil {
+
+	usedPMIx := errors.Is(err, rendezvous.ErrNeverJoined) && s.pmix.isInUse.Load()
+	if err == nil || usedPMIx || ctx.Err() != nil {
 		return
 	}
 
-	host := launcher.Hostname()
-	failed := failure.New(failure.RankFailed, fmt.Errorf("rank %d on %s %w", rank, host, err)).At(rank, host)
+	failed := rankFailure(rank, err)
 
 	if abort, aborted := errors.AsType[*rendezvous.AbortError](err); aborted {
-		failed.Status = abort.Code & 0xff // as exit() would cut it; 0 leaves the status at 1
+		failed.Status = abort.Status() // 0 leaves the status at 1
 	} else {
-		select {
-		case <-ranks.Ending():
-		case <-time.After(exitNoticeDelay):
-		}
+		s.awaitExitNotice()
 	}
 
+	s.fail(failed)
+}
+
+// helperReported turns a problem with PMIx into the attempt's failure.
+func (s *Server) helperReported(report pmixhost.Report) {
+	if report.Rank == failure.NoRank {
+		host := launcher.Hostname()
+		s.fail(failure.New(failure.Other, fmt.Errorf("on %s: %s", host, report.Problem)).At(failure.NoRank, host))
+
+		return
+	}
+
+	failed := rankFailure(report.Rank, errors.New(report.Problem))
+	failed.Status = report.Status
+
+	s.awaitExitNotice()
+	s.fail(failed)
+}
+
+func rankFailure(rank int, predicate error) *failure.Error {
+	host := launcher.Hostname()
+
+	return failure.New(failure.RankFailed, fmt.Errorf("rank %d on %s %w", rank, host, predicate)).At(rank, host)
+}
+
+func (s *Server) awaitExitNotice() {
 	select {
-	case s.failures <- failed:
+	case <-s.ranks.Ending():
+	case <-time.After(exitNoticeDelay):
+	}
+}
+
+func (s *Server) fail(err error) {
+	select {
+	case s.failures <- err:
 	default: // the first failure is the job's
 	}
 }
@@ -108,6 +149,8 @@ func (s *Server) Failures() <-chan error { return s.failures }
 
 // LastFailure reads what the ranks sent before they ended, and returns the failure that it shows, if any.
 func (s *Server) LastFailure() error {
+	s.pmix.close()
+
 	for _, channel := range s.channels {
 		// A process that a rank left behind may hold the other end open.
 		_ = channel.SetReadDeadline(time.Now().Add(exitNoticeDelay))
@@ -136,6 +179,7 @@ func (s *Server) LastFailure() error {
 // Close ends the service.
 func (s *Server) Close() error {
 	s.cancel()
+	s.pmix.close()
 
 	// The ranks' ends are closed already, unless the ranks were never started.
 	for local := range s.channels {
