@@ -21,6 +21,9 @@ import (
 // silenceBeforeHint is how long a program without --hang-timeout is silent before gorun mentions `gorun stacks`.
 const silenceBeforeHint = 10 * time.Minute
 
+// slowShutdown is how long the ranks of a hung job take to end before the user is told what gorun is waiting for.
+const slowShutdown = 2 * time.Second
+
 // PyTorch's flight recorder keeps this many collectives. Older releases keep none unless they are told to.
 const (
 	flightRecorderVariable    = "TORCH_FR_BUFFER_SIZE"
@@ -185,6 +188,15 @@ func (m *monitor) explainHang(ctx context.Context, watcher *hang.Watcher) {
 		m.stop(hung, syscall.SIGTERM)
 	} else {
 		m.stop(hung, syscall.SIGKILL)
+	}
+
+	// The report is printed last, below whatever the ranks say as they die. One that ignores SIGTERM delays it.
+	select {
+	case <-m.ranks.Done():
+	case <-ctx.Done():
+	case <-time.After(slowShutdown):
+		m.node.Say(fmt.Sprintf("the job hung, and a report follows once its ranks have ended, within %s: %q",
+			m.plan.Grace, culprit.Summary))
 	}
 }
 

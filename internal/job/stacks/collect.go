@@ -132,7 +132,14 @@ func (c *Collector) skipWrappers(pid int, children map[int][]int) int {
 	family := append([]int{pid}, descendantsOf(pid, children, maxChildren)...)
 
 	if index := slices.IndexFunc(family, isWorker); index >= 0 {
-		return family[index]
+		worker := family[index]
+
+		// A Python may itself be a wrapper, which only waits for one other.
+		for waitsForChild(worker) && len(children[worker]) == 1 && isWorker(children[worker][0]) {
+			worker = children[worker][0]
+		}
+
+		return worker
 	}
 
 	if index := slices.IndexFunc(family, func(pid int) bool { return !waitsForChild(pid) }); index >= 0 {
@@ -172,7 +179,7 @@ func (c *Collector) planTools(ctx context.Context, ranks []Rank) []func() {
 		case process.State == Exited:
 		case len(process.Threads) == 0:
 			forRanks = append(forRanks, func() { findStack(ctx, rank, gdb) })
-		case gdb != "" && isBlockedInC(*rank) && len(sampled) < maxNativeSamples && !slices.Contains(sampled, key):
+		case gdb != "" && len(sampled) < maxNativeSamples && !slices.Contains(sampled, key) && isBlockedInC(*rank):
 			sampled = append(sampled, key)
 			forRanks = append(forRanks, func() {
 				process.Native, _ = runGDB(ctx, gdb, *process, true) // the Python stack stands without it
@@ -214,13 +221,14 @@ func rarestFirst(ranks []Rank) []*Rank {
 	return ordered
 }
 
-// isBlockedInC reports whether a Python rank is in an extension that keeps the GIL, or that waits for a lock.
+// isBlockedInC reports whether a Python rank is in an extension that keeps the GIL, waits for a lock, or may be MPI.
 func isBlockedInC(rank Rank) bool {
 	stack := rank.stack()
 	isInOwnCall := len(stack) > 0 && stack[0].isApplication()
 	waitsForLock := isInOwnCall && strings.Contains(rank.KernelWait, "futex")
+	mayBeInMPI := isInOwnCall && strings.Contains(readProc(rank.PID, "maps"), "/mpi4py/") // which polls
 
-	return rank.State == Normal && isPython(rank.PID) && (rank.HoldsGIL || waitsForLock)
+	return rank.State == Normal && isPython(rank.PID) && (rank.HoldsGIL || waitsForLock || mayBeInMPI)
 }
 
 // findStack is for a rank whose agent is missing or silent.

@@ -36,7 +36,7 @@ func groupRanks(ranks []Rank, suspects map[int]bool) []*Group {
 
 		group := byKey[key]
 		if group == nil {
-			group = &Group{example: rank, Waiting: rank.State == Normal && waitingPlace(rank) != ""}
+			group = &Group{example: rank}
 			byKey[key] = group
 			groups = append(groups, group)
 		}
@@ -45,6 +45,7 @@ func groupRanks(ranks []Rank, suspects map[int]bool) []*Group {
 	}
 
 	for _, group := range groups {
+		group.Waiting = group.example.State == Normal && waitingPlace(group.example) != ""
 		group.Summary = group.summarise()
 	}
 
@@ -79,6 +80,7 @@ func (g *Group) tier(suspects map[int]bool) int {
 		!g.Waiting && isSuspect,
 		!g.Waiting && g.example.State != Exited,
 		g.example.State == Exited,
+		g.example.isIdle(), // it has left a call whose collective the others are still in
 		isSuspect,
 		true,
 	}
@@ -88,6 +90,10 @@ func (g *Group) tier(suspects map[int]bool) int {
 
 // keyOf is the same for ranks that are in the same place.
 func keyOf(rank Rank) string {
+	if len(rank.Threads) > 0 {
+		rank.Native = nil // only one rank of a group has been sampled
+	}
+
 	key := fmt.Sprint(rank.State, rank.HoldsGIL, rank.Workload, waitingPlace(rank), rank.stack().key())
 
 	if len(rank.stack()) == 0 {
@@ -122,7 +128,7 @@ func waitingPlace(rank Rank) string {
 		return "in " + atCaller(pending.Name, Stack{pending.Caller})
 	}
 
-	for _, frame := range slices.Backward(inRuntime) {
+	for _, frame := range slices.Backward(slices.Concat(rank.Native, inRuntime)) {
 		if frame.Origin == Communication {
 			return "in " + atCaller(frame.Function, callers)
 		}
@@ -131,8 +137,8 @@ func waitingPlace(rank Rank) string {
 	switch {
 	case hasPending:
 		return "in " + atCaller(pending.Name, callers)
-	case rank.Workload != nil && rank.Workload.Call == "":
-		return "for the other ranks"
+	case rank.isIdle():
+		return "for the other ranks to finish"
 	default:
 		return ""
 	}

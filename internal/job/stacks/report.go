@@ -167,6 +167,8 @@ func asides(rank Rank) []string {
 			lines = append(lines, "  "+join(subject, describeState(child), placeIn(callers))+blockedInC(child))
 		case child.State != Normal:
 			lines = append(lines, "  "+join(subject, describeState(child)))
+		case len(child.Threads) == 0 && strings.Contains(rank.KernelWait, "do_wait"):
+			lines = append(lines, "  "+join(subject, "running", child.Command))
 		}
 	}
 

@@ -76,6 +76,25 @@ func TestARankThatCannotRunIsNamedAsSuch(t *testing.T) {
 	}
 }
 
+func TestAWorkloadsRankThatSkipsACollectiveIsBlamed(t *testing.T) {
+	ranks := waitingRanks(2)
+	ranks[0].Workload = &Progress{Call: "set-up"}
+	ranks[1] = Rank{Rank: 1, Host: ranks[0].Host, Workload: &Progress{}}
+
+	expectLines(t, ranks, "rank 1 waits for the other ranks to finish", "rank 0 waits in all_reduce (train.py:88)")
+}
+
+func TestOneSampleInCShowsThatAGroupWaitsInMPI(t *testing.T) {
+	var ranks []Rank
+	for i, line := range []int{5, 5, 9, 9, 9} {
+		ranks = append(ranks, pythonRank(i, frame("main", "solve.py", line)))
+	}
+
+	ranks[1].Native = classifyNative(Stack{frame("poll", "libc.so.6", 0), frame("PMPI_Barrier", "libmpi.so", 0)})
+
+	expectLines(t, ranks, "ranks 2-4 are in main (solve.py:9)", "ranks 0-1 wait in MPI_Barrier (solve.py:5)")
+}
+
 // afterAsyncCalls returns ranks at one line, as with NCCL. Each has called an all_reduce of one of the inputs.
 func afterAsyncCalls(inputs ...string) []Rank {
 	var ranks []Rank

@@ -31,6 +31,9 @@ type Rank struct {
 	Workload *Progress `json:"workload,omitempty"`
 }
 
+// isIdle reports whether a workload's rank has done what it was asked to.
+func (r Rank) isIdle() bool { return r.Workload != nil && r.Workload.Call == "" }
+
 // State is what keeps a process from running, if anything does.
 type State string
 
