@@ -11,7 +11,11 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/gorun/gorun/failure"
 	"github.com/gorun/gorun/internal/node/probe"
@@ -70,7 +74,7 @@ func Choose(ctx context.Context, kind string, env []string, scratch *launcher.Sc
 		return nil, err
 	}
 
-	kind, err = decideKind(kind, report, VisibleGPUs(env) > 0)
+	kind, err = decideKind(kind, report, visibleAmong(deviceFiles(), env) > 0)
 	if err != nil {
 		return nil, err
 	}
@@ -150,33 +154,45 @@ func CPUDriverEnv(env []string, scratch *launcher.Scratch) ([]string, error) {
 // VisibleGPUs estimates how many GPUs a process would see. It counts device files, since starting
 // CUDA can take seconds.
 func VisibleGPUs(env []string) int {
+	// Slurm and systemd leave every file in place, and deny the use of other jobs' GPUs.
+	isDenied := func(file string) bool { return unix.Access(file, unix.R_OK|unix.W_OK) != nil }
+
+	return visibleAmong(slices.DeleteFunc(deviceFiles(), isDenied), env)
+}
+
+// deviceFiles lists the machine's GPUs, whether or not this process may use them.
+func deviceFiles() []string {
 	if _, err := os.Stat("/dev/nvidiactl"); err != nil {
-		return 0
+		return nil
 	}
 
 	files, _ := filepath.Glob("/dev/nvidia[0-9]*") // fails only on a malformed pattern
 
-	visible, isSet := launcher.LookupEnv(env, "CUDA_VISIBLE_DEVICES")
+	return files
+}
+
+// visibleAmong counts the GPUs that CUDA_VISIBLE_DEVICES leaves. Like CUDA, it stops at the first
+// entry that is neither an index nor a UUID (GPU-... or MIG-...).
+func visibleAmong(files, env []string) int {
+	list, isSet := launcher.LookupEnv(env, "CUDA_VISIBLE_DEVICES")
 	if !isSet {
 		return len(files)
 	}
 
-	return min(countVisible(visible), len(files))
-}
-
-// countVisible counts the entries of CUDA_VISIBLE_DEVICES. Like CUDA, it stops at the first that is
-// neither an index nor a UUID (GPU-... or MIG-...).
-func countVisible(list string) int {
 	count := 0
 
 	for entry := range strings.SplitSeq(list, ",") {
 		entry = strings.TrimSpace(entry)
-		if entry == "" || !strings.ContainsAny(entry[:1], "0123456789GM") {
+		index, err := strconv.Atoi(entry)
+		isIndex := err == nil && index >= 0
+		isUUID := strings.HasPrefix(entry, "GPU-") || strings.HasPrefix(entry, "MIG-")
+
+		if !isIndex && !isUUID {
 			break
 		}
 
 		count++
 	}
 
-	return count
+	return min(count, len(files))
 }

@@ -37,10 +37,13 @@ func TestTheCPUStandsInOnlyWhereThereIsNoGPUToSee(t *testing.T) {
 	}
 }
 
-func TestCountVisibleStopsWhereCUDADoes(t *testing.T) {
-	for list, want := range map[string]int{"": 0, "0, 3": 2, "GPU-ab,MIG-cd": 2, "0,-1,2": 1, "NoDevFiles": 0} {
-		if got := countVisible(list); got != want {
-			t.Errorf("countVisible(%q) = %d, want %d", list, got, want)
+func TestVisibleGPUsStopWhereCUDADoes(t *testing.T) {
+	fourGPUs := make([]string, 4)
+	counts := map[string]int{"": 0, "0, 3": 2, "GPU-ab,MIG-cd": 2, "0,-1,2": 1, "NoDevFiles": 0}
+
+	for list, want := range counts {
+		if got := visibleAmong(fourGPUs, []string{"CUDA_VISIBLE_DEVICES=" + list}); got != want {
+			t.Errorf("%q leaves %d of 4 GPUs, want %d", list, got, want)
 		}
 	}
 }

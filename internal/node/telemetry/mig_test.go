@@ -37,17 +37,24 @@ func partitionedDriver(t *testing.T) *NVML {
 		},
 	}
 
+	return driverWith(t, "MIG-ab", instance)
+}
+
+// driverWith returns a library that has every function, and knows one device.
+func driverWith(t *testing.T, knownUUID string, device nvml.Device) *NVML {
+	t.Helper()
+
 	symbols := &mock.ExtendedInterface{LookupSymbolFunc: func(string) error { return nil }}
 
 	library, err := open(&mock.Interface{
 		InitFunc:       func() nvml.Return { return nvml.SUCCESS },
 		ExtensionsFunc: func() nvml.ExtendedInterface { return symbols },
 		DeviceGetHandleByUUIDFunc: func(uuid string) (nvml.Device, nvml.Return) {
-			if uuid != "MIG-ab" {
+			if uuid != knownUUID {
 				return nil, nvml.ERROR_NOT_FOUND
 			}
 
-			return instance, nvml.SUCCESS
+			return device, nvml.SUCCESS
 		},
 	})
 	if err != nil {
@@ -85,4 +92,33 @@ func TestAMIGInstanceHasItsOwnMemoryAndItsGPUsClock(t *testing.T) {
 			t.Errorf("throttled for %q, want the power cap", summary.ThrottleReasons)
 		}
 	})
+}
+
+func TestMemoryThatNoListedProcessHoldsDoesNotPassForIdle(t *testing.T) {
+	cases := []struct {
+		name      string
+		usedBytes uint64
+		displays  int
+		isHidden  bool
+	}{
+		{name: "idle", usedBytes: 4 << 20},
+		{name: "a desktop", usedBytes: 1 << 30, displays: 1},
+		{name: "another container", usedBytes: 12 << 30, isHidden: true},
+	}
+
+	for _, c := range cases {
+		library := driverWith(t, "GPU-ab", &mock.Device{
+			GetComputeRunningProcessesFunc: func() ([]nvml.ProcessInfo, nvml.Return) { return nil, nvml.SUCCESS },
+			GetGraphicsRunningProcessesFunc: func() ([]nvml.ProcessInfo, nvml.Return) {
+				return make([]nvml.ProcessInfo, c.displays), nvml.SUCCESS
+			},
+			GetMemoryInfo_v2Func: func() (nvml.Memory_v2, nvml.Return) {
+				return nvml.Memory_v2{Used: c.usedBytes}, nvml.SUCCESS
+			},
+		})
+
+		if count, err := library.Processes("GPU-ab"); count != 0 || (err != nil) != c.isHidden {
+			t.Errorf("%s: %d processes, and the error %v", c.name, count, err)
+		}
+	}
 }

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
+
+	"github.com/gorun/gorun/units"
 )
 
 // NVML is the initialised library.
@@ -99,7 +101,34 @@ func (n *NVML) Processes(uuid string) (int, error) {
 		return 0, fmt.Errorf("NVML did not list the processes on %s (error %d)", uuid, int(result))
 	}
 
+	if len(processes) == 0 {
+		return 0, n.checkNoneIsHidden(device, uuid)
+	}
+
 	return len(processes), nil
+}
+
+// idleBytes is more than an idle GPU has in use, and less than a context takes.
+const idleBytes = 64 << 20
+
+// checkNoneIsHidden fails if memory is in use with no process to account for it. In a container, NVML
+// may leave out the processes of other containers.
+func (n *NVML) checkNoneIsHidden(device nvml.Device, uuid string) error {
+	if !n.has("nvmlDeviceGetMemoryInfo_v2") || !n.has("nvmlDeviceGetGraphicsRunningProcesses") {
+		return nil
+	}
+
+	memory, result := device.GetMemoryInfo_v2()
+	if result != nvml.SUCCESS || memory.Used < idleBytes {
+		return nil
+	}
+
+	if displays, _ := device.GetGraphicsRunningProcesses(); len(displays) > 0 {
+		return nil
+	}
+
+	return fmt.Errorf("NVML lists none on %s, but %s of it are in use, perhaps by another container",
+		uuid, units.FormatSize(int64(memory.Used)))
 }
 
 // quantity is something that NVML may report of a GPU.
