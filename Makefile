@@ -21,7 +21,7 @@ LINK := -X $(MODULE)/internal/version.release=$(VERSION) \
         -X $(MODULE)/launcher.companion=../lib/gorun/rank-supervisor \
         -extldflags=-Wl,-z,lazy
 
-.PHONY: build run examples dist clean help
+.PHONY: build run examples dist libvgpu clean help
 
 # The tag leaves out a Markdown renderer, which would slow the start of every launch.
 build: ## bin/gorun, with its supervisor and C libraries in lib/gorun
@@ -44,6 +44,16 @@ dist: ## a tarball and a .deb in dist; needs readelf and dpkg-deb. SYSROOT=DIR l
 	rm -rf build/dist
 	$(MAKE) build TREE=build/dist/ STRIP='-s -w' $(if $(SYSROOT),$(SYSROOT_CC))
 	packaging/dist build/dist dist
+
+# It is preloaded into every process of a container, and none could start if it needed a newer glibc than the image has.
+libvgpu: build ## build/libvgpu.so: `optimized` for containers with glibc 2.17 or later. SYSROOT=DIR must hold glibc 2.28
+	rm -rf build/libvgpu build/libvgpu.so
+	$(if $(SYSROOT),$(SYSROOT_CC)) bin/gorun __libraries build/libvgpu
+	@if readelf --version-info build/libvgpu/optimized/*.so | grep -E 'Name: GLIBC_2\.(1[89]|[2-9][0-9])'; then \
+		echo 'make libvgpu: older containers lack these; build on RHEL 8, or pass SYSROOT=DIR with glibc 2.28' >&2; \
+		exit 1; \
+	fi
+	cp build/libvgpu/optimized/libgorun-optimized.so build/libvgpu.so
 
 clean: ## removes all that was built
 	rm -rf bin lib build dist

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "../core/config.h"
@@ -12,11 +13,20 @@
 #define HAMI_LOCK_DIR "/tmp/vgpulock"
 #define SYSTEM_DIR "/run/gorun"
 
+#ifndef STATX_ATTR_MOUNT_ROOT
+#define STATX_ATTR_MOUNT_ROOT 0x2000
+#endif
+
+/* The library is preloaded into containers whose glibc may be too old to have statx. */
+static bool read_status(const char *path, struct statx *status) {
+  return syscall(SYS_statx, AT_FDCWD, path, 0, 0, status) == 0;
+}
+
 /* HAMi's own library makes this directory on any host, so that it exists is not enough. */
 static bool hami_lock_dir_is_mounted(void) {
   struct statx dir;
   struct statx parent;
-  if (statx(AT_FDCWD, HAMI_LOCK_DIR, 0, 0, &dir) != 0 || statx(AT_FDCWD, HAMI_LOCK_DIR "/..", 0, 0, &parent) != 0) {
+  if (!read_status(HAMI_LOCK_DIR, &dir) || !read_status(HAMI_LOCK_DIR "/..", &parent)) {
     return false;
   }
 

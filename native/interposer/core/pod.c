@@ -1,7 +1,8 @@
 #include "pod.h"
 
+#include <dirent.h>
 #include <dlfcn.h>
-#include <glob.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -24,19 +25,21 @@ bool pod_has_cache(const char *cache_path) {
 
 bool pod_find_cache(char cache_path[PATH_MAX]) {
   Dl_info self;
-  char pattern[PATH_MAX];
+  char directory[PATH_MAX];
   bool is_drop_in = dladdr(pod_find_cache, &self) && strcmp(basename(self.dli_fname), LIBRARY_NAME) == 0;
-  if (!is_drop_in || !sibling_of(self.dli_fname, "*.cache", pattern)) {
+  DIR *entries = is_drop_in && sibling_of(self.dli_fname, ".", directory) ? opendir(directory) : NULL;
+  if (!entries) {
     return false;
   }
 
-  glob_t found = {0};
-  bool is_found = glob(pattern, GLOB_NOSORT, NULL, &found) == 0 && found.gl_pathc == 1;
-  if (is_found) {
-    snprintf(cache_path, PATH_MAX, "%s", found.gl_pathv[0]);
+  int found = 0;
+  for (struct dirent *entry = readdir(entries); entry; entry = readdir(entries)) {
+    if (fnmatch("*.cache", entry->d_name, 0) == 0 && sibling_of(self.dli_fname, entry->d_name, cache_path)) {
+      found++;
+    }
   }
-  globfree(&found);
-  return is_found;
+  closedir(entries);
+  return found == 1;
 }
 
 /* The containers of a pod share its /dev/shm. */

@@ -6,8 +6,8 @@
 #include <stddef.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/random.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -160,8 +160,9 @@ static int64_t accept_importer(void) {
 static struct background_thread server = {.name = "gorun-ipc", .tick = accept_importer};
 
 static bool listen_locked(void) {
+  /* A container's glibc may be too old to have getrandom. */
   struct ipc_handle made;
-  if (getrandom(&made, sizeof made, 0) != sizeof made) {
+  if (syscall(SYS_getrandom, &made, sizeof made, 0) != sizeof made) {
     return false;
   }
 
