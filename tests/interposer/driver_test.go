@@ -22,5 +22,6 @@ func TestEveryCopyAndMemsetIsWrappedAndMovesTheRightBytes(t *testing.T) {
 
 	newJob(t, noLibrary).run("copy_forms")
 	newJob(t, capped).run("copy_forms", "libgorun-optimized.so")
+	newJob(t, swapEnv(t.TempDir())...).run("copy_forms", "libgorun-optimized.so")
 	newJob(t, "CUDA_DEVICE_SM_LIMIT=50", "GORUN_CPU_DEVICE_DIR="+t.TempDir()).run("copy_forms", "libgorun-optimized.so")
 }

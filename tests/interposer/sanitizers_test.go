@@ -17,6 +17,7 @@ func sanitizedScenarios() []string {
 		"cached_pool", "virtual_lifetime", "contexts", "churn", "race", "kills 100", "lookups", "total", "capture",
 		"share stream 200 0.3", "share graph 200 0.3", "share ptsz 200 0.3", "share throwaway 200 0.3",
 		"collectives two-gpus 1", "self_dependent", "neighbours_die 50", "table_is_spoiled 200",
+		"copy_forms", "pointer_attributes", "mapping_rules", "exported_memory",
 	}
 	for _, kind := range cuda.MemoryKinds {
 		scenarios = append(scenarios, "kind "+kind)
@@ -75,6 +76,9 @@ func TestUnderSanitizers(t *testing.T) {
 			}
 			for _, scenario := range slices.Concat(kit.SwapMemoryScenarios, swapTenantScenarios) {
 				runSanitized(t, dir, scenario, swapEnv(t.TempDir()))
+			}
+			for _, scenario := range []string{"copy_forms", "shared_time graph", "shared_meeting"} {
+				runSanitized(t, dir, scenario, append(limited, "GORUN_CPU_DEVICE_DIR="+t.TempDir()))
 			}
 		})
 	}

@@ -18,7 +18,9 @@ func compile(t *testing.T, args ...string) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if err := kit.Run(nil, slices.Concat(compiler, []string{"-std=gnu11", "-D_GNU_SOURCE"}, args)...).Err(); err != nil {
+
+	argv := slices.Concat(compiler, []string{"-std=gnu11", "-D_GNU_SOURCE"}, args)
+	if err := kit.Run(nil, argv...).Err(); err != nil {
 		t.Fatal(err)
 	}
 }

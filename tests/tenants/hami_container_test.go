@@ -129,10 +129,10 @@ func (c container) await(what string, holds func(cacheFile) bool) cacheFile {
 	return file
 }
 
-func (c container) awaitBuffers(mebibytes int) cacheFile {
+func (c container) awaitBuffers(mebibytes int) {
 	c.t.Helper()
 
-	return c.await("the size of the buffers", func(f cacheFile) bool {
+	c.await("the size of the buffers", func(f cacheFile) bool {
 		return f.sum(inSlotBuffers) == mebibytes*mebibyte
 	})
 }
