@@ -94,13 +94,15 @@ func keyOf(rank Rank) string {
 		rank.Native = nil // only one rank of a group has been sampled
 	}
 
-	key := fmt.Sprint(rank.State, rank.HoldsGIL, rank.Workload, waitingPlace(rank), rank.stack().key())
-
-	if len(rank.stack()) == 0 {
-		key += rank.Command + rank.KernelWait
+	if len(rank.stack()) > 0 {
+		return fmt.Sprint(rank.State, rank.HoldsGIL, rank.Workload, waitingPlace(rank), rank.stack().key())
 	}
 
-	return key
+	if rank.isIdle() {
+		return fmt.Sprint(rank.State, waitingPlace(rank))
+	}
+
+	return fmt.Sprint(rank.State, placeOf(rank))
 }
 
 // key leaves out the frames inside the runtime, which differ between ranks that poll.

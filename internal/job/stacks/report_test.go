@@ -84,6 +84,17 @@ func TestAWorkloadsRankThatSkipsACollectiveIsBlamed(t *testing.T) {
 	expectLines(t, ranks, "rank 1 waits for the other ranks to finish", "rank 0 waits in all_reduce (train.py:88)")
 }
 
+// A Go plugin's main thread sleeps wherever its scheduler last left it.
+func TestAWorkloadsRanksWithoutStacksAreGroupedByTheirCall(t *testing.T) {
+	var ranks []Rank
+	for i, call := range []string{"", "set-up", "", "set-up"} {
+		process := Process{Command: "plugin", KernelWait: fmt.Sprint("wait", i)}
+		ranks = append(ranks, Rank{Rank: i, Process: process, Workload: &Progress{Call: call}})
+	}
+
+	expectLines(t, ranks, "ranks 1, 3 are in set-up", "ranks 0, 2 wait for the other ranks to finish")
+}
+
 func TestOneSampleInCShowsThatAGroupWaitsInMPI(t *testing.T) {
 	var ranks []Rank
 	for i, line := range []int{5, 5, 9, 9, 9} {
