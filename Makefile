@@ -66,7 +66,7 @@ help: ## this list
 FIXTURE_FLAGS := -std=gnu11 -O3 -g -D_GNU_SOURCE -pthread
 SHARED_FLAGS  := -fPIC -shared -fvisibility=hidden -Wl,-Bsymbolic
 HEADERS       := $(shell find native tests/fixtures -name '*.h')
-FIXTURES      := $(addprefix build/fixtures/,saboteur.so inert.so broken_driver.so fake_nccl.so bare_loop misfit limits)
+FIXTURES      := $(addprefix build/fixtures/,saboteur.so inert.so broken_driver.so fake_nccl.so bare_loop misfit limits nccl_job)
 
 # Go decides for itself whether misfit is out of date.
 .PHONY: fixtures build/fixtures/misfit
@@ -218,7 +218,7 @@ PTX_FLAGS := -x cuda --cuda-device-only -nocudainc -nocudalib --cuda-gpu-arch=sm
 generate: ## the protobuf code and the PTX; needs buf, protoc 3.21 and clang
 	cd plugins/pluginpb && buf generate
 	protoc -Igorun=plugins/pluginpb --python_out=plugins/python/src --pyi_out=plugins/python/src gorun/plugin.proto
-	for source in native/kernels/*.c internal/plugindev/scaffold/templates/*/kernels/*.c; do \
+	for source in native/kernels/*.c native/ncclsim/kernel.c internal/plugindev/scaffold/templates/*/kernels/*.c; do \
 		clang $(PTX_FLAGS) -Inative/cuda -o $${source%.c}.ptx $$source || exit; \
 	done
 

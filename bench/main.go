@@ -52,6 +52,7 @@ var benchmarks = map[string]func(device){
 	"launcher":    launcherSpeed,
 	"launches":    launchCost,
 	"model":       modelCosts,
+	"predict":     predictions,
 	"priorities":  priorities,
 	"rankorder":   rankOrder,
 	"rendezvous":  rendezvousScale,

@@ -20,7 +20,7 @@ import (
 
 // Sources holds the C sources and headers.
 //
-//go:embed cuda/*.h hostcopy/*.[ch] cpudriver handlemap hook interposer hamimodel pmiclient
+//go:embed cuda/*.h hostcopy/*.[ch] cpudriver handlemap hook interposer hamimodel pmiclient ncclsim
 var Sources embed.FS
 
 // Library is a directory of shared objects that are used together.
@@ -57,8 +57,13 @@ var (
 		{name: "libgorun-pmi.so", sourceDirs: []string{"pmiclient"}},
 	}}
 
+	// StandInNCCL takes NCCL's place in a prediction.
+	StandInNCCL = Library{dir: "ncclsim", objects: []sharedObject{
+		{name: "libgorun-nccl.so", sourceDirs: []string{"ncclsim"}},
+	}}
+
 	// Libraries lists them all.
-	Libraries = []Library{CPUDriver, Optimized, HAMiModel, PMIClient}
+	Libraries = []Library{CPUDriver, Optimized, HAMiModel, PMIClient, StandInNCCL}
 )
 
 const (

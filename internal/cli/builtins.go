@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"github.com/gorun/gorun/internal/job/mpi/pmixhost"
+	"github.com/gorun/gorun/internal/job/overlay"
 	"github.com/gorun/gorun/internal/node/probe"
 	"github.com/gorun/gorun/native"
 	"github.com/gorun/gorun/plugins"
@@ -70,6 +71,10 @@ func newCatalog() (host.Catalog, error) {
 
 // findHiddenCommand returns the hidden command that the arguments ask for, or nil if they are a user's.
 func findHiddenCommand(args []string) func() error {
+	if command := overlay.FindHiddenCommand(args); command != nil {
+		return command
+	}
+
 	if len(args) != 2 {
 		return nil
 	}

@@ -37,7 +37,7 @@ func (in *invocation) commands() []*cli.Command {
 
 // firstArgumentCommands count only as the very first argument. After a flag, such a word is a
 // user's workload or program, as in `gorun --nproc 2 predict`.
-var firstArgumentCommands = []string{"gpu", "stacks", "predict", predictCommand}
+var firstArgumentCommands = []string{"gpu", "stacks", predictCommand}
 
 // findCommand returns the command of that name, or nil.
 func findCommand(commands []*cli.Command, name string) *cli.Command {

@@ -156,6 +156,7 @@ func readTraceWindow(c *cli.Context) (window job.TraceWindow, err error) {
 	return window, err
 }
 
+// readTraceDir makes the directory that --trace names.
 func readTraceDir(c *cli.Context) (string, error) {
 	// The files of an earlier trace would be read as this one's ranks.
 	dir := c.String("trace")

@@ -35,6 +35,7 @@ var launchExtensions = []extension{
 	withUnbufferedPython,
 	withStackAgents,
 	withTrace,
+	withStandIn,
 	withPythonHooks,
 	withMPI,
 }

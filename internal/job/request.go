@@ -33,6 +33,8 @@ type Request struct {
 	CPUs [][]int
 	// Placement is the node's place in an attempt. The zero value is a job of this node alone.
 	Placement Placement
+	// StandIn, if not nil, makes the job's one rank play a rank of a larger job.
+	StandIn *StandIn
 	// Comparison says that the job is one side of a comparison, which is invalid unless the ranks
 	// run under exactly the interposer that was asked for.
 	Comparison bool
@@ -48,9 +50,18 @@ type Request struct {
 	isWatched bool
 }
 
-func (r Request) worldSize() int { return cmp.Or(r.Placement.World.Size, r.Ranks) }
+// apparentWorld is the job as its ranks see it. It is zero for one that has yet to be placed.
+func (r Request) apparentWorld() launcher.World {
+	if r.StandIn != nil {
+		return r.StandIn.World
+	}
 
-func (r Request) nodes() int { return max(1, r.Placement.World.Nodes) }
+	return r.Placement.World
+}
+
+func (r Request) worldSize() int { return cmp.Or(r.apparentWorld().Size, r.Ranks) }
+
+func (r Request) nodes() int { return max(1, r.apparentWorld().Nodes) }
 
 // terms returns the settings that every node of a job must have alike, by the flag that sets each.
 func (r Request) terms() map[string]string {

@@ -232,6 +232,7 @@ func (r *Run) harnessRank(local int, scratchDir string) harness.Rank {
 
 	rank := harness.Rank{
 		Workload: pluginpb.NewWorkloadClient(r.monitor.calls.ranks[local]),
+		Alone:    w.Request.StandIn != nil,
 		Delay:    w.Request.Straggle[spec.Rank],
 		Setup: &pluginpb.SetupRequest{
 			Job:           w.job,

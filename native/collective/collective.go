@@ -7,6 +7,7 @@
 //     errors, such as a broken connection, into errors of Do and of [cuda.Context.Synchronize].
 //   - On the CPU driver it uses shared memory within a node, and the rendezvous store across nodes.
 //   - With one rank, every operation is a copy.
+//   - Under `gorun predict` the other ranks do not exist, and it uses the stand-in for NCCL on either device.
 package collective
 
 import (
@@ -80,7 +81,7 @@ func Open(
 	switch {
 	case store.Size() == 1:
 		chosen = soloTransport{device: device}
-	case device.Device.IsCPU():
+	case device.Device.IsCPU() && !isPredicted():
 		chosen, err = openOnHost(ctx, device, store, scratchDir, nodes)
 	default:
 		chosen, err = openNCCL(ctx, device, store)

@@ -111,11 +111,20 @@ func openNCCL(ctx context.Context, device *cuda.Context, store *rendezvous.Clien
 	return t, nil
 }
 
+// isPredicted reports whether this is the only real rank of a job that gorun predicts.
+func isPredicted() bool {
+	return os.Getenv("GORUN_PREDICT_SOCKET") != ""
+}
+
 // shareUniqueID has rank 0 make the communicator's ID, and returns it on every rank.
 func shareUniqueID(ctx context.Context, store *rendezvous.Client) (C.nccl_unique_id, error) {
 	const key = "nccl/unique-id"
 
 	var id C.nccl_unique_id
+	if isPredicted() {
+		return id, nil
+	}
+
 	idBytes := unsafe.Slice((*byte)(unsafe.Pointer(&id)), unsafe.Sizeof(id))
 
 	if store.Rank() == 0 {

@@ -102,6 +102,9 @@ func (t *traceWriter) writeHeader(r *Recording) {
 		place.DeviceOrdinal, deviceName, r.device.Memory)
 	line(`"gorun": {"device": %q, "ranks_per_gpu": %d, "dropped_events": %d},`,
 		deviceKind, place.RanksPerGPU, r.Dropped)
+	if os.Getenv("GORUN_PREDICT_SOCKET") != "" {
+		line(`"gorun_predicted": true,`)
+	}
 	line(`"displayTimeUnit": "ms", "baseTimeNanoseconds": %d,`, t.base)
 	line(`"traceEvents": [`)
 

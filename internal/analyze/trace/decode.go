@@ -143,6 +143,8 @@ func (r *recording) setHeader(key string, value []byte) error {
 	switch key {
 	case "gorun":
 		return json.Unmarshal(value, &r.gorun)
+	case "gorun_predicted":
+		r.isPredicted = true
 	case "baseTimeNanoseconds":
 		r.baseTime, _ = parseWhole(value)
 	case "distributedInfo":

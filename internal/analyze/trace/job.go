@@ -127,7 +127,10 @@ func (j *job) warnOfAbsentRanks() {
 	present := map[int]bool{}
 
 	for _, r := range j.ranks {
-		worldSize = max(worldSize, r.worldSize)
+		if !r.isPredicted {
+			worldSize = max(worldSize, r.worldSize)
+		}
+
 		present[r.Rank] = true
 	}
 

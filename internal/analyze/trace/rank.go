@@ -32,10 +32,11 @@ type Rank struct {
 	Overview Timeline `json:"-"`
 	CloseUp  Timeline `json:"-"`
 
-	worldSize int
-	hasRank   bool
-	gorun     *gorunHeader
-	hasGPU    bool
+	worldSize   int
+	hasRank     bool
+	gorun       *gorunHeader
+	hasGPU      bool
+	isPredicted bool
 	// elapsed is the time of the steps or, without any, of the whole trace.
 	elapsed  int64
 	totals   totals
@@ -79,6 +80,7 @@ func analyseRank(file string, r *recording, options Options) *Rank {
 		rank.measureHost(r, nested, options)
 	}
 
+	rank.isPredicted = r.isPredicted
 	rank.warnOfFlaws(r)
 
 	return rank
@@ -137,6 +139,10 @@ func (r *Rank) warn(format string, args ...any) {
 }
 
 func (r *Rank) warnOfFlaws(from *recording) {
+	if from.isPredicted {
+		r.warn("it is a prediction: its collectives took their time from a model, and its other ranks did not exist")
+	}
+
 	if repaired := from.repairs; repaired.count > 0 {
 		r.warn("it is not valid JSON: read past unescaped quotes in %s, the first at byte %d; "+
 			"PyTorch's profiler writes names as they are, so leave quotes out of them for other tools",

@@ -11,6 +11,8 @@ type recording struct {
 	baseTime int64
 	// gorun is nil unless gorun wrote the file.
 	gorun *gorunHeader
+	// isPredicted marks a trace from `gorun predict`, whose other ranks never existed.
+	isPredicted bool
 
 	names   []eventName
 	streams []streamID

@@ -32,6 +32,8 @@ type Program struct {
 	Metric *regexp.Regexp
 	// Timeout limits each trial, with its Prepare.
 	Timeout time.Duration
+	// Measure, if not nil, runs the trial in place of the engine, and returns its value.
+	Measure func(ctx context.Context, log *os.File) (float64, error)
 }
 
 // runProgram runs a program's trial to its end.
@@ -154,6 +156,12 @@ func (e *Engine) prepare(ctx context.Context, command string, env []string, log 
 func (e *Engine) measureProgram(
 	ctx context.Context, t *Trial, request job.ProgramRequest, log *os.File,
 ) (programReport, error) {
+	if t.Program.Measure != nil {
+		value, err := t.Program.Measure(ctx, log)
+
+		return programReport{Value: value}, err
+	}
+
 	outputStart, err := log.Seek(0, io.SeekEnd)
 	if err != nil {
 		return programReport{}, err

@@ -23,16 +23,20 @@ const (
 	StacksVariable = "GORUN_STACKS_SOCKET"
 	// TraceVariable says, in JSON, what PyTorch's profiler is to record.
 	TraceVariable = "GORUN_TRACE_WINDOW"
+	// PredictVariable names the socket of `gorun predict`.
+	PredictVariable = "GORUN_PREDICT_SOCKET"
 )
 
 const pathVariable = "PYTHONPATH"
 
-//go:embed python/*.py python/gorun_hooks/*.py
+//go:embed python/*.py python/gorun_hooks/*.py python/gorun_hooks/predict/*.py
 var sources embed.FS
 
 // IsWanted reports whether the environment turns a hook on.
 func IsWanted(env []string) bool {
-	return slices.ContainsFunc([]string{DebuggerInputVariable, StacksVariable, TraceVariable}, func(name string) bool {
+	switches := []string{DebuggerInputVariable, StacksVariable, TraceVariable, PredictVariable}
+
+	return slices.ContainsFunc(switches, func(name string) bool {
 		value, _ := launcher.LookupEnv(env, name)
 
 		return value != ""

@@ -30,6 +30,7 @@ type Rank struct {
 	Workload pluginpb.WorkloadClient
 	GPU      string        // its device's UUID; empty on the CPU driver
 	CPU      *int32        // the CPU that its stepping thread is pinned to while measured; nil for any
+	Alone    bool          // the job's other ranks do not exist, as in a prediction
 	Delay    time.Duration // added at the start of each step, to simulate a straggler
 }
 
@@ -101,7 +102,15 @@ func (s *Session) Close(ctx context.Context) error {
 }
 
 func (s *Session) worldSize() int {
-	return int(s.config.Ranks[0].Setup.GetJob().GetWorldSize())
+	return s.config.Ranks[0].measuredRanks()
+}
+
+// measuredRanks counts the ranks that the harness drives, on all nodes.
+func (r Rank) measuredRanks() int {
+	if r.Alone {
+		return 1
+	}
+	return int(r.Setup.GetJob().GetWorldSize())
 }
 
 func setUp(ctx context.Context, c *controller) (err error) {
@@ -110,7 +119,7 @@ func setUp(ctx context.Context, c *controller) (err error) {
 		Secret:  c.Setup.GetStoreSecret(),
 		Scope:   c.Setup.GetStoreScope() + "-harness",
 		Rank:    c.rank,
-		Size:    int(c.Setup.GetJob().GetWorldSize()),
+		Size:    c.measuredRanks(),
 	})
 	if err != nil {
 		return err

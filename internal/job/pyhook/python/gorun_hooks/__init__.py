@@ -22,6 +22,7 @@ def install() -> None:
     debugger_input = os.environ.pop("GORUN_DEBUGGER_INPUT", "")
     stacks_socket = os.environ.get("GORUN_STACKS_SOCKET")
     trace_window = os.environ.get(_TRACE_VARIABLE)
+    is_predicted = bool(os.environ.get("GORUN_PREDICT_SOCKET"))
 
     if debugger_input:
         from . import debugger
@@ -38,7 +39,12 @@ def install() -> None:
 
         trace.install(_TRACE_VARIABLE)
 
-    if not stacks_socket and not trace_window:
+    if is_predicted:
+        from . import predict
+
+        predict.install()
+
+    if not stacks_socket and not trace_window and not is_predicted:
         _leave_python_path()
 
 

@@ -1,0 +1,234 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gorun/gorun/internal/analyze/predict"
+	"github.com/gorun/gorun/internal/measure/stats"
+	"github.com/gorun/gorun/tests/kit"
+)
+
+// trainingSeries is a published training run, written again from its stated shape.
+type trainingSeries struct {
+	name string
+	// cluster is the network that is assumed. Only TorchTitan and fms-fsdp state their network's speed.
+	cluster string
+	args    string
+	// tokens is those of one micro-batch. sequences, if not 0, fixes the global batch.
+	tokens, sequences int
+}
+
+// The sources are mosaicml/llm-foundry 8c8dd48, Hugging Face's Ultra-Scale Playbook, pytorch/torchtitan b5bcd76 and
+// foundation-model-stack/fms-fsdp 5a296af.
+var (
+	mpt1B      = trainingSeries{"mpt-1b-mb12", "h100-ib", "--model mpt-1b --fsdp1 --zero 2 --batch 12", 12 * 2048, 0}
+	mpt1BSmall = trainingSeries{"mpt-1b-mb20", "h100-ib", "--model mpt-1b --fsdp1 --zero 3 --batch 20", 20 * 2048, 0}
+	mpt7B      = trainingSeries{"mpt-7b-mb6", "h100-ib", "--model mpt-7b --fsdp1 --zero 3 --batch 6", 6 * 2048, 0}
+	playbook   = trainingSeries{"playbook-1b", "h100-efa", "--model llama-1b --sequence 4096", 4096, 256}
+	titan      = trainingSeries{
+		"titan-8b-eager", "h100-ib", "--model llama3-8b --zero 3 --batch 2 --sequence 8192 --checkpoint", 2 * 8192, 0,
+	}
+	fms = trainingSeries{
+		"fms-7b", fmsCluster,
+		"--model llama2-7b --zero 3 --hybrid --batch 2 --sequence 4096 --reduce bfloat16 --compile", 2 * 4096, 0,
+	}
+	llama8B = trainingSeries{"Llama-3-8B", "h100-ib", "--model llama3-8b --zero 3 --sequence 4096", 4096, 0}
+)
+
+// fmsCluster has 800 Gb/s a node.
+const fmsCluster = "{schema: 1, node_link: {bandwidth: 361.9GB/s, latency: 5.1us}," +
+	" network: {bandwidth: 100Gb/s, latency: 8.9us}}"
+
+type trainingRow struct {
+	trainingSeries
+
+	gpus int
+	// published is in tokens a second for each GPU, or 0.
+	published float64
+}
+
+// trainingRows has the widest ratios first, so that a run that is cut short still says the most.
+var trainingRows = []trainingRow{
+	{llama8B, 1024, 0},
+	{mpt1B, 128, 44123},
+	{mpt1B, 512, 39837},
+	{playbook, 64, 31112},
+	{playbook, 256, 15700},
+	{mpt7B, 128, 10475},
+	{mpt7B, 512, 9670},
+	{titan, 128, 5605},
+	{mpt1BSmall, 16, 46037},
+	{mpt1BSmall, 64, 44402},
+	{fms, 96, 9600},
+	{mpt1B, 256, 42555},
+	{mpt7B, 256, 10119},
+	{mpt7B, 8, 10643},
+	{playbook, 128, 24494},
+	{playbook, 32, 35368},
+	{playbook, 16, 37610},
+	{playbook, 8, 39273},
+}
+
+// predictions compares `gorun predict` with a real run on one GPU, and with published runs on many.
+func predictions(on device) {
+	if on != cuda {
+		showAbsent("predictions", "a GPU")
+		return
+	}
+
+	dir := must(os.MkdirTemp("", "gorun-bench-"))
+	defer os.RemoveAll(dir)
+
+	runs := trainingRuns{dir: dir}
+	const alone = "--model small --batch 8"
+
+	// The first run has no other to wait for, so its time is that of the whole command.
+	runs.add(trainingRows[0].command(dir))
+	runs.add([]string{"--nproc", "1"}, alone+" --steps 12")
+	runs.add([]string{"predict", "--json", "--allow-writes", "--cluster", "h100-ib", "--steps", "10"}, alone)
+	for _, row := range trainingRows[1:] {
+		runs.add(row.command(dir))
+	}
+
+	began := time.Now()
+	firstOfSeries := map[string]predictedRow{}
+
+	trainingRows[0].report(runs.next(), firstOfSeries)
+	took := time.Since(began)
+	show("  the whole command", "%.1f s %s", took.Seconds(), target("under a minute", took < time.Minute))
+
+	compareWithRealRun(runs.next(), runs.next())
+
+	for _, row := range trainingRows[1:] {
+		row.report(runs.next(), firstOfSeries)
+	}
+}
+
+// command returns gorun's flags and the script's.
+func (r trainingRow) command(dir string) ([]string, string) {
+	cluster := r.cluster
+	if strings.HasPrefix(cluster, "{") {
+		cluster = filepath.Join(dir, r.name+".yaml")
+		check(os.WriteFile(cluster, []byte(r.cluster), 0o644))
+	}
+
+	// TorchTitan's H100s have 96 GB.
+	flags := []string{
+		"predict", "--json", "--allow-writes", "--steps", "2", "--gpu-memory", "94g",
+		"--cluster", cluster, "--nproc", "8", "--nnodes", strconv.Itoa(r.gpus / 8),
+	}
+	return flags, fmt.Sprint(r.args, " --microbatches ", r.microbatches())
+}
+
+func (r trainingRow) microbatches() int { return max(1, r.sequences/r.gpus) }
+
+// predictedRow holds tokens a second for each GPU.
+type predictedRow struct {
+	gpus                                int
+	published, predicted, ifNetworkFree float64
+}
+
+// report goes on after a failure. A ratio is to the first row of the series that was run.
+func (r trainingRow) report(output kit.Output, firstOfSeries map[string]predictedRow) {
+	const gibibyte = 1 << 30
+
+	name := fmt.Sprint(r.name, " on ", r.gpus)
+
+	result, ok := readPrediction(name, output)
+	if !ok {
+		return
+	}
+
+	tokens := 1e3 * float64(r.tokens*r.microbatches())
+	row := predictedRow{r.gpus, r.published, tokens / result.StepMS, tokens / (result.StepMS - result.ExposedMS)}
+
+	show(name, "%.0f tokens/s/GPU (published %.0f); step %.1f ms, communication %.1f, exposed %.1f; "+
+		"reserved %.1f GiB of %.1f; on %s; %q", row.predicted, row.published, result.StepMS, result.CommunicationMS,
+		result.ExposedMS, float64(result.PeakReservedBytes)/gibibyte, float64(result.PeakMemoryBytes)/gibibyte,
+		result.Device.Name, result.Warnings)
+
+	first := cmp.Or(firstOfSeries[r.name], row)
+	firstOfSeries[r.name] = first
+
+	if first != row {
+		published := row.published / first.published
+		show(fmt.Sprint("  ratio to ", first.gpus, " GPUs"), "published %.3f; error %+.1f%%, or %+.1f%% if "+
+			"communication were free", published, 100*(row.predicted/first.predicted/published-1),
+			100*(row.ifNetworkFree/first.ifNetworkFree/published-1))
+	}
+}
+
+func readPrediction(name string, output kit.Output) (predict.Result, bool) {
+	var result predict.Result
+
+	if err := cmp.Or(output.Err(), json.Unmarshal([]byte(output.Stdout), &result)); err != nil {
+		show(name, "FAILED: %v", err)
+		return result, false
+	}
+	return result, true
+}
+
+func compareWithRealRun(measured, predicted kit.Output) {
+	const (
+		name        = "one GPU, beside the real run"
+		warmUpSteps = 2
+	)
+
+	var stepsMS []float64
+	for _, match := range regexp.MustCompile(`([\d.]+) ms`).FindAllStringSubmatch(measured.Stdout, -1) {
+		stepsMS = append(stepsMS, must(strconv.ParseFloat(match[1], 64)))
+	}
+
+	if len(stepsMS) <= warmUpSteps {
+		show(name, "FAILED: %v", measured.Err())
+		return
+	}
+
+	if result, ok := readPrediction(name, predicted); ok {
+		realMS := stats.Median(stepsMS[warmUpSteps:])
+		errorPct := 100 * (result.StepMS/realMS - 1)
+		show(name, "%.2f ms for %.2f, %+.1f%% %s", result.StepMS, realMS, errorPct,
+			target("within 2%", errorPct >= -2 && errorPct <= 2))
+	}
+}
+
+// trainingRuns gives runs of examples/predict/train.py the GPU one at a time, while the next few import PyTorch.
+type trainingRuns struct {
+	dir      string
+	commands [][]string
+	outputs  []chan kit.Output // of those that have started
+	ended    int
+}
+
+func (r *trainingRuns) gate(run int) string { return filepath.Join(r.dir, fmt.Sprint("turn", run)) }
+
+func (r *trainingRuns) add(flags []string, args string) {
+	scripts := []string{
+		kit.Path("tests/gpu/testdata/in_turn.py"), r.gate(len(r.commands)), kit.Path("examples/predict/train.py"),
+	}
+	r.commands = append(r.commands, slices.Concat([]string{kit.Gorun()}, flags, scripts, strings.Fields(args)))
+}
+
+func (r *trainingRuns) next() kit.Output {
+	const startedAhead = 4
+
+	for len(r.outputs) < min(r.ended+startedAhead, len(r.commands)) {
+		command, output := r.commands[len(r.outputs)], make(chan kit.Output, 1)
+		r.outputs = append(r.outputs, output)
+
+		go func() { output <- kit.Run(nil, command...) }()
+	}
+
+	check(os.WriteFile(r.gate(r.ended), nil, 0o644))
+	r.ended++
+	return <-r.outputs[r.ended-1]
+}
