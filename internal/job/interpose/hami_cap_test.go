@@ -7,7 +7,7 @@ import (
 
 func TestHAMisCapNeedsEachGPUAtItsOwnPosition(t *testing.T) {
 	hami := Request{Name: "hami"}
-	capped := Limits{MemoryBytes: 1 << 30}
+	capped := Limits{Memory: Memory{MemoryBytes: 1 << 30}}
 
 	for visible, want := range map[string]string{
 		"":              "",
