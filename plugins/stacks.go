@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"encoding/json"
 	"net"
+	"os"
 	"runtime"
 	"slices"
 	"strconv"
@@ -41,7 +42,7 @@ func serveStacks(path string, progress *progress) {
 	type object = map[string]any
 
 	replies := json.NewEncoder(conn)
-	_ = replies.Encode(object{"version": 1, "language": "go"})
+	_ = replies.Encode(object{"version": 1, "language": "go", "pid": os.Getpid()})
 
 	for requests := bufio.NewScanner(conn); requests.Scan(); {
 		request, _ := strconv.Atoi(requests.Text())

@@ -29,9 +29,9 @@ func TestAnNCCLHangIsExplained(t *testing.T) {
 			t.Parallel()
 
 			output := kit.Run([]string{"STARTED_DIR=" + t.TempDir()}, kit.Gorun(),
-				"-n", "3", "--hang-timeout", "2s", "--timeout", "40s", "--shutdown-timeout", "1s",
+				"-n", "3", "--hang-timeout", "2s", "--timeout", "22s", "--shutdown-timeout", "1s",
 				kit.Path("tests/peers/testdata/starting.sh"), "python3", kit.Path(script), fault, "nccl")
-			t.Log(output.Stderr)
+			t.Log(strings.Count(output.Stdout, "step"), "steps\n"+output.Stderr)
 
 			for _, text := range []string{
 				"--hang-timeout of 2s\n  " + culprit,
@@ -51,7 +51,7 @@ func TestAnUnmodifiedScriptIsTraced(t *testing.T) {
 
 	dir := filepath.Join(t.TempDir(), "traces")
 
-	output := kit.Run(nil, kit.Gorun(), "-n", "2", "--timeout", "40s", "--trace", dir,
+	output := kit.Run(nil, kit.Gorun(), "-n", "2", "--timeout", "22s", "--trace", dir,
 		kit.Path("tests/peers/testdata/traced.py"), "train", "nccl")
 	t.Log(output.Stderr)
 

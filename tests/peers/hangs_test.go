@@ -3,6 +3,7 @@
 package peers
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -150,20 +151,48 @@ func TestStacksUsesPySpyAndLeavesTheJobRunning(t *testing.T) {
 
 	t.Setenv("PATH", filepath.Dir(pySpy)+":"+os.Getenv("PATH"))
 	t.Setenv("GORUN_TMPDIR", t.TempDir())
-	t.Setenv("STARTED_DIR", t.TempDir())
 
 	script := writeScript(t, `def read(): sys.stdin.read()
 read() if rank == 0 else None`)
 
-	job := exec.Command(kit.Gorun(), "-n", "2", "--timeout", "1m", script)
+	startUntilEndOfInput(t, "-n", "2", script)
+	await(t, "rank 0 is in read (job.py:4)\n  rank 1 has exited", kit.Gorun(), "stacks", "job.py")
+}
+
+// Two jobs each want 32 MiB of a CPU device that has room for one of them.
+func TestARankThatIsSwappedOutIsNamedAsSuch(t *testing.T) {
+	dir := t.TempDir()
+	t.Setenv("GORUN_TMPDIR", t.TempDir())
+	t.Setenv("GORUN_GPU_CLOCK_DIR", dir)
+	t.Setenv("GORUN_CPU_DEVICE_DIR", dir)
+	t.Setenv("GORUN_CPU_MEMORY", "67108864")
+
+	script := writeScript(t, `from ctypes import CDLL, byref, c_size_t, c_void_p
+CDLL("libcuda.so.1", os.RTLD_GLOBAL)
+cuda, context, memory, size = CDLL(None), c_void_p(), c_void_p(), c_size_t(32 << 20)
+assert not (cuda.cuInit(0) or cuda.cuDevicePrimaryCtxRetain(byref(context), 0) or cuda.cuCtxSetCurrent(context))
+assert not (cuda.cuMemAlloc_v2(byref(memory), size) or cuda.cuMemsetD8_v2(memory, 1, size) or cuda.cuCtxSynchronize())
+sys.stdin.read()`)
+
+	for _, name := range []string{"first", "second"} {
+		startUntilEndOfInput(t, "--job-name", name, "--device", "cpu", "--interposer", "optimized", "--gpu-swap",
+			"--hang-timeout", "1h", script)
+		await(t, "at job.py:9", kit.Gorun(), "stacks", name)
+	}
+
+	await(t, "rank 0 is swapped out of the GPU at job.py:9", kit.Gorun(), "stacks", "first")
+}
+
+// startUntilEndOfInput starts a job whose input ends with the test. The job must then succeed.
+func startUntilEndOfInput(t *testing.T, args ...string) {
+	job := exec.Command(kit.Gorun(), append([]string{"--timeout", "2m"}, args...)...)
+	job.Stderr = os.Stderr
+
 	input, err := job.StdinPipe()
 	check(t, err)
 	check(t, job.Start())
 
-	await(t, "rank 0 is in read (job.py:4)\n  rank 1 has exited", kit.Gorun(), "stacks", "job.py")
-
-	check(t, input.Close())
-	check(t, job.Wait())
+	t.Cleanup(func() { check(t, errors.Join(input.Close(), job.Wait())) })
 }
 
 func TestAPromptIsNotAHang(t *testing.T) {

@@ -13,10 +13,12 @@ package stacks
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"net"
+	"os"
 	"strings"
 	"sync"
 	"syscall"
@@ -36,6 +38,7 @@ const (
 type greeting struct {
 	Version  int    `json:"version"`
 	Language string `json:"language"` // "python" or "go"
+	OwnPID   int    `json:"pid"`
 
 	// The rest are for faulthandler.
 	Signal      syscall.Signal `json:"signal"`       // that it is registered for, or 0
@@ -114,12 +117,14 @@ func (a *Agents) of(pid int) *agent {
 func (a *Agents) serve(conn *net.UnixConn) {
 	defer conn.Close()
 
-	peer := &agent{conn: conn, pid: peerPID(conn), arrived: make(chan struct{}, 1)}
+	peer := &agent{conn: conn, arrived: make(chan struct{}, 1)}
 
 	lines := bufio.NewScanner(conn)
 	lines.Buffer(nil, maxLineBytes)
 
 	hasGreeted := lines.Scan() && json.Unmarshal(lines.Bytes(), &peer.greeting) == nil
+	peer.pid = cmp.Or(peerPID(conn), peer.OwnPID)
+
 	if !hasGreeted || peer.Version != agentVersion || !a.add(peer) {
 		return
 	}
@@ -150,14 +155,16 @@ func (a *Agents) remove(peer *agent) {
 }
 
 // peerPID asks the kernel, because a process in a PID namespace of its own knows itself by another number.
+// It returns 0 if the kernel does not say. gVisor answers with the asker's own PID.
 func peerPID(conn *net.UnixConn) (pid int) {
 	raw, err := conn.SyscallConn()
 	if err != nil {
 		return 0
 	}
 
-	_ = raw.Control(func(fd uintptr) { // a failure leaves 0, which is no rank's
-		if credentials, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
+	_ = raw.Control(func(fd uintptr) { // a failure leaves 0
+		credentials, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
+		if err == nil && int(credentials.Pid) != os.Getpid() {
 			pid = int(credentials.Pid)
 		}
 	})

@@ -79,6 +79,7 @@ class _Agent:
         greeting = {
             "version": _VERSION,
             "language": "python",
+            "pid": os.getpid(),
             "signal": _SIGNAL,
             "agent_thread": _thread.get_native_id(),
             "main_thread": self._main_thread,
