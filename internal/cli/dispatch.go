@@ -37,7 +37,7 @@ func (in *invocation) commands() []*cli.Command {
 
 // firstArgumentCommands count only as the very first argument. After a flag, such a word is a
 // user's workload or program, as in `gorun --nproc 2 predict`.
-var firstArgumentCommands = []string{"gpu", "stacks", predictCommand}
+var firstArgumentCommands = []string{"gpu", "stacks", predictName}
 
 // findCommand returns the command of that name, or nil.
 func findCommand(commands []*cli.Command, name string) *cli.Command {
@@ -79,7 +79,7 @@ func (in *invocation) dispatch(ctx context.Context, args []string) error {
 		return in.complete(ctx, args[1:])
 	}
 
-	if len(args) > 0 && args[0] == predictCommand {
+	if len(args) > 0 && args[0] == predictName {
 		return in.runPredict(ctx, args[1:])
 	}
 

@@ -19,7 +19,7 @@ func (in *invocation) huntCommand() *cli.Command {
 		Name:      "hunt",
 		Usage:     "search a workload's parameters for where an interposer costs most",
 		UsageText: "gorun hunt WORKLOAD [flags]",
-		Flags:     append(huntFlags(), strainFlags()...),
+		Flags:     append(huntFlags(), overloadFlags()...),
 		Action:    in.hunt,
 	}
 }

@@ -23,7 +23,7 @@ func (in *invocation) isolateCommand() *cli.Command {
 		Name:      "isolate",
 		Usage:     "test whether one tenant of a GPU can harm another",
 		UsageText: "gorun isolate [flags]",
-		Flags:     append(isolateFlags(), strainFlags()...),
+		Flags:     append(isolateFlags(), overloadFlags()...),
 		Action:    in.isolate,
 	}
 }

@@ -60,8 +60,8 @@ func measuringFlags() []cli.Flag {
 	}
 }
 
-// strainFlags are shared by the experiments that overload a GPU on purpose.
-func strainFlags() []cli.Flag {
+// overloadFlags are shared by the experiments that overload a GPU on purpose.
+func overloadFlags() []cli.Flag {
 	return []cli.Flag{
 		deviceFlag(),
 		envFlag(),

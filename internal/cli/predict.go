@@ -23,7 +23,7 @@ import (
 	"github.com/gorun/gorun/units"
 )
 
-const predictCommand = "predict"
+const predictName = "predict"
 
 const predictUsage = `gorun predict --cluster FILE|NAME --nnodes N --nproc P [flags] PROGRAM [ARG ...]
 gorun predict --cluster FILE|NAME --nnodes N --nproc P [flags] WORKLOAD [flags]
@@ -36,7 +36,7 @@ func (in *invocation) predictCommand() *cli.Command {
 	)
 
 	return &cli.Command{
-		Name:        predictCommand,
+		Name:        predictName,
 		Usage:       "predict a large job's step time and memory on one GPU",
 		UsageText:   predictUsage,
 		Description: "The program runs unmodified, as one rank of the job, over a stand-in for NCCL.",

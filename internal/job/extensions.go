@@ -15,8 +15,9 @@ import (
 	"github.com/gorun/gorun/units"
 )
 
-// launchExtensions make up the launch plan of every job, in this order. Each sees the environment
-// that those before it have left, and may override it.
+// launchExtensions make up the launch plan of every job, in this order. Each sees the variables
+// that those before it have set for all ranks, and may override them. A variable that is set for
+// a single rank ([rankContribution]) wins over those, wherever its extension stands.
 var launchExtensions = []extension{
 	withUserEnv,
 	withDevice,

@@ -62,7 +62,7 @@ func (m *monitor) start(ctx context.Context) {
 	}()
 }
 
-func (m *monitor) isProgram() bool { return m.killDelay == 0 }
+func (m *monitor) isProgram() bool { return m.calls == nil }
 
 // watch returns when the ranks have ended. A channel that is nil is an event that cannot come, or has come already.
 func (m *monitor) watch(ctx context.Context) {

@@ -34,6 +34,10 @@ var examples = map[string]example{
 		script: `gorun sweep -f examples/sweep.yaml --rounds 2 --duration 10ms --param centroids=16`,
 		prints: `hami-model`,
 	},
+	"train.py": {
+		script: `gorun --nproc-per-node 2 examples/train.py --steps 3`,
+		prints: `2 ranks on \w+, loss`,
+	},
 	"pytorch": {
 		script: `
 			python examples/pytorch/balanced_loop.py --batch 64 --centroids 16

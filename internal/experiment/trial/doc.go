@@ -23,14 +23,17 @@
 //
 // # Adding an experiment
 //
-// Package hunt's score.go is the shortest example of steps 2 and 3.
+// The package's example, in example_test.go, is steps 2 and 3. Package hunt is the smallest command.
 //
 //  1. Make a package beside this one. By convention it has a Request (what the user asked for), a
 //     New that checks the request and returns an Experiment, and a Run method.
 //  2. In New, build each job's request with [Under], and check it with [PlanWorkload] or
-//     [PlanProgram], so that the user's mistakes are reported before any trial starts.
-//  3. In Run, make trials with [New] and pass them to [Engine.RunRound]. Then read each trial's
-//     Err, Values and Result, and pass its warnings on to the user.
-//  4. Define the result in internal/measure/results, render it in internal/report, and add the
-//     command to internal/cli, which only reads flags and prints.
+//     [PlanProgram], so that the user's mistakes are reported before any trial starts. Set each
+//     variant's Goal, which says how long to measure it.
+//  3. In Run, make an engine with [NewEngine] and trials with [New], and call [Engine.RunRound].
+//     Then read each trial's Err, Values and Result, and pass its warnings on to the user.
+//  4. Define the result in internal/measure/results, and render it in internal/report.
+//  5. Add the command to the lists in internal/cli/dispatch.go. It only reads flags and prints.
+//  6. So that `gorun report` opens its saved result, add a case to LoadFile in
+//     internal/measure/archive, and one to internal/cli/report.go.
 package trial
