@@ -113,8 +113,9 @@ test-python: build ## the Python SDK; needs grpcio, protobuf and PyTorch
 test-install: build ## each way of installing, new plugins, the examples and the manual's commands
 	PYTHON_EXEC='$(PYTHON_EXEC)' go test -trimpath -count=1 -timeout 20m -tags install ./tests/install
 
-test-peers: build ## needs PyTorch, MPICH, Open MPI, Slurm, OpenSSH, iproute2 and root
+test-peers: build ## needs PyTorch, MPICH, Open MPI, Slurm, OpenSSH, iproute2, Prometheus, systemd, bubblewrap and root
 	$(GO_TEST) -tags peers ./tests/peers
+	$(GO_TEST) -tags peers -run 'Prom|Systemd|Pod|Terminal' ./tests/tenants
 	go test -C tests/kubernetes -trimpath -count=1
 
 test-sanitizers: build fixtures ## the C libraries under the address, undefined-behaviour and thread sanitizers

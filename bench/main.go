@@ -53,6 +53,7 @@ var benchmarks = map[string]func(device){
 	"launches":    launchCost,
 	"model":       modelCosts,
 	"predict":     predictions,
+	"operator":    operatorTools,
 	"priorities":  priorities,
 	"rankorder":   rankOrder,
 	"rendezvous":  rendezvousScale,

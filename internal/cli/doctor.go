@@ -51,16 +51,21 @@ func (in *invocation) doctor(c *cli.Context) error {
 	return writeFindings(in.stdout, findings)
 }
 
+// writeFindings leads with what works.
 func writeFindings(w io.Writer, findings []doctor.Finding) error {
 	table := newTable(w)
+	fmt.Fprintf(table, "%s\n\n", doctor.Summarise(findings))
 
 	for _, finding := range findings {
-		status := "no"
 		if finding.OK {
-			status = "ok"
+			fmt.Fprintf(table, "ok\t%s\t%s\n", finding.Name, finding.Detail)
 		}
+	}
 
-		fmt.Fprintf(table, "%s\t%s\t%s\n", status, finding.Name, finding.Detail)
+	for _, finding := range findings {
+		if !finding.OK {
+			fmt.Fprintf(table, "no\t%s\t%s\n", finding.Name, finding.Detail)
+		}
 
 		if finding.Advice != "" {
 			fmt.Fprintf(table, "\t\t-> %s\n", finding.Advice)

@@ -34,9 +34,10 @@ func TestEveryCommandOfTheREADME(t *testing.T) {
 // afterGuide holds, for some guides, a script that checks what their commands have left in the directory.
 var afterGuide = map[string]string{
 	// The CPU driver does not run PTX, so nothing else shows that the guide's kernel reached it.
-	"write-a-plugin.md":      `grep -F '.entry scale(' average/kernels/kernels.ptx`,
-	"compare-interposers.md": `grep -F hami-model report.html`,
-	"limit-a-job.md":         `grep -Fx 'total 1024 MiB, allocated 896 MiB, then error 2' fill.log`,
+	"write-a-plugin.md":       `grep -F '.entry scale(' average/kernels/kernels.ptx`,
+	"compare-interposers.md":  `grep -F hami-model report.html`,
+	"operate-a-shared-gpu.md": `grep -E " batch .* 3 GiB .* 40% " top.txt`,
+	"limit-a-job.md":          `grep -Fx 'total 1024 MiB, allocated 896 MiB, then error 2' fill.log`,
 }
 
 func TestEveryCommandOfEveryGuide(t *testing.T) {

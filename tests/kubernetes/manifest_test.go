@@ -1,4 +1,4 @@
-// Package kubernetes checks the example manifest against Kubernetes' own API types, from which its
+// Package kubernetes checks the manifests against Kubernetes' own API types, from which its
 // schema is made. It is a module of its own, so that gorun does not depend on them.
 package kubernetes
 
@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	apps "k8s.io/api/apps/v1"
 	batch "k8s.io/api/batch/v1"
 	core "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -19,7 +20,7 @@ import (
 func decode(manifest string) ([]runtime.Object, error) {
 	scheme := runtime.NewScheme()
 
-	builder := runtime.NewSchemeBuilder(core.AddToScheme, batch.AddToScheme)
+	builder := runtime.NewSchemeBuilder(core.AddToScheme, batch.AddToScheme, apps.AddToScheme)
 	if err := builder.AddToScheme(scheme); err != nil {
 		return nil, err
 	}

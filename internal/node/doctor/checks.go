@@ -11,6 +11,7 @@ import (
 	"github.com/gorun/gorun/internal/node/hardware"
 	"github.com/gorun/gorun/internal/node/probe"
 	"github.com/gorun/gorun/internal/node/telemetry"
+	"github.com/gorun/gorun/internal/tenants"
 	"github.com/gorun/gorun/launcher"
 	"github.com/gorun/gorun/native"
 	"github.com/gorun/gorun/native/collective"
@@ -27,6 +28,10 @@ type Machine struct {
 	Env []string
 	// SystemPreload is the file of libraries that every process preloads.
 	SystemPreload string
+	// HAMiDir is where HAMi's device plugin keeps its library, on a host and in a pod.
+	HAMiDir string
+	// ReadTenants returns the node's tenants.
+	ReadTenants func() tenants.Snapshot
 }
 
 // ThisMachine probes the CUDA driver, as a process with this environment would see it.
@@ -36,14 +41,20 @@ func ThisMachine(ctx context.Context, env []string, scratch *launcher.Scratch) M
 		driver.Error = err.Error()
 	}
 
-	return Machine{Driver: driver, Env: env, SystemPreload: interpose.SystemPreload}
+	return Machine{
+		Driver:        driver,
+		Env:           env,
+		SystemPreload: interpose.SystemPreload,
+		HAMiDir:       "/usr/local/vgpu",
+		ReadTenants:   tenants.ThisNode().Read,
+	}
 }
 
 // Checks returns all that `gorun doctor` looks for, in the order that it is shown.
 func Checks(m Machine) []Check {
 	const rebuild = "run `make` in the source tree, or install a C compiler"
 
-	return []Check{
+	checks := []Check{
 		{
 			Name:   "driver",
 			Look:   m.driver,
@@ -68,6 +79,8 @@ func Checks(m Machine) []Check {
 		{Name: "optimized", Look: native.Optimized.Path, Advice: rebuild},
 		{Name: "clean baseline", Look: m.cleanBaseline, Advice: "comparisons need them gone; " + interpose.PodRemedy},
 	}
+
+	return append(checks, m.sharingChecks()...)
 }
 
 func (m Machine) driver() (string, error) {

@@ -37,7 +37,7 @@ func ParseAddress(text string) (string, error) {
 
 	if errSplit != nil || errPort != nil {
 		return "", fmt.Errorf(
-			"%.60q is not PORT or HOST:PORT; give one such as 9835, or 0.0.0.0:9835 for every network", text)
+			"%.60q is not PORT or HOST:PORT; give one such as 9396, or 0.0.0.0:9396 for every network", text)
 	}
 
 	return net.JoinHostPort(cmp.Or(host, loopback), fmt.Sprint(port)), nil

@@ -72,7 +72,7 @@ func allColumns() []column {
 		{title: "ID", rank: 11, isChart: true, cellOf: func(r row) cell { return cell{r.ID, faint} }},
 		{title: "OWNER", rank: 5, isText: true, cellOf: func(r row) cell { return cell{text: r.Owner()} }},
 		{title: "PROCS", rank: 9, cellOf: func(r row) cell { return cell{text: strconv.Itoa(r.Processes)} }},
-		{title: "PRIORITY", rank: 2, isChart: true, cellOf: func(r row) cell { return cell{text: r.Priority} }},
+		{title: "PRIO", rank: 2, isChart: true, cellOf: func(r row) cell { return cell{text: r.Priority} }},
 		{title: "MEMORY/CAP", rank: 0, cellOf: memoryCell},
 		{rank: 3, isChart: true, cellOf: memoryBar},
 		{title: "HISTORY", rank: 12, isChart: true, cellOf: memoryHistory},

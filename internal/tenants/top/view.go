@@ -11,7 +11,7 @@ import (
 )
 
 // historyLength is how many snapshots a sparkline shows.
-const historyLength = 12
+const historyLength = 10
 
 // order is what the tenants of a GPU are sorted by.
 type order int
