@@ -37,6 +37,16 @@ type Launch struct {
 	isProgram bool
 }
 
+// CheckSwap refuses swap for a job of several nodes. Each node would swap on its own, and a rank that
+// is off its GPU keeps the others waiting in a collective, on GPUs that they cannot give up.
+func (l Launch) CheckSwap(isAsked bool) error {
+	if isAsked && l.Place.MaxNodes > 1 {
+		return failure.Usagef("--gpu-swap is for a job of one node, since nodes cannot swap together; leave it out")
+	}
+
+	return nil
+}
+
 // requiring returns the launch with more settings that every node must have alike.
 func (l Launch) requiring(terms ...map[string]string) Launch {
 	merged := map[string]string{}
@@ -63,6 +73,10 @@ type AttemptFunc func(context.Context, Placement) error
 // Attempt joins the job's other nodes, and calls attempt until one succeeds or the restart policy
 // gives up. It returns the job's error, whose status and message are the same on every node.
 func (n *Node) Attempt(ctx context.Context, launch Launch, request Request, attempt AttemptFunc) error {
+	if err := launch.CheckSwap(request.Limits.Swap); err != nil {
+		return err
+	}
+
 	if launch.Timeout > 0 {
 		var cancel context.CancelFunc
 

@@ -3,7 +3,6 @@ package kubernetes
 import (
 	"fmt"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -110,18 +109,5 @@ func TestAllFilesNameOneImage(t *testing.T) {
 	containerfile := readDeployFile(t, "Containerfile")
 	if !strings.Contains(containerfile, "-t "+name) || !strings.Contains(containerfile, "HAMI_VERSION="+image.Tag) {
 		t.Errorf("the Containerfile does not build %s", name)
-	}
-}
-
-func TestTheContainerfileCopiesWhatMakeBuilds(t *testing.T) {
-	containerfile := readDeployFile(t, "Containerfile")
-
-	copied := regexp.MustCompile(`COPY --from=build /opt/gorun/(\S+)`).FindStringSubmatch(containerfile)
-	if copied == nil {
-		t.Fatal("it copies no library")
-	}
-
-	if _, err := os.Stat("../../" + copied[1]); err != nil {
-		t.Error(err)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"slices"
 
 	"github.com/gorun/gorun/failure"
 	"github.com/gorun/gorun/internal/analyze/compare"
@@ -47,6 +48,10 @@ func Preview(ctx context.Context, node *job.Node, request *Request, launch job.L
 // failed, or if the gate did not pass.
 func Run(ctx context.Context, node *job.Node, request *Request, launch job.Launch, display Display) error {
 	if err := checkLaunch(launch); err != nil {
+		return err
+	}
+
+	if err := launch.CheckSwap(slices.Contains(request.Swaps, true)); err != nil {
 		return err
 	}
 

@@ -12,11 +12,15 @@ import (
 	"github.com/gorun/gorun/internal/job/interpose"
 	"github.com/gorun/gorun/internal/tenants"
 	"github.com/gorun/gorun/launcher"
-	"github.com/gorun/gorun/native"
 	"github.com/gorun/gorun/units"
 )
 
-const optimizedSoname = "libgorun-optimized.so"
+const (
+	optimizedSoname = "libgorun-optimized.so"
+
+	// portableGlibcMinor is what the library of `make libvgpu` needs.
+	portableGlibcMinor = 17
+)
 
 // sharingChecks look at an installation for sharing GPUs. Those of HAMi's device plugin are made only where it is.
 func (m Machine) sharingChecks() []Check {
@@ -46,7 +50,7 @@ func (m Machine) sharingChecks() []Check {
 		checks = append(checks, Check{
 			Name:   "pod's limits",
 			Look:   m.podLimits,
-			Advice: "take CUDA_DISABLE_CONTROL out of the pod's spec, and use an image with glibc 2.34 or later",
+			Advice: "take CUDA_DISABLE_CONTROL out of the pod's spec",
 		})
 	}
 
@@ -97,34 +101,38 @@ func (m Machine) dropIn() (string, error) {
 		return infoA.ModTime().Compare(infoB.ModTime())
 	})
 
-	if !isOptimized(newest) {
+	file, err := elf.Open(newest)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+
+	if sonames, _ := file.DynString(elf.DT_SONAME); !slices.Contains(sonames, optimizedSoname) {
 		return "", fmt.Errorf("%s is not gorun's library, so `gorun gpu` shows pods only as outside processes", newest)
 	}
 
-	if own, err := native.Optimized.Path(); err == nil && !haveSameContent(newest, own) {
-		return newest + " is gorun's library, from another build than this one", nil
+	if minor := neededGlibcMinor(file); minor > portableGlibcMinor {
+		return fmt.Sprintf("%s is gorun's library, but no image with a glibc before 2.%d can start with it; "+
+			"`make libvgpu` builds one for all", newest, minor), nil
 	}
 
 	return newest + " is gorun's library", nil
 }
 
-func isOptimized(path string) bool {
-	file, err := elf.Open(path)
-	if err != nil {
-		return false
+// neededGlibcMinor returns the N of the latest glibc 2.N whose symbols a library uses.
+func neededGlibcMinor(file *elf.File) int {
+	symbols, _ := file.ImportedSymbols() // a library without any needs none
+
+	latest := 0
+
+	for _, symbol := range symbols {
+		var minor int
+		if _, err := fmt.Sscanf(symbol.Version, "GLIBC_2.%d", &minor); err == nil {
+			latest = max(latest, minor)
+		}
 	}
-	defer file.Close()
 
-	sonames, _ := file.DynString(elf.DT_SONAME) // a file without one is not ours
-
-	return slices.Contains(sonames, optimizedSoname)
-}
-
-func haveSameContent(a, b string) bool {
-	hashA, errA := interpose.Hash(a)
-	hashB, errB := interpose.Hash(b)
-
-	return errA == nil && errB == nil && hashA == hashB
+	return latest
 }
 
 // podLimits checks that the cap is in force, by what the driver told a process of this pod.

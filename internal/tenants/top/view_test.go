@@ -71,7 +71,8 @@ func TestBarsAndHistories(t *testing.T) {
 		v.update(snapshotOf(tenantAt("a", percent)))
 	}
 
-	if row := screenOf(&v, 200, 5)[2]; !strings.Contains(row, "███░░·····") || !strings.Contains(row, " ▁█▃") {
+	row := screenOf(&v, 200, 5)[2]
+	if !strings.Contains(row, "███░░·····") || !strings.Contains(row, " ▁█▃") {
 		t.Errorf("got %q", row)
 	}
 
