@@ -151,8 +151,10 @@ func findRepeats(calls []call) repeats {
 		}
 	}
 
-	// Weights are handed out like this when a model is set up.
-	isWork := func(c call) bool { return c.op != fit.Broadcast && c.op != fit.Scatter }
+	// While a job sets up, it hands out weights, and lets ranks take turns between barriers.
+	const barrierBytes = 4
+
+	isWork := func(c call) bool { return c.op != fit.Broadcast && c.op != fit.Scatter && c.bytes > barrierBytes }
 	if !slices.ContainsFunc(calls[longest.start:longest.start+longest.period], isWork) {
 		return repeats{}
 	}
