@@ -201,7 +201,7 @@ func compareWithRealRun(measured, predicted kit.Output) {
 	}
 }
 
-// trainingRuns gives runs of examples/predict/train.py the GPU one at a time, while the next few import PyTorch.
+// trainingRuns gives runs of examples/predict/pretrain.py the GPU one at a time, while the next few import PyTorch.
 type trainingRuns struct {
 	dir      string
 	commands [][]string
@@ -213,7 +213,7 @@ func (r *trainingRuns) gate(run int) string { return filepath.Join(r.dir, fmt.Sp
 
 func (r *trainingRuns) add(flags []string, args string) {
 	scripts := []string{
-		kit.Path("tests/gpu/testdata/in_turn.py"), r.gate(len(r.commands)), kit.Path("examples/predict/train.py"),
+		kit.Path("tests/gpu/testdata/in_turn.py"), r.gate(len(r.commands)), kit.Path("examples/predict/pretrain.py"),
 	}
 	r.commands = append(r.commands, slices.Concat([]string{kit.Gorun()}, flags, scripts, strings.Fields(args)))
 }

@@ -18,7 +18,7 @@ import (
 func TestPredict(t *testing.T) {
 	t.Chdir(t.TempDir())
 
-	train := kit.Path("examples/predict/train.py") + " --model tiny --sequence 128"
+	train := kit.Path("examples/predict/pretrain.py") + " --model tiny --sequence 128"
 	traceDir := filepath.Join(t.TempDir(), "trace")
 
 	cases := map[string]struct {

@@ -67,7 +67,7 @@ func TestTheOverlayKeepsEveryWriteFromTheRealFiles(t *testing.T) {
 }
 
 func TestEachStageOfAPipelineIsRun(t *testing.T) {
-	result := predictOnCPU(t, kit.Path("examples/predict/train.py"),
+	result := predictOnCPU(t, kit.Path("examples/predict/pretrain.py"),
 		"--model", "tiny", "--sequence", "8", "--stages", "2", "--microbatches", "3")
 
 	p := result.Pipeline

@@ -11,18 +11,23 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/gorun/gorun/failure"
 	"github.com/gorun/gorun/internal/analyze/fit"
+	"github.com/gorun/gorun/internal/measure/yamlfile"
 )
 
 // Limits on a model, and on the jobs that it is asked about.
 const (
 	MaxNodes       = 1 << 16
 	MaxGPUsPerNode = 1 << 10
+
+	maxRanks   = 1 << 20
+	maxUplinks = 1 << 20 // of all of a job's leaves
 
 	schema       = 1
 	maxFileBytes = 1 << 20
@@ -89,6 +94,24 @@ func decode(file io.Reader) (*Model, error) {
 		return nil, fmt.Errorf("it is over the limit of %d MiB", maxFileBytes>>20)
 	}
 
+	text = yamlfile.WithoutFence(text)
+
+	var root yaml.Node
+
+	if err := yaml.Unmarshal(text, &root); err != nil {
+		return nil, fmt.Errorf("it is not the YAML of a cluster model: %s", yamlfile.ExplainSyntaxError(text, err))
+	}
+
+	if err := yamlfile.CheckPastedText(&root); err != nil {
+		return nil, err
+	}
+
+	isSchemaKey := func(node *yaml.Node) bool { return node.Value == "schema" }
+	if len(root.Content) == 0 || !slices.ContainsFunc(root.Content[0].Content, isSchemaKey) {
+		return nil, errors.New(notAModel)
+	}
+
+	// Only a decoder can refuse unknown keys.
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	decoder.KnownFields(true)
 
@@ -100,12 +123,12 @@ func decode(file io.Reader) (*Model, error) {
 	switch {
 	case m.Schema > schema:
 		return nil, fmt.Errorf("it has schema %d, and this gorun reads %d; upgrade gorun", m.Schema, schema)
-	case m.Schema < schema && (err == nil || isTypeError || errors.Is(err, io.EOF)):
-		return nil, errors.New(notAModel)
 	case isTypeError:
 		return nil, errors.New(withoutGoTypes(typeError.Errors[0]))
 	case err != nil:
 		return nil, err
+	case m.Schema < schema:
+		return nil, errors.New(notAModel)
 	default:
 		return &m, m.validate()
 	}
@@ -125,8 +148,8 @@ func (m *Model) validate() error {
 	}
 
 	for _, link := range []*Link{m.NodeLink, m.Network} {
-		if link != nil && link.Bandwidth == 0 {
-			return errors.New("a link needs a bandwidth, as in `network: {bandwidth: 400Gb/s, latency: 5us}`")
+		if link != nil && (link.Bandwidth == 0 || link.Latency == 0) {
+			return errors.New("a link needs a bandwidth and a latency, as in `{bandwidth: 400Gb/s, latency: 5us}`")
 		}
 	}
 

@@ -93,9 +93,13 @@ func (j Job) GroupOf(ranks []int) Group {
 	return group
 }
 
-// Check fails if the job needs a link that the model lacks.
+// Check fails if the job is too large, or needs a link that the model lacks.
 func (m *Model) Check(job Job) error {
-	switch {
+	switch s := m.Switches; {
+	case job.Ranks() > maxRanks:
+		return failure.Usagef("the job has %d ranks, over the limit of %d", job.Ranks(), maxRanks)
+	case s != nil && s.leaves(job)*s.uplinks() > maxUplinks:
+		return failure.Usagef("the job's leaves have over %d uplinks; check the cluster's switches", maxUplinks)
 	case job.Nodes > 1 && m.Network == nil:
 		return failure.Usagef("cluster %s has no network, so it cannot model %d nodes; "+
 			"fit it on a table of several nodes too, or add `network:` to its file", m.Name, job.Nodes)

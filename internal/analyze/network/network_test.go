@@ -227,16 +227,18 @@ func TestStridedGroupsShareTheUplinks(t *testing.T) {
 }
 
 func TestAFilesErrorNamesItsCause(t *testing.T) {
-	const good = "schema: 1\nnetwork: {bandwidth: 400Gb/s}\n"
+	const good = "schema: 1\nnetwork: {bandwidth: 400Gb/s, latency: 5us}\n"
 
 	for text, want := range map[string]string{
-		"":                                   "not a cluster model",
-		"# nThread 1\n 8 2 float sum":        "not a cluster model",
-		"schema: 2\nnew: 1":                  "upgrade gorun",
-		"schema: 1":                          "needs `node_link:`",
-		"schema: 1\nnetwork: {latency: 1us}": "needs a bandwidth",
-		good + "node_link: {bandwidth: 400}": `line 3: "400" is not a bandwidth`,
-		good + "swiches: {}":                 "line 3: unknown key swiches",
+		"":                                       "not a cluster model",
+		"# nThread 1\n 8 2 float sum":            "not a cluster model",
+		"schema: 2\nnew: 1":                      "upgrade gorun",
+		"schema: 1\nnetwork:\n\tlatency: 1us":    "line 3 has a tab",
+		"schema: 1\nnetwork: {bandwidth: 1GB/s}": "and a latency",
+		"schema: 1":                              "needs `node_link:`",
+		"schema: 1\nnetwork: {latency: 1us}":     "needs a bandwidth",
+		good + "node_link: {bandwidth: 400}":     `line 3: "400" is not a bandwidth`,
+		good + "swiches: {}":                     "line 3: unknown key swiches",
 		good + "switches: {nodes_per_leaf: 2, nics_per_node: 1, oversubscription: .nan}":  "write 2 for 2:1",
 		good + "switches: {nodes_per_leaf: two}":                                          "`two` is of the wrong kind",
 		good + "measured: [{op: alltoall, nodes: 2, gpus_per_node: 8, times_us: {8: 1}}]": "a link that the file lacks",

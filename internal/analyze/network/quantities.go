@@ -55,8 +55,8 @@ func (l Latency) MarshalYAML() (any, error) { return l.String(), nil }
 // UnmarshalYAML implements [yaml.Unmarshaler].
 func (l *Latency) UnmarshalYAML(node *yaml.Node) error {
 	duration, err := time.ParseDuration(strings.ReplaceAll(node.Value, " ", ""))
-	if err != nil || duration < 0 || duration > time.Second {
-		return fmt.Errorf("line %d: %.40q is not a latency of up to a second, such as 5us", node.Line, node.Value)
+	if err != nil || duration <= 0 || duration > time.Second {
+		return fmt.Errorf("line %d: %.40q is not a latency from 1ns to 1s, such as 5us", node.Line, node.Value)
 	}
 
 	*l = Latency(duration) / Latency(time.Microsecond)

@@ -90,7 +90,7 @@ func (s *Switches) slowdown(job Job, group Group, op fit.Operation) float64 {
 	)
 
 	random := rand.New(rand.NewPCG(1, 1))
-	samples := min(maxSamples, 1+maxHashes/max(1, len(flows)))
+	samples := min(maxSamples, 1+maxHashes/(len(flows)+s.leaves(job)*s.uplinks()))
 	total := 0.0
 
 	for range samples {

@@ -114,7 +114,10 @@ func (r *trainer) send(format string, args ...any) string {
 }
 
 func (r *trainer) allReduce(comm int, bytes float64) (ns int64) {
-	fmt.Sscan(r.send("price %d all-reduce %.0f -1", comm, bytes), &ns)
+	if _, err := fmt.Sscan(r.send("price %d all-reduce %.0f -1", comm, bytes), &ns); err != nil {
+		r.t.Fatal(err)
+	}
+
 	r.send("call %d all-reduce %.0f -1 0", comm, bytes)
 
 	return ns

@@ -1,4 +1,4 @@
-// Package trial is the engine under every experiment: sweep, isolate and hunt.
+// Package trial is the engine under every experiment: sweep, isolate, hunt and vary.
 //
 // A [Variant] is one way to run a job, such as a workload under an interposer with a memory limit.
 // A [Trial] is one run of a variant, in fresh processes. The [Engine] runs trials in two ways:
