@@ -38,6 +38,8 @@ var afterGuide = map[string]string{
 	"compare-interposers.md":  `grep -F hami-model report.html`,
 	"operate-a-shared-gpu.md": `grep -E " batch .* 3 GiB .* 40% " top.txt`,
 	"limit-a-job.md":          `grep -Fx 'total 1024 MiB, allocated 896 MiB, then error 2' fill.log`,
+
+	"serve-more-models-than-fit.md": `test $(cat a.log b.log | grep -cE "model (a answers a|b answers b)") = 6`,
 }
 
 func TestEveryCommandOfEveryGuide(t *testing.T) {

@@ -178,7 +178,11 @@ static void make_plan(struct gpu_situation *gpu, struct swap_view view, const st
 }
 
 void situation_update(struct situation *situation) {
+  int rows_before = situation->snapshot.other_count;
   swap_table_read(&situation->snapshot);
+  if (situation->snapshot.other_count < rows_before) {
+    situation->row_lost_at = situation->snapshot.now;
+  }
   observe_process(situation);
 
   struct swap_row process = describe_process(situation);

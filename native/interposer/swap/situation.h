@@ -33,6 +33,7 @@ struct situation {
   struct swap_snapshot snapshot;
   struct swap_view view; /* of the snapshot */
   int own_count;         /* the first so many of its rows */
+  int64_t row_lost_at;   /* when another process's row last went missing */
   bool has_neighbours;   /* another job swaps on one of its GPUs */
   bool is_anyone_waiting;
 };

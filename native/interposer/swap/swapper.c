@@ -25,8 +25,13 @@
 /* It reads the table between chunks, but no more often than this, since the link idles meanwhile. */
 #define MOVE_UPDATE_INTERVAL (1 * MILLISECONDS)
 
+#define MAX_FETCH_GAP (20 * MILLISECONDS)
+
 /* A neighbour's row may lag behind its memory, so a need must look impossible for this long. */
 #define SETTLING_TIME (100 * MILLISECONDS)
+/* A row may be missing for this long because the table was spoiled or removed, and not because its process has ended.
+ */
+#define HEALING_TIME (1 * SECONDS)
 
 /* Host pages are given up this long after a move, a little at a time. */
 #define HOST_PAGES_DELAY (1 * SECONDS)
@@ -35,7 +40,8 @@
 struct swapper_state {
   struct situation situation;
   struct patience patience;
-  int64_t fetch_began;       /* 0 if none of the memory has come back yet */
+  int64_t fetch_ns;          /* the time that it has spent fetching since it last ran */
+  int64_t fetched_at;        /* when its last fetch ended */
   int64_t host_pages_due_at; /* 0 if there are none to give up */
   bool has_explained_limit;
 };
@@ -113,6 +119,14 @@ static void run_move(struct situation *situation, struct move *move) {
   }
 }
 
+/* A short gap between fetches is a wait for the eviction, and so part of the switch. A long one is a wait in line. */
+static void note_fetch(int64_t began, int64_t ended) {
+  bool continues = began - state->fetched_at < MAX_FETCH_GAP;
+  state->fetch_ns += ended - (continues ? state->fetched_at : began);
+  state->fetched_at = ended;
+  state->host_pages_due_at = ended + HOST_PAGES_DELAY;
+}
+
 /* Returns true if anything moved. */
 static bool move_memory(struct situation *situation, bool to_device) {
   CUdevice device = device_to_move(situation, to_device);
@@ -137,8 +151,7 @@ static bool move_memory(struct situation *situation, bool to_device) {
   log_message(LOG_DEBUG, "moved %lld MiB %s device %d in %.1f ms", (long long)(move.bytes_moved / MIB),
               to_device ? "to" : "from", device, (double)(now_ns() - began) / MILLISECONDS);
   if (to_device) {
-    state->fetch_began = state->fetch_began != 0 ? state->fetch_began : began;
-    state->host_pages_due_at = now_ns() + HOST_PAGES_DELAY;
+    note_fetch(began, now_ns());
   }
   return true;
 }
@@ -166,11 +179,11 @@ static void enter_phase(struct situation *situation, enum swap_phase phase) {
   if (phase == SWAP_DRAINING && situation->phase != SWAP_DRAINING) {
     situation->draining_since = now;
   }
-  if (phase == SWAP_RUNNING && state->fetch_began != 0) {
-    feedback_begin_turn(&situation->feedback, now - state->fetch_began, now);
+  if (phase == SWAP_RUNNING && state->fetch_ns != 0) {
+    feedback_begin_turn(&situation->feedback, state->fetch_ns, now);
   }
   if (phase == SWAP_RUNNING || phase == SWAP_EVICTING) {
-    state->fetch_began = 0;
+    state->fetch_ns = 0;
   }
   situation->phase = phase;
 }
@@ -212,15 +225,20 @@ static void explain_host_limit(const struct situation *situation, CUdevice devic
               (long long)(situation->gate.request[device].bytes / MIB), device, holders);
 }
 
+static bool is_surely_impossible(const struct situation *situation, const struct gpu_situation *gpu) {
+  int64_t now = situation->view.now;
+  int64_t settling_ns = situation->view.count > situation->own_count ? SETTLING_TIME : 0;
+  bool is_settled = now - gpu->impossible_since >= settling_ns && now - situation->row_lost_at >= HEALING_TIME;
+  return gpu->impossible_since != 0 && is_settled;
+}
+
 static void answer_request(struct situation *situation, CUdevice device) {
   struct gpu_situation *gpu = &situation->gpus[device];
   int64_t bytes = situation->gate.request[device].bytes;
   struct swap_job job = situation_job(situation, device);
 
-  int64_t settling_ns = situation->view.count > situation->own_count ? SETTLING_TIME : 0;
-  bool is_impossible = gpu->impossible_since != 0 && situation->view.now - gpu->impossible_since >= settling_ns;
   bool has_room = gpu->plan.is_granted && job.swapped_bytes == 0 && gpu->plan.room_bytes >= bytes;
-  if (!is_impossible && !has_room) {
+  if (!has_room && !is_surely_impossible(situation, gpu)) {
     return;
   }
 

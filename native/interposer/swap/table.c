@@ -87,7 +87,8 @@ static void keep_open_locked(struct opening *opening, int64_t now) {
 
 static bool is_own_row_locked(int index) {
   for (CUdevice device = 0; device < MAX_GPUS; device++) {
-    if (writers[device].table.is_open && writers[device].table.own_index == index) {
+    const struct table *own = &writers[device].table;
+    if (own->is_open && own->inode == reader.table.inode && own->own_index == index) {
       return true;
     }
   }

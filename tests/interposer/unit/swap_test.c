@@ -76,6 +76,17 @@ TEST(swap_lets_an_equal_finish_its_turn) {
   EXPECT_EQUAL(EVICTS(rows, 1), 4 * GIB);
 }
 
+TEST(swap_does_not_let_two_growing_jobs_sit_out_their_turns) {
+  struct swap_row rows[] = {waiting(1, 10, 0, 0), waiting(2, 10, 0, 0)};
+  for (int i = 0; i < 2; i++) {
+    rows[i].phase = SWAP_RUNNING;
+    rows[i].wanted_bytes = 1 * GIB;
+  }
+
+  EXPECT_EQUAL(EVICTS(rows, 0), 0);
+  EXPECT_EQUAL(EVICTS(rows, 1), 1 * GIB);
+}
+
 TEST(swap_puts_priority_before_level_until_a_job_is_overdue) {
   struct swap_row rows[] = {waiting(1, 8, 4, 0), busy(2, 12, BATCH_LEVEL)};
   rows[1].priority = 0;

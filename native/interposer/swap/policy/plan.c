@@ -83,7 +83,9 @@ static bool gives_way(const struct swap_job *holder, const struct swap_job *wait
     bool is_about_to_run = holder->waiting_since != 0 && need_of(holder) == 0 && precedes(holder, waiter, now);
     return !is_about_to_run;
   }
-  if (!holder->is_busy) {
+
+  /* A holder that is itself in line for room, behind the waiter, would only sit out its turn. */
+  if (!holder->is_busy || is_in_need(holder)) {
     return true;
   }
 
