@@ -41,7 +41,9 @@ func startTenant(command *exec.Cmd) *pytorchTenant {
 	tenant := &pytorchTenant{command: command}
 	tenant.stdin = must(tenant.command.StdinPipe())
 	tenant.stdout = bufio.NewReader(must(tenant.command.StdoutPipe()))
-	tenant.command.Stderr = &tenant.stderr
+	if command.Stderr == nil {
+		command.Stderr = &tenant.stderr
+	}
 	check(tenant.command.Start())
 	return tenant
 }

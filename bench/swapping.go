@@ -77,7 +77,6 @@ func swapping(on device) {
 	}
 	for _, tenant := range card.all() {
 		check(tenant.command.Wait())
-		fmt.Fprint(os.Stderr, tenant.stderr.String())
 	}
 }
 
@@ -91,12 +90,17 @@ func hasSwappingRow(name string) bool {
 }
 
 func openSmallCard(bare, optimized *sharedNode) *smallCard {
-	argv := []string{cmp.Or(os.Getenv("PYTHON_EXEC"), "python3"), kit.Path("tests/gpu/testdata/swap_tenant.py")}
+	start := func(node *sharedNode, env ...string) *pytorchTenant {
+		python := cmp.Or(os.Getenv("PYTHON_EXEC"), "python3")
+		command := node.command(env, python, kit.Path("tests/gpu/testdata/swap_tenant.py"))
+		command.Stderr = os.Stderr // for the library's warnings, and with LIBCUDA_LOG_LEVEL=4 its moves
 
-	card := &smallCard{ballast: startTenant(bare.command(nil, argv...)), plain: startTenant(bare.command(nil, argv...))}
-	card.nodeDir = optimized.dir
+		return startTenant(command)
+	}
+
+	card := &smallCard{ballast: start(bare), plain: start(bare), nodeDir: optimized.dir}
 	for range swappingCount {
-		card.swapping = append(card.swapping, startTenant(optimized.command([]string{"GORUN_GPU_SWAP=1"}, argv...)))
+		card.swapping = append(card.swapping, start(optimized, "GORUN_GPU_SWAP=1"))
 	}
 	for _, tenant := range card.all() {
 		tenant.answer()

@@ -28,6 +28,12 @@ func sanitizedScenarios() []string {
 	return scenarios
 }
 
+// These are short, since a sanitizer makes copying slow.
+var sanitizedSwapScenarios = []string{
+	"swap_kind async", "swap_virtual", "swap_pool", "swap_graph", "swap_queries", "swap_ipc", "swap_fork",
+	"swap_context", "swap_exported_handle", "swap_threads 2", "swap_chaos kill 4", "swap_collectives one-gpu 2",
+}
+
 // buildSanitized compiles the CPU driver, the library and the scenarios into a new directory, which it returns.
 func buildSanitized(t *testing.T, sanitizer string) string {
 	dir := t.TempDir()
@@ -74,7 +80,7 @@ func TestUnderSanitizers(t *testing.T) {
 			for _, scenario := range sanitizedScenarios() {
 				runSanitized(t, dir, scenario, limited)
 			}
-			for _, scenario := range slices.Concat(kit.SwapMemoryScenarios, swapTenantScenarios) {
+			for _, scenario := range sanitizedSwapScenarios {
 				runSanitized(t, dir, scenario, swapEnv(t.TempDir()))
 			}
 			for _, scenario := range []string{"copy_forms", "shared_time graph", "shared_meeting"} {

@@ -27,7 +27,7 @@ func newSwappingJob(t *testing.T, env ...string) job {
 var swapTenantScenarios = []string{
 	"swap_chaos kill 12", "swap_chaos stop 8", "swap_chaos spoil 12",
 	"swap_collectives one-gpu 10", "swap_collectives two-gpus 10", "swap_self_dependent", "swap_two_devices",
-	"swap_exported_handle", "swap_threads",
+	"swap_exported_handle", "swap_threads 10",
 }
 
 func TestSwapKeepsEveryProgramsData(t *testing.T) {

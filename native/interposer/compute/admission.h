@@ -112,7 +112,7 @@ static inline void admission_end(struct tracked_stream *stream, CUstream handle)
   }                                                                                                 \
                                                                                                     \
   static __attribute__((noinline)) CUresult symbol##_gated parameters {                             \
-    return WITH_MEMORY(symbol##_scheduled(__VA_ARGS__));                                            \
+    return WHILE_RESIDENT(symbol##_scheduled(__VA_ARGS__));                                         \
   }                                                                                                 \
                                                                                                     \
   CUresult symbol parameters {                                                                      \

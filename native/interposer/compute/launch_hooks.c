@@ -60,8 +60,5 @@ static CUresult launch_on_devices(CUDA_LAUNCH_PARAMS *launches, unsigned count, 
 }
 
 CUresult cuLaunchCooperativeKernelMultiDevice(CUDA_LAUNCH_PARAMS *launches, unsigned count, unsigned flags) {
-  if (swap_is_on()) {
-    return WITH_MEMORY(launch_on_devices(launches, count, flags));
-  }
-  return launch_on_devices(launches, count, flags);
+  return WHILE_RESIDENT(launch_on_devices(launches, count, flags));
 }

@@ -62,7 +62,9 @@ static int64_t check(void) {
 static struct background_thread watcher = {.name = "gorun-outsiders", .tick = check};
 
 void outsiders_watch(const struct tenant *tenant) {
-  if (tenant->shares_device && config_wants_scheduling()) {
+  const struct config *config = config_get();
+  bool has_priority_or_share = config->has_priority || config->has_compute_limit || config->bursts;
+  if (tenant->shares_device && has_priority_or_share) {
     background_start(&watcher);
   }
 }

@@ -1,5 +1,5 @@
 /* The calls after which the sampler may no longer query a stream: destroying it, and beginning a capture. */
-#include "../swap/gate.h"
+#include "../swap/room.h"
 #include "captures.h"
 #include "markers.h"
 
@@ -40,12 +40,10 @@ static CUresult record_capture(CUstream origin) {
 
 /* Memory cannot move during a capture, so one begins only while it is all on the GPU. */
 static CUresult prepare_capture(CUstream origin) {
-  if (!swap_is_on()) {
-    return record_capture(origin);
+  RETURN_IF_ERROR(WHILE_RESIDENT(record_capture(origin)));
+  if (swap_is_on()) {
+    gate_await_synchronizing();
   }
-
-  RETURN_IF_ERROR(THROUGH_GATE(record_capture(origin)));
-  gate_await_synchronizing();
   return CUDA_SUCCESS;
 }
 

@@ -145,19 +145,20 @@ static CUresult begin_instantiate(struct reservation *reservation, CUgraph graph
 CUresult cuGraphInstantiate(CUgraphExec *exec, CUgraph graph, CUgraphNode *failed, char *log, size_t size) {
   struct reservation reservation;
   RETURN_IF_ERROR(begin_instantiate(&reservation, graph));
-  return end_instantiate(&reservation, GATED(cuGraphInstantiate, exec, graph, failed, log, size), exec);
+  return end_instantiate(&reservation, WHILE_RESIDENT(REAL(cuGraphInstantiate, exec, graph, failed, log, size)), exec);
 }
 
 CUresult cuGraphInstantiate_v2(CUgraphExec *exec, CUgraph graph, CUgraphNode *failed, char *log, size_t size) {
   struct reservation reservation;
   RETURN_IF_ERROR(begin_instantiate(&reservation, graph));
-  return end_instantiate(&reservation, GATED(cuGraphInstantiate_v2, exec, graph, failed, log, size), exec);
+  return end_instantiate(&reservation, WHILE_RESIDENT(REAL(cuGraphInstantiate_v2, exec, graph, failed, log, size)),
+                         exec);
 }
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *exec, CUgraph graph, unsigned long long flags) {
   struct reservation reservation;
   RETURN_IF_ERROR(begin_instantiate(&reservation, graph));
-  return end_instantiate(&reservation, GATED(cuGraphInstantiateWithFlags, exec, graph, flags), exec);
+  return end_instantiate(&reservation, WHILE_RESIDENT(REAL(cuGraphInstantiateWithFlags, exec, graph, flags)), exec);
 }
 
 /* Sets the result that the caller sees if we refuse the graph. Otherwise the driver overwrites it. */
@@ -171,14 +172,15 @@ CUresult cuGraphInstantiateWithParams(CUgraphExec *exec, CUgraph graph, CUDA_GRA
   struct reservation reservation;
   preset_failure(params);
   RETURN_IF_ERROR(begin_instantiate(&reservation, graph));
-  return end_instantiate(&reservation, GATED(cuGraphInstantiateWithParams, exec, graph, params), exec);
+  return end_instantiate(&reservation, WHILE_RESIDENT(REAL(cuGraphInstantiateWithParams, exec, graph, params)), exec);
 }
 
 CUresult cuGraphInstantiateWithParams_ptsz(CUgraphExec *exec, CUgraph graph, CUDA_GRAPH_INSTANTIATE_PARAMS *params) {
   struct reservation reservation;
   preset_failure(params);
   RETURN_IF_ERROR(begin_instantiate(&reservation, graph));
-  return end_instantiate(&reservation, GATED(cuGraphInstantiateWithParams_ptsz, exec, graph, params), exec);
+  return end_instantiate(&reservation, WHILE_RESIDENT(REAL(cuGraphInstantiateWithParams_ptsz, exec, graph, params)),
+                         exec);
 }
 
 CUresult cuGraphExecDestroy(CUgraphExec exec) {

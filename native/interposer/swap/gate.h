@@ -32,17 +32,6 @@ static inline void gate_leave(void) {
   gate_calls_inside--;
 }
 
-/* Makes a call between gate_enter and gate_leave, and gives the result of whichever failed. */
-#define THROUGH_GATE(call)                \
-  ({                                      \
-    CUresult gated_result = gate_enter(); \
-    if (gated_result == CUDA_SUCCESS) {   \
-      gated_result = (call);              \
-      gate_leave();                       \
-    }                                     \
-    gated_result;                         \
-  })
-
 struct room_request {
   CUdevice device;
   int64_t bytes;       /* it is refused if these cannot be had */

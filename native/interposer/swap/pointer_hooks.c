@@ -58,7 +58,7 @@ CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdev
     RETURN_IF_ERROR(fix_allocation(pointer));
   }
 
-  CUresult result = THROUGH_GATE(REAL(cuPointerGetAttribute, value, attribute, pointer));
+  CUresult result = WHILE_RESIDENT(REAL(cuPointerGetAttribute, value, attribute, pointer));
   struct swap_allocation allocation;
   if (!value || result == CUDA_ERROR_OUT_OF_MEMORY || !swap_allocation_read(pointer, &allocation)) {
     return result;
@@ -75,7 +75,7 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes,
   if (!is_in_chunk(pointer)) {
     return REAL(cuPointerGetAttributes, count, attributes, values, pointer);
   }
-  RETURN_IF_ERROR(THROUGH_GATE(REAL(cuPointerGetAttributes, count, attributes, values, pointer)));
+  RETURN_IF_ERROR(WHILE_RESIDENT(REAL(cuPointerGetAttributes, count, attributes, values, pointer)));
 
   struct swap_allocation allocation;
   bool is_plain = swap_allocation_read(pointer, &allocation);

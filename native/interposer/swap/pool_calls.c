@@ -120,5 +120,5 @@ CUresult swap_cuMemPoolSetAccess(CUmemoryPool pool, const CUmemAccessDesc *acces
   RETURN_IF_ERROR(REAL(cuMemPoolSetAccess, pool, access, count));
 
   CUdevice device = device_of_default_pool(pool);
-  return device != NO_DEVICE ? THROUGH_GATE(allow_peers(device, access, count)) : CUDA_SUCCESS;
+  return device != NO_DEVICE ? WHILE_RESIDENT(allow_peers(device, access, count)) : CUDA_SUCCESS;
 }

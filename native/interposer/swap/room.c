@@ -29,7 +29,7 @@ static bool has_room_already(const struct swap_device *device, int64_t bytes) {
 
 struct room_attempt room_first_attempt(CUdevice device, uint64_t bytes) {
   struct room_attempt attempt = {.request.device = device, .is_due = true};
-  const struct swap_device *found = bytes != 0 ? swap_device_find(device) : NULL;
+  const struct swap_device *found = swap_is_on() && bytes != 0 ? swap_device_find(device) : NULL;
   if (!found) {
     return attempt;
   }
@@ -52,6 +52,10 @@ void room_end_attempt(struct room_attempt *attempt) {
   }
   attempt->has_room = false;
   attempt->is_due = false;
+  if (!swap_is_on()) {
+    return;
+  }
+
   atomic_store_explicit(&gate_was_used, true, memory_order_relaxed);
 
   if (attempt->result != CUDA_ERROR_OUT_OF_MEMORY || attempt->request.is_all || attempt->failures == MAX_FAILURES) {

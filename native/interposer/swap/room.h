@@ -22,7 +22,9 @@ void room_end_attempt(struct room_attempt *attempt);
 /* Has other jobs free so many bytes on a device, besides its headroom, as far as they can. Nothing is reserved. */
 void room_make_spare(CUdevice device, uint64_t bytes);
 
-/* Gives the result of a call that takes so many bytes on a device. They are 0 if they are few, or not known. */
+/* The two macros give the result of `call`. With swap off, they only make it. */
+
+/* For a call that takes so many bytes on a device. They are 0 if they are few, or not known. */
 #define WITH_ROOM(device, bytes, call)                               \
   ({                                                                 \
     struct room_attempt attempt = room_first_attempt(device, bytes); \
@@ -33,18 +35,20 @@ void room_make_spare(CUdevice device, uint64_t bytes);
     attempt.result;                                                  \
   })
 
-/* Gives the result of a call that uses the process's memory, such as a launch. The driver may need memory for it too,
+/* For a call that uses the process's memory, such as a launch: it passes the gate. The driver may need room for it too,
  * to load a kernel or to back a graph. A call that the gate refuses is not repeated. */
-#define WITH_MEMORY(call)                                                        \
+#define WHILE_RESIDENT(call)                                                     \
   ({                                                                             \
     struct room_attempt attempt = {.request.device = NO_DEVICE, .is_due = true}; \
+    bool is_gated = swap_is_on();                                                \
     while (attempt.is_due) {                                                     \
-      attempt.result = gate_enter();                                             \
+      attempt.result = is_gated ? gate_enter() : CUDA_SUCCESS;                   \
+      attempt.request.is_all |= attempt.result != CUDA_SUCCESS;                  \
       if (attempt.result == CUDA_SUCCESS) {                                      \
         attempt.result = (call);                                                 \
-        gate_leave();                                                            \
-      } else {                                                                   \
-        attempt.request.is_all = true;                                           \
+        if (is_gated) {                                                          \
+          gate_leave();                                                          \
+        }                                                                        \
       }                                                                          \
                                                                                  \
       attempt.is_due = false;                                                    \

@@ -130,7 +130,7 @@ CUresult cuIpcOpenMemHandle_v2(CUdeviceptr *pointer, CUipcMemHandle handle, unsi
   struct ipc_handle content;
   memcpy(&content, &handle, sizeof content);
   if (content.magic != IPC_MAGIC) {
-    return ROOMY(NO_DEVICE, cuIpcOpenMemHandle_v2, pointer, handle, flags);
+    return WITH_ROOM(NO_DEVICE, 0, REAL(cuIpcOpenMemHandle_v2, pointer, handle, flags));
   }
 
   if (!swap_is_on()) {
@@ -168,5 +168,5 @@ CUresult cuCtxEnablePeerAccess(CUcontext peer_context, unsigned flags) {
   if (!swap_is_on()) {
     return REAL(cuCtxEnablePeerAccess, peer_context, flags);
   }
-  return WITH_MEMORY(enable_peer_access(peer_context, flags));
+  return WHILE_RESIDENT(enable_peer_access(peer_context, flags));
 }

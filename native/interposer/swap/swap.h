@@ -1,7 +1,7 @@
 /* Swap, as the rest of the library sees it: a layer between its wrappers and the driver.
  *
  * Each function named swap_cu* stands in for the driver's function of that name, and behaves as it does. So the cap
- * counts a job's memory in the same way, wherever that memory is. */
+ * counts a job's memory in the same way, wherever that memory is. Other calls go through room.h's two macros. */
 #ifndef GORUN_SWAP_H
 #define GORUN_SWAP_H
 
@@ -13,12 +13,5 @@
 
 /* Like REAL, but calls swap's form of the function if swap is on. */
 #define SWAPPABLE(symbol, ...) (swap_is_on() ? swap_##symbol(__VA_ARGS__) : REAL(symbol, __VA_ARGS__))
-
-/* Like REAL, for a function that reads or writes the program's memory, or checks that it is there. */
-#define GATED(symbol, ...) (swap_is_on() ? WITH_MEMORY(REAL(symbol, __VA_ARGS__)) : REAL(symbol, __VA_ARGS__))
-
-/* Like REAL, for a function that takes an unknown amount of a device's memory. NO_DEVICE is the current one. */
-#define ROOMY(device, symbol, ...) \
-  (swap_is_on() ? WITH_ROOM(device, 0, REAL(symbol, __VA_ARGS__)) : REAL(symbol, __VA_ARGS__))
 
 #endif

@@ -136,7 +136,7 @@ CUresult swap_cuMemMap(CUdeviceptr pointer, size_t bytes, size_t offset, CUmemGe
   if (!chunk) {
     return REAL(cuMemMap, pointer, bytes, offset, handle, flags);
   }
-  return WITH_MEMORY(map_chunk(pointer, bytes, offset, chunk, flags));
+  return WHILE_RESIDENT(map_chunk(pointer, bytes, offset, chunk, flags));
 }
 
 /* Copies out the lowest of our mappings in a range. Returns false if there is none. */
@@ -192,7 +192,7 @@ CUresult swap_cuMemSetAccess(CUdeviceptr pointer, size_t bytes, const CUmemAcces
   if (!read_first_mapping(pointer, pointer + bytes, &(struct mapping){0})) {
     return REAL(cuMemSetAccess, pointer, bytes, access, count);
   }
-  return WITH_MEMORY(set_access(pointer, bytes, access, count));
+  return WHILE_RESIDENT(set_access(pointer, bytes, access, count));
 }
 
 CUresult swap_cuMemGetAllocationPropertiesFromHandle(CUmemAllocationProp *properties,
@@ -201,7 +201,7 @@ CUresult swap_cuMemGetAllocationPropertiesFromHandle(CUmemAllocationProp *proper
   if (!chunk) {
     return REAL(cuMemGetAllocationPropertiesFromHandle, properties, handle);
   }
-  return THROUGH_GATE(REAL(cuMemGetAllocationPropertiesFromHandle, properties, chunk->handle));
+  return WHILE_RESIDENT(REAL(cuMemGetAllocationPropertiesFromHandle, properties, chunk->handle));
 }
 
 CUresult swap_fix_handle(CUmemGenericAllocationHandle *handle) {
