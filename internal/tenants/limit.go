@@ -70,6 +70,13 @@ func (r *Reader) Limit(ctx context.Context, name string, change Change) (Changed
 
 	changed.addRows(r.Read(), j)
 
+	lacksShare := func(t Tenant) bool { return t.ComputeLimitPercent == 0 }
+	isShareAsked := change.ComputePercent != 0 && change.ComputePercent < 100
+
+	if isShareAsked && late == 0 && slices.ContainsFunc(changed.Tenants, lacksShare) {
+		return changed, fmt.Errorf("%s could not take a share; its standard error says why", j.title())
+	}
+
 	return changed, nil
 }
 

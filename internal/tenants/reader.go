@@ -133,14 +133,16 @@ func describeGPU(uuid string, usage telemetry.Usage, isKnown bool, parts []part)
 // findMistakes warns of what keeps a GPU's tenants from getting what they were given.
 func findMistakes(gpu GPU, rows []Tenant, parts []part) []string {
 	dirs := map[string]bool{}
-	cappedOnDefaultCache := map[uint64]bool{}
+	limitedOnDefaultCache := map[uint64]bool{}
 
 	for _, p := range parts {
 		dirs[printable(p.dir)] = true
 
-		// Each pod has a /tmp of its own.
-		if p.has(flagDefaultCache) && p.gpu.LimitBytes != 0 && p.Pod[0] == 0 {
-			cappedOnDefaultCache[p.Job] = true
+		isLimited := p.gpu.LimitBytes != 0 || p.gpu.ComputePercent != 0
+		isPod := p.Pod[0] != 0 // which has a /tmp of its own
+
+		if p.has(flagDefaultCache) && isLimited && !isPod {
+			limitedOnDefaultCache[p.Job] = true
 		}
 	}
 
@@ -162,9 +164,9 @@ func findMistakes(gpu GPU, rows []Tenant, parts []part) []string {
 			countProcesses(rows[len(rows)-1].Processes))
 	}
 
-	if len(cappedOnDefaultCache) > 1 {
-		warn("%s use the default cache file, so each one's memory counts against the others' caps; "+
-			"give each its own CUDA_DEVICE_MEMORY_SHARED_CACHE", units.Count(len(cappedOnDefaultCache), "tenant"))
+	if len(limitedOnDefaultCache) > 1 {
+		warn("%s use the default cache file, so each one's use counts against the others' limits; "+
+			"give each its own CUDA_DEVICE_MEMORY_SHARED_CACHE", units.Count(len(limitedOnDefaultCache), "tenant"))
 	}
 
 	return warnings

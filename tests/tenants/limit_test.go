@@ -244,3 +244,19 @@ func TestAnotherUserSeesATenantButCannotChangeIt(t *testing.T) {
 	expectText(t, refused.Stderr, "permission denied; only root and the job's own user may")
 	p.expect("total", 256)
 }
+
+func TestAShareThatCannotBeAddedIsAnErrorAndHarmsNobody(t *testing.T) {
+	t.Parallel()
+	n := newNode(t)
+
+	p := n.start(n.newJob("train", "CUDA_DEVICE_MEMORY_SHARED_CACHE="+t.TempDir()+"/missing/cache"))
+	n.awaitTenant("train", hasProcesses(1))
+	n.expectRefusal(1, "could not take a share", "limit", "train", "--gpu-compute", "30")
+
+	if share := p.ask("share 0.1"); share == 0 {
+		t.Error("its kernels no longer run")
+	}
+	if stderr := p.Finish(); strings.Count(stderr, "cannot use") != 1 {
+		t.Errorf("it must say why, once: %s", stderr)
+	}
+}

@@ -100,3 +100,16 @@ func TestDoctorChecksAPod(t *testing.T) {
 		"ok pod's limits the library is preloaded, and CUDA reports the cap of 256 MiB",
 		"ok node directory /tmp/vgpulock/gorun")
 }
+
+// This runs in a pod only to have a /tmp of its own, where the default cache file is.
+func TestARefusalOnTheDefaultCacheInAPodNamesItsCause(t *testing.T) {
+	n := newPodNode(t)
+
+	const twoJobs = `export CUDA_DEVICE_MEMORY_SHARED_CACHE=/tmp/cudevshr.cache
+		mkfifo /tmp/done
+		{ echo allocate 150; cat /tmp/done; } | "$0" tenant |
+			{ read ready; read result; echo allocate 150 | "$0" tenant; : >/tmp/done; }`
+
+	output := n.runIn(n.pod("a", 256, 0), "sh", "-c", twoJobs, kit.Fixture("limits"))
+	expectText(t, output.Stderr, "158 MiB of other processes count against this one's cap")
+}

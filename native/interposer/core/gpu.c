@@ -14,6 +14,7 @@
 static struct lock gpus_lock = LOCK_INITIALIZER(LOCK_GPUS);
 static struct gpu gpus[MAX_GPUS];
 static atomic_bool is_identified[MAX_GPUS];
+static atomic_bool has_declined_changes;
 
 /* The child identifies each GPU again, and so joins the job with a slot of its own. */
 static void forget_gpus(void) {
@@ -112,7 +113,7 @@ bool gpu_read_uuid(CUdevice device, char uuid[GPU_UUID_BYTES]) {
 /* Fills the device's entry, unless there are no limits or the driver does not know the device. */
 static __attribute__((noinline)) CUresult identify(CUdevice device) {
   struct gpu gpu = {.device = device};
-  if (!changes_have_any_limit() || !gpu_read_uuid(device, gpu.uuid)) {
+  if (!changes_have_any_limit() || has_declined_changes || !gpu_read_uuid(device, gpu.uuid)) {
     return CUDA_SUCCESS;
   }
 
@@ -125,8 +126,11 @@ static __attribute__((noinline)) CUresult identify(CUdevice device) {
     is_identified[device] = job_attach_gpu(device, gpus[device].uuid, &gpus[device].shared);
   }
   lock_release(&gpus_lock);
+
+  /* A job that started with no limit must not fail because one could not be added. */
   if (!is_identified[device]) {
-    return CUDA_ERROR_OPERATING_SYSTEM;
+    has_declined_changes = !config_has_any_limit();
+    return has_declined_changes ? CUDA_SUCCESS : CUDA_ERROR_OPERATING_SYSTEM;
   }
 
   log_message(LOG_INFO, "device %d is %s: memory limit %llu bytes, compute limit %d%% (0 is none)", device, gpu.uuid,
