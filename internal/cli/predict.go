@@ -76,7 +76,11 @@ func (in *invocation) runPredict(ctx context.Context, args []string) error {
 		return fmt.Errorf("%s: %w", command.Name, err)
 	}
 
-	if len(rest) == 0 || afterDashes || slices.Contains(flags, "--module") || !in.isWorkload(rest[0]) {
+	if len(rest) == 0 || slices.Contains(flags, "--help") {
+		return in.runCommand(ctx, command, flags)
+	}
+
+	if afterDashes || slices.Contains(flags, "--module") || !in.isWorkload(rest[0]) {
 		return in.runCommand(ctx, command, slices.Concat(flags, []string{endOfFlags}, rest))
 	}
 
@@ -101,7 +105,11 @@ func (in *invocation) runPredict(ctx context.Context, args []string) error {
 		flags = append(flags, taken...)
 	}
 
-	return in.runCommand(ctx, command, append(flags, rest[0]))
+	if !slices.Contains(flags, "--help") {
+		flags = append(flags, rest[0])
+	}
+
+	return in.runCommand(ctx, command, flags)
 }
 
 func (in *invocation) predict(c *cli.Context) error {

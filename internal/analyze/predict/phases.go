@@ -3,6 +3,7 @@ package predict
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/gorun/gorun/internal/measure/results"
@@ -12,13 +13,16 @@ import (
 // phase is a run of steps under one set of prices.
 type phase struct {
 	// free lists the groups whose collectives take no time.
-	free    []groupKey
-	isTrace bool
+	free     []groupKey
+	freesAll bool
+	isTrace  bool
 	// stepsMS is empty until the phase has been measured.
 	stepsMS []float64
 }
 
-func (p *phase) frees(g groupKey) bool { return p != nil && slices.Contains(p.free, g) }
+func (p *phase) frees(g groupKey) bool {
+	return p != nil && (p.freesAll || slices.Contains(p.free, g))
+}
 
 // measurement is what is known of one rank, from all of its runs so far.
 type measurement struct {
@@ -143,6 +147,11 @@ func (m *measurement) stepMS() float64 { return stats.Median(m.phases[0].stepsMS
 // exposedByGroup returns what a step gained as each group was freed. Groups that were freed together share the gain
 // by their communication. Noise can make a gain negative or too large, so it is kept within that communication.
 func (m *measurement) exposedByGroup() map[groupKey]float64 {
+	const (
+		noisyShareOfCommunication = 0.25
+		noisyShareOfStep          = 0.02
+	)
+
 	communication := m.millisByGroup(m.pricer)
 	exposed := map[groupKey]float64{}
 	stepMS := m.stepMS()
@@ -159,7 +168,13 @@ func (m *measurement) exposedByGroup() map[groupKey]float64 {
 			freedMS += communication[g]
 		}
 
-		gain := min(max(stepMS-stats.Median(p.stepsMS), 0), freedMS)
+		measuredGain := stepMS - stats.Median(p.stepsMS)
+		gain := min(max(measuredGain, 0), freedMS)
+
+		if math.Abs(measuredGain-gain) > max(noisyShareOfCommunication*freedMS, noisyShareOfStep*stepMS) {
+			m.warn("the steps' times drifted by more than communication explains, so its exposed part is unreliable")
+		}
+
 		stepMS -= gain
 
 		for _, g := range freed {

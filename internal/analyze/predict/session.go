@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 )
 
 // maxCalls bounds the memory and the time that go to a program in which no steps are found.
@@ -36,6 +37,8 @@ type session struct {
 	isWorkload   bool
 	hasOptimizer bool
 	finder       stepFinder
+	// communicates may be read while the rank runs.
+	communicates atomic.Bool
 }
 
 // mark is a point on a stream.
@@ -203,6 +206,8 @@ func (s *session) quote(text string) (string, error) {
 	if err != nil {
 		return "", err
 	}
+
+	s.communicates.Store(true)
 
 	micros := s.timeOf(c.collective)
 	if s.finder.phase.frees(c.group) {

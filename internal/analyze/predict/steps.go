@@ -20,6 +20,9 @@ const (
 	warmUpSteps = 2
 	// traceSteps includes the last, which `gorun trace` leaves out.
 	traceSteps = 4
+
+	// barrierBytes is the size of the all-reduce that stands for a barrier.
+	barrierBytes = 4
 )
 
 // stepFinder divides one run into phases.
@@ -47,6 +50,8 @@ func (s *session) endStep() string {
 	f.stepsSeen++
 
 	switch {
+	case s.isWorkload: // its steps are the harness's, whatever optimizer it has
+		return "continue"
 	case f.phase == nil || latest < 0:
 		return "stop"
 	case f.stepsSeen < warmUpSteps:
@@ -152,8 +157,6 @@ func findRepeats(calls []call) repeats {
 	}
 
 	// While a job sets up, it hands out weights, and lets ranks take turns between barriers.
-	const barrierBytes = 4
-
 	isWork := func(c call) bool { return c.op != fit.Broadcast && c.op != fit.Scatter && c.bytes > barrierBytes }
 	if !slices.ContainsFunc(calls[longest.start:longest.start+longest.period], isWork) {
 		return repeats{}

@@ -5,17 +5,31 @@ import (
 	"context"
 	"io"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/gorun/gorun/failure"
 	"github.com/gorun/gorun/internal/job"
 	"github.com/gorun/gorun/internal/measure/harness"
-	"github.com/gorun/gorun/internal/measure/results"
 	"github.com/gorun/gorun/plugins/host"
 )
 
-// measureWorkload runs fresh ranks for each phase. The harness times the steps.
+// turn is how long one of a workload's two ranks runs before the other.
+const turn = 25 * time.Millisecond
+
+// workloadRank is a workload's one rank, whose steps the harness times.
+type workloadRank struct {
+	session *session
+	ctx     context.Context // ends if the session fails
+	run     *job.Run
+	steps   *harness.Measurement
+	// turnsMS holds the mean step of each turn.
+	turnsMS []float64
+}
+
+// measureWorkload has a second rank, with free communication, take turns with the first. So drift in the machine's
+// speed does not pass for exposed communication.
 func (p *Prediction) measureWorkload(ctx context.Context, m *measurement, output io.Writer) error {
 	workload, err := p.planWorkload(ctx, m)
 	if err != nil {
@@ -25,21 +39,51 @@ func (p *Prediction) measureWorkload(ctx context.Context, m *measurement, output
 	m.foundBy = "the workload"
 	m.peakBytes = workload.DeviceBytes
 
-	for m.nextPhase() != nil {
-		s, ctx, err := p.startSession(ctx, m)
-		if err != nil {
-			return err
-		}
+	modelled, free := &workloadRank{}, &workloadRank{}
+	ranks := []*workloadRank{modelled}
 
-		workload.Request.Request = p.rankRequest(0, s.socket)
-		workload.Request.Stall = p.Stall
+	err = p.startRank(ctx, modelled, *workload, m, output)
+	if err == nil && modelled.session.communicates.Load() {
+		unpriced := p.newMeasurement(0, m.say)
+		unpriced.caseName = m.caseName
+		unpriced.phases[0].freesAll = true
 
-		measured, err := p.runWorkload(ctx, workload, m, output)
-		if err := cmp.Or(s.close(), err); err != nil {
-			return err
-		}
+		ranks = append(ranks, free)
+		err = p.startRank(ctx, free, *workload, unpriced, output)
+	}
 
-		m.record(m.nextPhase(), []float64{measured.MSPerStep.Median}, measured.Steps, measured.callsAmong(s.calls))
+	var (
+		steps            int
+		beganNS, endedNS int64
+		warnings         []string
+	)
+
+	if err == nil {
+		beganNS = monotonicNS()
+		steps, err = takeTurns(ranks)
+		endedNS = monotonicNS()
+	}
+
+	if err == nil && m.wantsTrace {
+		const events = 500_000
+
+		trace := harness.Trace{Dir: p.TraceDir, Steps: traceSteps, MaxEvents: events}
+		warnings, err = modelled.run.Trace(modelled.ctx, m.caseName, trace)
+	}
+
+	if err := modelled.close(free.close(err)); err != nil {
+		return err
+	}
+
+	m.warn(warnings...)
+	m.isTraced = m.wantsTrace
+
+	calls := callsOfSteps(modelled.session.calls, beganNS, endedNS, steps, len(modelled.turnsMS))
+	m.record(m.phases[0], modelled.turnsMS, steps, calls)
+
+	m.phases = m.phases[:1]
+	if len(free.turnsMS) > 0 {
+		m.phases = append(m.phases, &phase{free: m.groups, stepsMS: free.turnsMS})
 	}
 
 	return nil
@@ -77,77 +121,89 @@ func (p *Prediction) planWorkload(ctx context.Context, m *measurement) (*job.Wor
 	return workload, nil
 }
 
-// measuredCase is a workload's case, with when it was measured on the clock of [call.hostNS].
-type measuredCase struct {
-	*results.Case
-
-	beganNS, endedNS int64
-}
-
-func (p *Prediction) runWorkload(
-	ctx context.Context, workload *job.Workload, m *measurement, output io.Writer,
-) (measured measuredCase, err error) {
-	const traceEvents = 500_000
-
-	run, err := workload.Start(ctx, output)
+// startRank starts a rank and warms it up. The caller must close it, even after an error.
+func (p *Prediction) startRank(
+	ctx context.Context, r *workloadRank, workload job.Workload, m *measurement, output io.Writer,
+) (err error) {
+	r.session, r.ctx, err = p.startSession(ctx, m)
 	if err != nil {
-		return measured, err
+		return err
 	}
 
-	defer func() {
-		_, closeErr := run.Close(ctx)
-		err = cmp.Or(err, closeErr)
-	}()
+	workload.Request.Request = p.rankRequest(0, r.session.socket)
+	workload.Request.Stall = p.Stall
+
+	r.run, err = workload.Start(r.ctx, output)
+	if err != nil {
+		return err
+	}
 
 	goal := harness.Goal{Duration: minPhaseTime}
 	if p.Steps != 0 {
 		goal = harness.Goal{Steps: max(p.Steps, harness.MinSteps)}
 	}
 
-	steps, err := run.Begin(ctx, m.caseName, goal)
-	if err != nil {
-		return measured, err
+	r.steps, err = r.run.Begin(r.ctx, m.caseName, goal)
+
+	return err
+}
+
+// takeTurns measures until the first rank has reached its goal, and returns how many steps that took.
+func takeTurns(ranks []*workloadRank) (int, error) {
+	first := ranks[0]
+
+	for first.steps.Progress() < 1 {
+		for _, r := range ranks {
+			step, err := r.steps.Batch(r.ctx, turn)
+			if err != nil {
+				return 0, err
+			}
+
+			r.turnsMS = append(r.turnsMS, float64(step)/float64(time.Millisecond))
+		}
 	}
-
-	measured.beganNS = monotonicNS()
-
-	if err := steps.Complete(ctx, func(float64) {}); err != nil {
-		return measured, err
-	}
-
-	measured.endedNS = monotonicNS()
 
 	const verify = false // the other ranks' data is invented
 
-	measured.Case, err = run.Finish(ctx, steps, verify)
-	if err != nil || !m.wantsTrace {
-		return measured, err
+	measured, err := first.run.Finish(first.ctx, first.steps, verify)
+	if err != nil {
+		return 0, err
 	}
 
-	m.wantsTrace = false // so no later phase is traced
-	m.isTraced = true
-
-	trace := harness.Trace{Dir: p.TraceDir, Steps: traceSteps, MaxEvents: traceEvents}
-	warnings, err := run.Trace(ctx, m.caseName, trace)
-	m.warn(warnings...)
-
-	return measured, err
+	return measured.Steps, nil
 }
 
-// callsAmong returns the calls of the measured steps. A workload's steps are alike, so any calls that do not divide
-// among them came between batches of steps, to align the ranks.
-func (c measuredCase) callsAmong(all []call) []call {
+// close ends whatever has started. The session's own error comes first, since it would be the cause of the others.
+func (r *workloadRank) close(err error) error {
+	if r.run != nil {
+		_, closeErr := r.run.Close(r.ctx)
+		err = cmp.Or(err, closeErr)
+	}
+
+	if r.session != nil {
+		err = cmp.Or(r.session.close(), err)
+	}
+
+	return err
+}
+
+// callsOfSteps returns the calls of the steps that ran between two times. A workload's steps are alike, so a barrier
+// in each turn, and any calls that do not divide among the steps, only aligned the ranks.
+func callsOfSteps(all []call, beganNS, endedNS int64, steps, turns int) []call {
 	counts := map[collective]int{}
 
-	for _, one := range all {
-		if one.hostNS >= c.beganNS && one.hostNS <= c.endedNS {
-			counts[one.collective]++
+	for _, c := range all {
+		if c.hostNS >= beganNS && c.hostNS <= endedNS {
+			counts[c.collective]++
 		}
 	}
 
 	var calls []call
+
 	for what, count := range counts {
-		calls = append(calls, slices.Repeat([]call{{collective: what}}, count-count%c.Steps)...)
+		if count != turns || what.bytes > barrierBytes {
+			calls = append(calls, slices.Repeat([]call{{collective: what}}, count-count%steps)...)
+		}
 	}
 
 	return calls
