@@ -26,6 +26,16 @@
     (CUmemGenericAllocationHandle group, CUdevice device, size_t group_offset, CUdeviceptr start, size_t bytes,       \
      unsigned long long flags))                                                                                       \
   /* Other work on a stream */                                                                                        \
+  S(cuStreamWriteValue32, cuStreamWriteValue32, 8000,                                                                 \
+    (CUstream stream, CUdeviceptr cell, cuuint32_t value, unsigned flags))                                            \
+  S(cuStreamWaitValue32, cuStreamWaitValue32, 8000,                                                                   \
+    (CUstream stream, CUdeviceptr cell, cuuint32_t value, unsigned flags))                                            \
+  S(cuStreamWriteValue64, cuStreamWriteValue64, 9000,                                                                 \
+    (CUstream stream, CUdeviceptr cell, cuuint64_t value, unsigned flags))                                            \
+  S(cuStreamWaitValue64, cuStreamWaitValue64, 9000,                                                                   \
+    (CUstream stream, CUdeviceptr cell, cuuint64_t value, unsigned flags))                                            \
+  S(cuStreamBatchMemOp, cuStreamBatchMemOp, 8000,                                                                     \
+    (CUstream stream, unsigned count, CUstreamBatchMemOpParams *operations, unsigned flags))                          \
   S(cuStreamWriteValue64_v2, cuStreamWriteValue64, 11070,                                                             \
     (CUstream stream, CUdeviceptr cell, cuuint64_t value, unsigned flags))                                            \
   S(cuStreamWaitValue64_v2, cuStreamWaitValue64, 11070,                                                               \

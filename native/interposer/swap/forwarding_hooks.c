@@ -39,6 +39,21 @@ DEFINE_SWAPPABLE(cuMemGetAllocationPropertiesFromHandle,
     properties, handle)
 
 /* Work that the scheduler does not time. */
+DEFINE_WHILE_RESIDENT_TWINS(cuStreamWriteValue32,
+    (CUstream stream, CUdeviceptr cell, cuuint32_t value, unsigned flags),
+    stream, cell, value, flags)
+DEFINE_WHILE_RESIDENT_TWINS(cuStreamWaitValue32,
+    (CUstream stream, CUdeviceptr cell, cuuint32_t value, unsigned flags),
+    stream, cell, value, flags)
+DEFINE_WHILE_RESIDENT_TWINS(cuStreamWriteValue64,
+    (CUstream stream, CUdeviceptr cell, cuuint64_t value, unsigned flags),
+    stream, cell, value, flags)
+DEFINE_WHILE_RESIDENT_TWINS(cuStreamWaitValue64,
+    (CUstream stream, CUdeviceptr cell, cuuint64_t value, unsigned flags),
+    stream, cell, value, flags)
+DEFINE_WHILE_RESIDENT_TWINS(cuStreamBatchMemOp,
+    (CUstream stream, unsigned count, CUstreamBatchMemOpParams *operations, unsigned flags),
+    stream, count, operations, flags)
 DEFINE_WHILE_RESIDENT_TWINS(cuStreamWriteValue32_v2,
     (CUstream stream, CUdeviceptr cell, cuuint32_t value, unsigned flags),
     stream, cell, value, flags)
