@@ -166,7 +166,7 @@ func launchHelper(ctx context.Context, config pmixhost.Config, env []string) (*h
 		ExtraFiles: []*os.File{helpersEnd},
 		WaitDelay:  time.Second,
 		// Ctrl-C must not reach it, because ranks need it while they finalise.
-		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+		SysProcAttr: &syscall.SysProcAttr{Setpgid: true},
 	}
 
 	err = h.process.Start()
