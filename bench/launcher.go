@@ -58,7 +58,7 @@ func besideHydra(gorun, lines string) {
 	for _, job := range []struct {
 		ranks    int
 		maxRatio float64
-	}{{8, 2.5}, {64, 1.25}, {256, 1.25}} {
+	}{{8, 1.3}, {64, 1}, {256, 1}} {
 		ms := medians(quickRounds, startAndReap(gorun, job.ranks), startAndReap(hydra, job.ranks))
 		ratio := ms[0] / ms[1]
 		show(fmt.Sprintf("start and reap %d ranks", job.ranks), "%.1f ms; hydra %.1f; %.2f× %s",

@@ -5,8 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
-	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -18,16 +17,13 @@ import (
 // lastEventsTimeout is how long a supervisor that takes no more commands has to send its last events.
 const lastEventsTimeout = time.Second
 
-// companion is the path of a program that is only the supervisor, relative to the executable's directory.
-// The Makefile sets it through the linker, so that it is used only where both were built together.
-var companion string
-
 // Job is a started set of processes. Its methods are safe for concurrent use.
 type Job struct {
 	Processes []*Process // in the order of the specs
 
-	supervisor *exec.Cmd
-	control    *os.File
+	supervisor *supervisorProcess
+	// isStandby says that [Standby.Close] will wait for the supervisor's exit, so that the job need not.
+	isStandby bool
 
 	activity chan uint64
 
@@ -36,8 +32,7 @@ type Job struct {
 	done    chan struct{}
 	outcome Outcome // valid once done is closed
 
-	mu       sync.Mutex // guards commands
-	commands *gob.Encoder
+	mu sync.Mutex // guards the sending of commands
 }
 
 // Process is one process of a job.
@@ -78,20 +73,25 @@ func Start(plan Plan, files Files) (*Job, error) {
 		return nil, fmt.Errorf("a job has 1 to %d processes on a node, not %d", MaxProcesses, len(plan.Specs))
 	}
 
-	// If the supervisor dies, its processes become our children, so that we can find and kill them.
-	if err := becomeSubreaper(); err != nil {
-		return nil, err
+	if count := len(files.Channels); count != 0 && count != len(plan.Specs) {
+		return nil, fmt.Errorf("%d processes cannot have %d channels", len(plan.Specs), count)
 	}
 
-	supervisor, control, err := startSupervisor(files)
-	if err != nil {
-		return nil, err
+	supervisor := files.Standby.take(files)
+	isStandby := supervisor != nil
+
+	if !isStandby {
+		var err error
+
+		supervisor, err = startSupervisor(files)
+		if err != nil {
+			return nil, err
+		}
 	}
 
 	job := &Job{
 		supervisor: supervisor,
-		control:    control,
-		commands:   gob.NewEncoder(control),
+		isStandby:  isStandby,
 		activity:   make(chan uint64, 1),
 		ending:     make(chan struct{}),
 		done:       make(chan struct{}),
@@ -103,61 +103,13 @@ func Start(plan Plan, files Files) (*Job, error) {
 
 	go job.watch()
 
-	job.send(command{Plan: &plan, HasChannels: len(files.Channels) > 0})
+	for batch := range slices.Chunk(files.Channels, maxFilesPerMessage) {
+		job.send(command{}, batch...)
+	}
+
+	job.send(command{Plan: &plan})
 
 	return job, nil
-}
-
-// startSupervisor starts a supervisor, and returns it with our end of its control socket.
-func startSupervisor(files Files) (*exec.Cmd, *os.File, error) {
-	ours, theirs, err := SocketPair()
-	if err != nil {
-		return nil, nil, err
-	}
-	defer theirs.Close()
-
-	supervisor := &exec.Cmd{
-		Path:        supervisorPath(),
-		Args:        []string{supervisorName},
-		Stdout:      files.Stdout,
-		Stderr:      files.Stderr,
-		ExtraFiles:  append([]*os.File{theirs}, files.Channels...),
-		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
-		WaitDelay:   killTimeout,
-	}
-
-	if files.Stdin != nil {
-		supervisor.Stdin = files.Stdin
-	}
-
-	if err := supervisor.Start(); err != nil {
-		ours.Close()
-
-		return nil, nil, fmt.Errorf("starting the supervisor: %w", err)
-	}
-
-	return supervisor, ours, nil
-}
-
-// supervisorPath returns the companion program if it is installed, and otherwise this executable.
-func supervisorPath() string {
-	const self = "/proc/self/exe"
-
-	if companion == "" {
-		return self
-	}
-
-	executable, err := os.Executable()
-	if err != nil {
-		return self
-	}
-
-	path, err := exec.LookPath(filepath.Join(filepath.Dir(executable), companion))
-	if err != nil {
-		return self
-	}
-
-	return path
 }
 
 // Signal forwards a signal to each process. The job goes on.
@@ -185,16 +137,16 @@ func (j *Job) Wait() Outcome {
 	return j.outcome
 }
 
-func (j *Job) send(c command) {
+func (j *Job) send(c command, files ...*os.File) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 
-	deadlineErr := j.control.SetWriteDeadline(time.Now().Add(killTimeout))
-	writeErr := j.commands.Encode(c)
+	deadlineErr := j.supervisor.control.SetWriteDeadline(time.Now().Add(killTimeout))
+	writeErr := j.supervisor.send(c, files)
 
 	if errors.Join(deadlineErr, writeErr) != nil {
 		// The supervisor is gone or stuck. This makes watch give up on it, and report that.
-		_ = j.control.SetReadDeadline(time.Now().Add(lastEventsTimeout))
+		_ = j.supervisor.control.SetReadDeadline(time.Now().Add(lastEventsTimeout))
 	}
 }
 
@@ -202,12 +154,17 @@ func (j *Job) send(c command) {
 func (j *Job) watch() {
 	if outcome := j.readEvents(); outcome != nil {
 		j.outcome = *outcome
-		_ = j.supervisor.Wait() // the outcome says all that matters
+
+		if j.isStandby {
+			go func() { _ = j.supervisor.wait() }()
+		} else {
+			_ = j.supervisor.wait() // the outcome says all that matters
+		}
 	} else {
 		j.outcome = j.cleanUpAfterSupervisor()
 	}
 
-	j.control.Close()
+	j.supervisor.control.Close()
 
 	for _, process := range j.Processes {
 		closeIfOpen(process.started)
@@ -224,7 +181,7 @@ func (j *Job) watch() {
 
 // readEvents applies the supervisor's events. It returns the outcome, or nil if the supervisor was lost first.
 func (j *Job) readEvents() *Outcome {
-	events := gob.NewDecoder(j.control)
+	events := gob.NewDecoder(j.supervisor.control)
 
 	for {
 		var e event
@@ -261,14 +218,14 @@ func (j *Job) readEvents() *Outcome {
 
 // cleanUpAfterSupervisor kills the processes of a supervisor that died or got stuck.
 func (j *Job) cleanUpAfterSupervisor() Outcome {
-	pid := j.supervisor.Process.Pid
-	_ = j.supervisor.Process.Kill() // it is dead already, unless it is stuck
+	pid := j.supervisor.process.Pid
+	_ = j.supervisor.process.Kill() // it is dead already, unless it is stuck
 
 	// Cmd.Wait would block on the pipes that the orphans still hold, so it comes after they are killed.
 	_ = unix.Waitid(unix.P_PID, pid, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT, nil)
 	killOrphans(pid)
 
-	err := j.supervisor.Wait()
+	err := j.supervisor.wait()
 
 	return Outcome{Trouble: fmt.Sprintf("the supervisor died (%v), so the ranks were killed", err)}
 }

@@ -174,7 +174,7 @@ func TestDescendantsDieWithAJobThatSucceeds(t *testing.T) {
 }
 
 func TestEachProcessGetsItsOwnChannelAndNoOther(t *testing.T) {
-	const ranks = 3
+	const ranks = maxFilesPerMessage + 2
 
 	var ourEnds, theirEnds []*os.File
 
@@ -190,7 +190,7 @@ func TestEachProcessGetsItsOwnChannelAndNoOther(t *testing.T) {
 	}
 
 	plan := shellPlan(ranks, `
-		for fd in 4 5 6 7; do
+		for fd in 4 5 6 7 8 9 12 20; do
 			[ -e /proc/$$/fd/$fd ] && RANK=leak
 		done
 		printf $RANK >&3`)

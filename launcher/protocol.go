@@ -12,19 +12,16 @@ const (
 	// supervisorName is the supervisor's argv[0]. It has no "gorun" in it, so that `pkill -9 gorun`
 	// spares the process that cleans up.
 	supervisorName = "rank-supervisor"
-	// controlFD is the supervisor's end of the socket. The processes' channels follow it, in order.
+	// controlFD is the supervisor's end of the socket.
 	controlFD = 3
 	// killTimeout bounds the wait for processes that were sent SIGKILL. A GPU driver can delay an exit for seconds.
 	killTimeout = 30 * time.Second
 )
 
-// channelFD returns the supervisor's descriptor for the channel of the process with this index.
-func channelFD(index int) int { return controlFD + 1 + index }
-
-// command is a message to the supervisor. The first holds the plan, and each later one a signal.
+// command is a message to the supervisor. Empty ones come first, and may bring the processes' channels. Then comes one
+// with the plan, and each later one has a signal.
 type command struct {
-	Plan        *Plan
-	HasChannels bool
+	Plan *Plan
 
 	Signal syscall.Signal
 	Stop   bool // the signal ends the job

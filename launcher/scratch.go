@@ -27,9 +27,9 @@ type Scratch struct {
 	// It is Dir if that will do, and otherwise a link under /proc that lasts as long as this process.
 	Path string
 
-	handle  *os.File      // the open directory that Path refers to, if Path is not Dir
-	guard   *scratchGuard // nil unless Guard was called
-	subdirs atomic.Int64
+	handle *os.File      // the open directory that Path refers to, if Path is not Dir
+	guard  *scratchGuard // nil unless Guard was called
+	paths  atomic.Int64  // how many NewPath has returned
 }
 
 // NewScratch makes a directory that only its owner can use. It goes under $GORUN_TMPDIR if that is set,
@@ -144,10 +144,14 @@ func replaceSpecialCharacter(r rune) rune {
 	return r
 }
 
+// NewPath returns a short path inside the scratch directory, which no other call returns. It makes nothing there.
+func (s *Scratch) NewPath() string {
+	return filepath.Join(s.Path, strconv.FormatInt(s.paths.Add(1), 10))
+}
+
 // Subdir makes a new directory inside the scratch directory, with a short name.
 func (s *Scratch) Subdir() (string, error) {
-	name := strconv.FormatInt(s.subdirs.Add(1), 10)
-	dir := filepath.Join(s.Path, name)
+	dir := s.NewPath()
 
 	return dir, os.Mkdir(dir, 0o700)
 }

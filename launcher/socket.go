@@ -3,6 +3,7 @@ package launcher
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -36,4 +37,99 @@ func explainResourceLimit(err error) error {
 	default:
 		return err
 	}
+}
+
+// maxFilesPerMessage is the kernel's limit, SCM_MAX_FD.
+const maxFilesPerMessage = 253
+
+// fileSender writes to a Unix socket, and passes files along with the next write.
+type fileSender struct {
+	socket  *os.File
+	pending []*os.File // at most maxFilesPerMessage
+}
+
+func (s *fileSender) Write(data []byte) (int, error) {
+	if len(s.pending) == 0 || len(data) == 0 {
+		return s.socket.Write(data)
+	}
+
+	var fds []int
+	for _, file := range s.pending {
+		fds = append(fds, int(file.Fd()))
+	}
+
+	s.pending = nil
+
+	if err := s.sendByte(data[0], unix.UnixRights(fds...)); err != nil {
+		return 0, err
+	}
+
+	written, err := s.socket.Write(data[1:])
+
+	return 1 + written, err
+}
+
+// sendByte sends one byte with a control message, within the socket's deadline.
+func (s *fileSender) sendByte(value byte, control []byte) error {
+	raw, err := s.socket.SyscallConn()
+	if err != nil {
+		return err
+	}
+
+	var sendErr error
+
+	err = raw.Write(func(fd uintptr) (isDone bool) {
+		sendErr = unix.Sendmsg(int(fd), []byte{value}, control, nil, unix.MSG_NOSIGNAL)
+
+		return !errors.Is(sendErr, unix.EAGAIN)
+	})
+
+	return errors.Join(err, sendErr)
+}
+
+// fileReceiver reads from a blocking Unix socket, and keeps the files that come with the bytes.
+type fileReceiver struct {
+	socket   int
+	received []int // in the order that they were sent; they are closed on exec
+}
+
+func (r *fileReceiver) Read(data []byte) (int, error) {
+	const bytesPerFile = 4
+
+	control := make([]byte, unix.CmsgSpace(maxFilesPerMessage*bytesPerFile))
+
+	for {
+		count, controlCount, flags, _, err := unix.Recvmsg(r.socket, data, control, unix.MSG_CMSG_CLOEXEC)
+
+		switch {
+		case errors.Is(err, unix.EINTR):
+			continue
+		case err != nil:
+			return 0, err
+		case count == 0:
+			return 0, io.EOF
+		case flags&unix.MSG_CTRUNC != 0:
+			return 0, unix.EMFILE // the buffer is large enough, so it was the descriptor table that was full
+		}
+
+		return count, r.keep(control[:controlCount])
+	}
+}
+
+func (r *fileReceiver) keep(control []byte) error {
+	messages, err := unix.ParseSocketControlMessage(control)
+	if err != nil {
+		return err
+	}
+
+	for _, message := range messages {
+		fds, err := unix.ParseUnixRights(&message)
+		if err != nil {
+			return err
+		}
+
+		r.received = append(r.received, fds...)
+	}
+
+	return nil
 }

@@ -25,12 +25,12 @@ type spawnResult struct {
 
 // spawner starts the plan's processes in the background.
 type spawner struct {
-	plan        Plan
-	hasChannels bool
-	input       *inputCopier
-	output      *output
-	devNull     *os.File
-	belowCopy   []uintptr // a process's descriptors between its channel and the plan's ChannelCopy
+	plan      Plan
+	channels  []int // by index in the plan; empty if the processes get none
+	input     *inputCopier
+	output    *output
+	devNull   *os.File
+	belowCopy []uintptr // a process's descriptors between its channel and the plan's ChannelCopy
 
 	claimed   atomic.Int64 // how many of the specs a thread has taken
 	cancelled atomic.Bool  // the job is ending, so no more are started
@@ -38,27 +38,23 @@ type spawner struct {
 	results chan spawnResult
 }
 
-func startSpawner(plan Plan, hasChannels bool, output *output) *spawner {
+func startSpawner(plan Plan, channels []int, output *output) *spawner {
 	s := &spawner{
-		plan:        plan,
-		hasChannels: hasChannels,
-		input:       newInputCopier(plan),
-		output:      output,
-		results:     make(chan spawnResult, len(plan.Specs)),
+		plan:     plan,
+		channels: channels,
+		input:    newInputCopier(plan),
+		output:   output,
+		results:  make(chan spawnResult, len(plan.Specs)),
 	}
 
 	s.devNull, _ = os.Open(os.DevNull) // without it, the standard input of the other ranks is closed
 
-	if hasChannels {
-		// No process may inherit another's channel.
-		for index := range plan.Specs {
-			unix.CloseOnExec(channelFD(index))
-		}
-
-		s.belowCopy = inheritedDescriptors(channelFD(0), plan.ChannelCopy)
+	if len(channels) > 0 {
+		s.belowCopy = inheritedDescriptors(controlFD+1, plan.ChannelCopy)
 	}
 
-	for range min(maxSpawnThreads, len(plan.Specs)) {
+	// A thread keeps its processor while it forks, so any more would only wait.
+	for range min(maxSpawnThreads, runtime.GOMAXPROCS(0), len(plan.Specs)) {
 		go s.runThread()
 	}
 
@@ -103,6 +99,7 @@ func (s *spawner) runThread() {
 // spawn starts one process, in a process group of its own, and returns its ID.
 func (s *spawner) spawn(index int) (int, error) {
 	spec := s.plan.Specs[index]
+	hasChannel := len(s.channels) > 0
 
 	// The process's descriptors, from 0 up.
 	fds := []uintptr{s.devNull.Fd()}
@@ -110,8 +107,8 @@ func (s *spawner) spawn(index int) (int, error) {
 		fds[0] = uintptr(unix.Stdin)
 	}
 
-	if s.hasChannels {
-		defer unix.Close(channelFD(index))
+	if hasChannel {
+		defer unix.Close(s.channels[index])
 	}
 
 	if s.cancelled.Load() {
@@ -141,13 +138,13 @@ func (s *spawner) spawn(index int) (int, error) {
 		fds = append(fds, uintptr(fd))
 	}
 
-	if s.hasChannels {
-		fds = append(fds, uintptr(channelFD(index)))
+	if hasChannel {
+		fds = append(fds, uintptr(s.channels[index]))
 	}
 
-	if s.hasChannels && s.plan.ChannelCopy >= len(fds) {
+	if hasChannel && s.plan.ChannelCopy >= len(fds) {
 		fds = append(fds, s.belowCopy...)
-		fds = append(fds, uintptr(channelFD(index)))
+		fds = append(fds, uintptr(s.channels[index]))
 	}
 
 	if len(spec.CPUs) > 0 {

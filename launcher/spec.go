@@ -85,4 +85,6 @@ type Files struct {
 	Stderr io.Writer
 	// Channels holds one file for each process, which becomes its descriptor 3. [Start] closes them.
 	Channels []*os.File
+	// Standby, if not nil, is a supervisor that has been started early.
+	Standby *Standby
 }

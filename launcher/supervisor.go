@@ -52,10 +52,8 @@ type supervisor struct {
 	callerDied      bool
 }
 
-// newSupervisor begins to start the processes of the plan in the first command.
-func newSupervisor(first command, commands <-chan command, events *gob.Encoder) *supervisor {
-	plan := *first.Plan
-
+// newSupervisor begins to start the plan's processes. channels is empty, or has a descriptor for each.
+func newSupervisor(plan Plan, channels []int, commands <-chan command, events *gob.Encoder) *supervisor {
 	s := &supervisor{
 		plan:           plan,
 		output:         newOutput(plan),
@@ -68,7 +66,7 @@ func newSupervisor(first command, commands <-chan command, events *gob.Encoder) 
 		stdinModes:     readLineModes(),
 		oomKillsBefore: countOOMKills(ownCgroupFile, cgroupRoot),
 	}
-	s.spawner = startSpawner(plan, first.HasChannels, s.output)
+	s.spawner = startSpawner(plan, channels, s.output)
 
 	return s
 }

@@ -2,6 +2,7 @@ package launcher
 
 import (
 	"encoding/gob"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -34,18 +35,32 @@ func supervise() error {
 	}
 
 	unix.CloseOnExec(controlFD)
-	control := os.NewFile(controlFD, "control")
+	control := &fileReceiver{socket: controlFD}
 	decoder := gob.NewDecoder(control)
+	events := gob.NewEncoder(os.NewFile(controlFD, "control"))
+
+	// gob is slow with its first message. A standby has time for that now. If the caller is gone, the read says so.
+	_ = events.Encode(event{})
 
 	var first command
-	if err := decoder.Decode(&first); err != nil {
-		return nil // the caller died before anything began
+
+	for first.Plan == nil {
+		err := decoder.Decode(&first)
+		if errors.Is(err, unix.EMFILE) {
+			return explainResourceLimit(err)
+		}
+
+		if err != nil {
+			return nil // the caller has died, or has no job after all
+		}
 	}
+
+	channels := control.received
 
 	commands := make(chan command)
 	go readCommands(decoder, commands)
 
-	newSupervisor(first, commands, gob.NewEncoder(control)).run()
+	newSupervisor(*first.Plan, channels, commands, events).run()
 
 	return nil
 }

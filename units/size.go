@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 )
 
 const (
@@ -18,12 +19,14 @@ const (
 )
 
 // sizePattern captures a size's number and its prefix.
-var sizePattern = regexp.MustCompile(`^(\d+\.?\d*|\.\d+)\s*(?:([kmgt])i?)?b?$`)
+var sizePattern = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(\d+\.?\d*|\.\d+)\s*(?:([kmgt])i?)?b?$`)
+})
 
 // ParseSize reads a number of bytes. As in HAMi, every prefix is a power of 1024, so 4g, 4G, 4GB,
 // 4Gi and 4GiB are the same.
 func ParseSize(text string) (int64, error) {
-	match := sizePattern.FindStringSubmatch(strings.ToLower(strings.TrimSpace(text)))
+	match := sizePattern().FindStringSubmatch(strings.ToLower(strings.TrimSpace(text)))
 	if match == nil {
 		return 0, fmt.Errorf("%q is not a size; write it like 512m or 1.5g", text)
 	}

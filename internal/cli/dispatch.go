@@ -13,6 +13,7 @@ import (
 
 	"github.com/gorun/gorun/failure"
 	"github.com/gorun/gorun/internal/version"
+	"github.com/gorun/gorun/launcher"
 	"github.com/gorun/gorun/plugins/host"
 )
 
@@ -96,7 +97,7 @@ func (in *invocation) dispatch(ctx context.Context, args []string) error {
 
 	mustBeProgram := afterDashes || strings.Contains(word, "/") || slices.Contains(flags, "--module")
 	if mustBeProgram {
-		return in.parse(ctx, flags, in.programAction(rest, afterDashes, false))
+		return in.parseProgram(ctx, flags, in.programAction(rest, afterDashes, false))
 	}
 
 	if word == helpCommand {
@@ -117,7 +118,14 @@ func (in *invocation) dispatch(ctx context.Context, args []string) error {
 		return err
 	}
 
-	return in.parse(ctx, flags, in.programAction(rest, false, true))
+	return in.parseProgram(ctx, flags, in.programAction(rest, false, true))
+}
+
+// parseProgram is [invocation.parse] for a program. Its supervisor starts up meanwhile.
+func (in *invocation) parseProgram(ctx context.Context, flags []string, action cli.ActionFunc) error {
+	in.files.Standby = launcher.NewStandby(in.files)
+
+	return in.parse(ctx, flags, action)
 }
 
 // programAction returns the action that runs a program's command line. After a "--", a colon is only an argument.
@@ -154,7 +162,13 @@ func (in *invocation) parse(ctx context.Context, flags []string, action cli.Acti
 	app.Description = overview
 	app.Version = version.String()
 	app.HideVersion = false
-	app.Commands = in.commands() // only for the help
+
+	asksForHelp := func(flag string) bool { return strings.HasPrefix(flag, "--help") }
+	if slices.ContainsFunc(flags, asksForHelp) {
+		app.Commands = in.commands()
+	} else {
+		app.Flags = forParsingOnly(app.Flags)
+	}
 
 	return app.RunContext(ctx, append([]string{app.Name}, flags...))
 }

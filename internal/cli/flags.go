@@ -38,6 +38,30 @@ func toggle(category, name, usage string, aliases ...string) cli.Flag {
 	return &cli.BoolFlag{Category: category, Name: name, Usage: usage, Aliases: aliases, DisableDefaultText: true}
 }
 
+// parsedFlag is a flag that remembers its names, and has no place in the help.
+type parsedFlag struct {
+	cli.Flag
+
+	names []string
+}
+
+func (f parsedFlag) Names() []string { return f.names }
+
+// forParsingOnly spares urfave/cli work that took a tenth of a small job's time. It formats the help of each flag that
+// has a category. And for each flag it asks all the others for their names, which runs a regular expression.
+func forParsingOnly(flags []cli.Flag) []cli.Flag {
+	parsed := slices.Clone(flags)
+
+	for i, flag := range flags {
+		// A repeated flag must be seen for what it is, or its values would be split at commas.
+		if _, isRepeated := flag.(*cli.StringSliceFlag); !isRepeated {
+			parsed[i] = parsedFlag{Flag: flag, names: flag.Names()}
+		}
+	}
+
+	return parsed
+}
+
 // mainName returns the name that a flag was declared with, as opposed to an alias.
 func mainName(flag cli.Flag) string {
 	return flag.Names()[0]

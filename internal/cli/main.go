@@ -120,6 +120,7 @@ func (in *invocation) run(ctx context.Context, args []string) (err error) {
 		return err
 	}
 
+	defer func() { in.files.Standby.Close() }()
 	defer in.closeNode()
 
 	return in.dispatch(ctx, args)

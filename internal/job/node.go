@@ -164,14 +164,16 @@ func (n *Node) Device(ctx context.Context, kind string, addedEnv []string) (*har
 	return device, nil
 }
 
-var driverVariable = regexp.MustCompile(`^(CUDA|NVIDIA|GPU|GORUN|LD)_`)
+var driverVariable = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(CUDA|NVIDIA|GPU|GORUN|LD)_`)
+})
 
 // driverKey is the same for jobs that see the same driver, so that a sweep over other variables probes once.
 func driverKey(kind string, addedEnv []string) string {
 	var relevant []string
 
 	for _, entry := range addedEnv {
-		if driverVariable.MatchString(entry) {
+		if driverVariable().MatchString(entry) {
 			relevant = append(relevant, entry)
 		}
 	}

@@ -105,12 +105,9 @@ func withOutput(_ context.Context, in planInput) (contribution, error) {
 	template, _ := launcher.LookupEnv(in.env, teePrefixVariable)
 	routes := router{Output: output, world: in.world, teePrefix: cmp.Or(template, defaultTeePrefix)}
 
-	errorDir, err := in.node.Scratch.Subdir()
-	if err != nil {
-		return contribution{}, err
-	}
-
 	if output.LogDir != "" {
+		var err error
+
 		routes.attemptDir, err = output.makeAttemptDir(in.world)
 		if err != nil {
 			return contribution{}, fmt.Errorf("--log-dir: %w", err)
@@ -118,7 +115,7 @@ func withOutput(_ context.Context, in planInput) (contribution, error) {
 	}
 
 	added := contribution{ranks: in.forEachRank(func(local int) rankContribution {
-		errorFile := cmp.Or(routes.logFile(local, "error.json"), filepath.Join(errorDir, strconv.Itoa(local)+".json"))
+		errorFile := cmp.Or(routes.logFile(local, "error.json"), in.node.Scratch.NewPath()+"-error.json")
 
 		return rankContribution{
 			env:    []string{errorFileVariable + "=" + errorFile},

@@ -22,6 +22,7 @@ import (
 	"math"
 	"regexp"
 	"strings"
+	"sync"
 	"time"
 	"unsafe"
 
@@ -201,13 +202,15 @@ func (r *Recording) collectEvents() {
 	}
 }
 
-var abiSuffix = regexp.MustCompile(`(_v\d+|_ptsz)+$`)
+var abiSuffix = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(_v\d+|_ptsz)+$`)
+})
 
 // readableName demangles a kernel's name, and takes a suffix such as _v2 off any other.
 func readableName(name *C.char, of kind) string {
 	text := C.GoString(name)
 	if of != kernel {
-		return abiSuffix.ReplaceAllString(text, "")
+		return abiSuffix().ReplaceAllString(text, "")
 	}
 
 	isMangled := strings.HasPrefix(text, "_Z")

@@ -9,13 +9,16 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/gorun/gorun/failure"
 	"github.com/gorun/gorun/plugins/pluginpb"
 	"github.com/gorun/gorun/units"
 )
 
-var validParamName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]*\.?$`)
+var validParamName = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]*\.?$`)
+})
 
 // Values holds parameters by name, each as an int64, a float64, a bool or a string.
 type Values map[string]any
@@ -106,7 +109,7 @@ func checkParams(params []*pluginpb.Param) error {
 
 	for _, param := range params {
 		name := param.GetName()
-		if !validParamName.MatchString(name) || seen[name] {
+		if !validParamName().MatchString(name) || seen[name] {
 			return fmt.Errorf("its parameter name %q is malformed or repeated", name)
 		}
 

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 
 	"github.com/gorun/gorun/internal/job"
 	"github.com/gorun/gorun/launcher"
@@ -17,7 +18,9 @@ const (
 	cpuQuotaThrottled = "the CPU quota throttled the job; raise the container's CPU limit, or run fewer ranks"
 )
 
-var throttleCount = regexp.MustCompile(`nr_throttled \d+`)
+var throttleCount = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`nr_throttled \d+`)
+})
 
 // interferenceWatch notices what may have distorted a group's times: a CPU quota, or other
 // processes on the GPU. A throttled GPU clock is reported by the job itself, for each case.
@@ -66,7 +69,7 @@ func cpuThrottleCounts(membership, root string) string {
 		for group := filepath.Join("/", own); ; group = filepath.Dir(group) {
 			// A group that has no such file has no quota.
 			stat, _ := os.ReadFile(filepath.Join(root, hierarchy, group, "cpu.stat"))
-			counts.Write(throttleCount.Find(stat))
+			counts.Write(throttleCount().Find(stat))
 
 			if group == "/" {
 				break

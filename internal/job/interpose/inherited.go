@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/gorun/gorun/failure"
 	"github.com/gorun/gorun/launcher"
@@ -27,7 +28,9 @@ const (
 	cacheVariable    = "CUDA_DEVICE_MEMORY_SHARED_CACHE"
 )
 
-var limitVariable = regexp.MustCompile(`^CUDA_DEVICE_(MEMORY|SM)_LIMIT(_\d+)?$`)
+var limitVariable = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^CUDA_DEVICE_(MEMORY|SM)_LIMIT(_\d+)?$`)
+})
 
 var systemLibraryDirs = []string{"/usr/local/lib", "/usr/lib64", "/usr/lib/x86_64-linux-gnu", "/usr/lib"}
 
@@ -97,7 +100,7 @@ func affectsLimits(entry string) bool {
 	case priorityVariable:
 		return value != ""
 	default:
-		return value != "" && value != "0" && limitVariable.MatchString(key)
+		return value != "" && value != "0" && limitVariable().MatchString(key)
 	}
 }
 
@@ -155,7 +158,7 @@ func (i Inherited) Check(requested []string, limits Limits, comparison bool) err
 				entry, flag, i.variableNames())
 		}
 
-		if !isAsked && comparison && hasInterposer && limitVariable.MatchString(key) {
+		if !isAsked && comparison && hasInterposer && limitVariable().MatchString(key) {
 			return failure.Usagef("the inherited %s would limit the interposers but not the baseline; "+
 				"give the same limit with %s, or run `unset %s`", entry, flag, i.variableNames())
 		}

@@ -2,7 +2,10 @@
 // variable, parameter or flag called something like "token" or "password", or if it is the password in a URL.
 package secret
 
-import "regexp"
+import (
+	"regexp"
+	"sync"
+)
 
 // Redacted replaces a secret.
 const Redacted = "<redacted>"
@@ -19,14 +22,18 @@ const (
 )
 
 var (
-	secretName   = regexp.MustCompile(sensitiveName + `$`)
-	secretInText = regexp.MustCompile(assignment + `|` + urlPassword)
+	secretName = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(sensitiveName + `$`)
+	})
+	secretInText = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(assignment + `|` + urlPassword)
+	})
 )
 
 // Redact hides all of value if name suggests a secret, and otherwise any secrets inside it. The name may be empty.
 func Redact(name, value string) string {
-	if secretName.MatchString(name) {
+	if secretName().MatchString(name) {
 		return Redacted
 	}
-	return secretInText.ReplaceAllString(value, "${1}${2}"+Redacted+"${3}")
+	return secretInText().ReplaceAllString(value, "${1}${2}"+Redacted+"${3}")
 }
