@@ -155,7 +155,7 @@ func (a *Agents) remove(peer *agent) {
 }
 
 // peerPID asks the kernel, because a process in a PID namespace of its own knows itself by another number.
-// It returns 0 if the kernel does not say. gVisor answers with the asker's own PID.
+// It returns 0 if a sandbox gives no answer, or gives our own PID.
 func peerPID(conn *net.UnixConn) (pid int) {
 	raw, err := conn.SyscallConn()
 	if err != nil {
