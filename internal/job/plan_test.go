@@ -63,7 +63,9 @@ func TestLaterExtensionsWin(t *testing.T) {
 
 	plan, err := newLaunchPlan(t.Context(), planInput{node: newTestNode(t), request: plainRequest(2)}, []extension{
 		contributing(contribution{env: []string{"A=first", "B=first"}, preloads: []string{"inner.so"}}),
-		contributing(contribution{env: []string{"A=second"}, unset: []string{"DROPPED"}, preloads: []string{"outer.so"}}),
+		contributing(contribution{
+			env: []string{"A=second"}, unset: []string{"DROPPED"}, preloads: []string{"outer.so"},
+		}),
 		contributing(contribution{ranks: []rankContribution{{}, {env: []string{"B=own"}}}}),
 	})
 	if err != nil {

@@ -236,6 +236,11 @@ func findStack(ctx context.Context, rank *Rank, gdb string) {
 	switch {
 	case isPython(rank.PID):
 		findPythonStack(ctx, &rank.Process)
+
+		// This is also all that is left of a Python that hangs while it exits.
+		if len(rank.Threads) == 0 && rank.State == Normal && rank.Workload == nil && gdb != "" {
+			rank.Native, _ = runGDB(ctx, gdb, rank.Process, true) // the note says what would give more
+		}
 	case rank.Workload != nil || rank.State == Uninterruptible || rank.State == Traced:
 		// A plugin does not work on its main thread, and gdb cannot attach to the others.
 	case gdb == "":
@@ -259,7 +264,7 @@ func findPythonStack(ctx context.Context, process *Process) {
 	case pySpy == "" && process.State == Stopped:
 		process.Note = "install py-spy for the stack of a stopped Python"
 	case pySpy == "":
-		process.Note = "install py-spy, or start the job with --hang-timeout and let Python keep gorun's PYTHONPATH"
+		process.Note = "Python's frames need py-spy, or --hang-timeout with gorun's PYTHONPATH left in place"
 	default:
 		var err error
 

@@ -185,14 +185,14 @@ func (r Report) notes() []string {
 	ranksBy := map[string][]int{}
 
 	for _, rank := range r.Ranks {
-		if rank.Note != "" && len(rank.stack()) == 0 {
+		if rank.Note != "" && len(rank.Threads) == 0 {
 			ranksBy[rank.Note] = append(ranksBy[rank.Note], rank.Rank)
 		}
 	}
 
 	var lines []string
 	for _, note := range slices.Sorted(maps.Keys(ranksBy)) {
-		lines = append(lines, fmt.Sprintf("no stack of %s: %s", nameRanks(ranksBy[note]), note))
+		lines = append(lines, fmt.Sprintf("note on %s: %s", nameRanks(ranksBy[note]), note))
 	}
 
 	return lines
