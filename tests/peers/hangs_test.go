@@ -78,6 +78,8 @@ func TestPlantedHangsAreExplainedAcrossNodes(t *testing.T) {
 }
 
 func TestAnMPIProgramsHangIsExplainedByGDB(t *testing.T) {
+	t.Parallel()
+
 	program := filepath.Join(t.TempDir(), "skip_barrier")
 	succeed(t, "mpicc.mpich", "-g", "-o", program, testdata("skip_barrier.c"))
 
@@ -102,6 +104,8 @@ func writeScript(t *testing.T, body string) string {
 }
 
 func TestTheHooksLeaveAScriptAsItWas(t *testing.T) {
+	t.Parallel()
+
 	own := t.TempDir()
 	check(t, os.WriteFile(filepath.Join(own, "sitecustomize.py"), []byte("mine = 'kept'"), 0o644))
 
@@ -118,6 +122,8 @@ print(sitecustomize.mine, threading.active_count(), signal.sigwait([signal.SIGUS
 
 // Both ranks keep the GIL, so only a signal could get their stacks. Its default action would kill rank 1.
 func TestNoSignalIsSentThatAProcessHasNotRegisteredFor(t *testing.T) {
+	t.Parallel()
+
 	script := writeScript(t, `import ctypes, faulthandler, signal
 if rank == 1: faulthandler.unregister(signal.SIGRTMAX - 2)
 time.sleep(0.1)
@@ -129,6 +135,8 @@ ctypes.PyDLL(None).sleep(3600)`)
 }
 
 func TestADeadlockOfThreadsNamesBoth(t *testing.T) {
+	t.Parallel()
+
 	script := writeScript(t, `lock = threading.Lock()
 lock.acquire()
 def prefetch():
@@ -196,6 +204,8 @@ func startUntilEndOfInput(t *testing.T, args ...string) {
 }
 
 func TestAPromptIsNotAHang(t *testing.T) {
+	t.Parallel()
+
 	terminal := newPane(t)
 	terminal.gorun(t, append([]string{"--log-level", "debug"},
 		watched(t, torchTool(t, "python"), writeScript(t, "started()\nbreakpoint()\npass"))...)...)

@@ -50,6 +50,8 @@ func (p pane) gorun(t *testing.T, args ...string) {
 func debuggedPath() string { return testdata("debugged.py") }
 
 func TestAnyRankCanBeDebuggedWithLineEditing(t *testing.T) {
+	t.Parallel()
+
 	terminal := newPane(t)
 	terminal.gorun(t, "-n", "3", debuggedPath())
 	terminal.await(t, "rank 2 went on")
@@ -69,6 +71,8 @@ func TestAnyRankCanBeDebuggedWithLineEditing(t *testing.T) {
 }
 
 func TestTorchsBreakpointWorksOnATerminal(t *testing.T) {
+	t.Parallel()
+
 	terminal := newPane(t)
 	terminal.gorun(t, "-n", "2", "--tag-output", debuggedPath(), "torch")
 	terminal.await(t, ":1] (Pdb)")
@@ -81,6 +85,8 @@ func TestTorchsBreakpointWorksOnATerminal(t *testing.T) {
 }
 
 func TestAJobThatIsKilledAtAPromptLeavesTheTerminalUsable(t *testing.T) {
+	t.Parallel()
+
 	terminal := newPane(t)
 	terminal.gorun(t, "-n", "2", "--shutdown-timeout", "0", debuggedPath())
 	terminal.await(t, "(Pdb)")
@@ -91,6 +97,8 @@ func TestAJobThatIsKilledAtAPromptLeavesTheTerminalUsable(t *testing.T) {
 }
 
 func TestAWrappedPythonsProgressBarIsLiveAndTagged(t *testing.T) {
+	t.Parallel()
+
 	const script = `import os, signal
 print("\r10%", end="")
 print("\r20% of", os.get_terminal_size().columns < 100, end="")
@@ -102,6 +110,8 @@ signal.pause()`
 }
 
 func TestPipedInputIsRankZerosUntilAnotherRankStartsADebugger(t *testing.T) {
+	t.Parallel()
+
 	const reader = `import os, sys; print(os.environ["RANK"], repr(sys.stdin.read()), os.environ["PYTHONPATH"])`
 
 	piped := func(input string, args ...string) kit.Output {

@@ -68,6 +68,8 @@ func TestAnUnmodifiedScriptIsTraced(t *testing.T) {
 	})
 
 	t.Run("by default for steps, until it starts its own profiler", func(t *testing.T) {
+		t.Parallel()
+
 		output, dir := traceScript(t, "profile")
 		expectEvents(t, dir, "2 3 4", "Optimizer.step#SGD.step")
 
@@ -77,11 +79,15 @@ func TestAnUnmodifiedScriptIsTraced(t *testing.T) {
 	})
 
 	t.Run("by default to its end, if it takes no step", func(t *testing.T) {
+		t.Parallel()
+
 		_, dir := traceScript(t, "evaluate")
 		expectEvents(t, dir, "", "gloo:all_reduce")
 	})
 
 	t.Run("for a time", func(t *testing.T) {
+		t.Parallel()
+
 		_, dir := traceScript(t, "serve", "--trace-start", "1s", "--trace-duration", "500ms", "--timeout", "2m")
 		expectEvents(t, dir, "", "aten::mm")
 	})
