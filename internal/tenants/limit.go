@@ -56,7 +56,7 @@ func (r *Reader) Limit(ctx context.Context, name string, change Change) (Changed
 		return Changed{}, fmt.Errorf("cannot change the limits of %s: %w", j.title(), err)
 	}
 
-	late, err := r.awaitChange(ctx, j.jobKey, serial)
+	late, err := j.awaitChange(ctx, serial)
 	if err != nil {
 		return Changed{}, err
 	}
@@ -202,14 +202,18 @@ func (j *job) recordOf(change Change) (changesRecord, error) {
 }
 
 // awaitChange waits until each of the job's processes that runs has applied a change. It returns how many have not.
-func (r *Reader) awaitChange(ctx context.Context, key jobKey, serial uint64) (late int, err error) {
+func (j *job) awaitChange(ctx context.Context, serial uint64) (late int, err error) {
 	deadline := time.Now().Add(applyTimeout)
+	buffer := make([]byte, maxStatusBytes)
 
 	for {
-		processes, _ := readProcesses(r.dirs())
-		behind := slices.DeleteFunc(processes, func(p *process) bool {
-			return p.Job != key.id || p.owner != key.owner || p.ChangesSerial >= serial
-		})
+		var behind []*process
+
+		for _, before := range j.processes {
+			if p := readProcess(before.path, buffer); p != nil && p.ChangesSerial < serial {
+				behind = append(behind, p)
+			}
+		}
 
 		mayYetApply := slices.ContainsFunc(behind, func(p *process) bool { return !p.isStopped })
 		if !mayYetApply || time.Now().After(deadline) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -136,7 +137,7 @@ func findMistakes(gpu GPU, rows []Tenant, parts []part) []string {
 	limitedOnDefaultCache := map[uint64]bool{}
 
 	for _, p := range parts {
-		dirs[printable(p.dir)] = true
+		dirs[printable(filepath.Dir(p.path))] = true
 
 		isLimited := p.gpu.LimitBytes != 0 || p.gpu.ComputePercent != 0
 		isPod := p.Pod[0] != 0 // which has a /tmp of its own

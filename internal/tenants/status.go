@@ -82,7 +82,7 @@ type process struct {
 	processRecord
 	gpus []gpuRecord
 
-	dir       string
+	path      string
 	owner     uint32 // of the file
 	localPID  int    // in this process's namespace; 0 if it is not visible here
 	isStopped bool
@@ -167,7 +167,7 @@ func readProcess(path string, buffer []byte) *process {
 		return nil
 	}
 
-	p.dir = filepath.Dir(path)
+	p.path = path
 	p.owner = info.Uid
 	p.localPID = max(int(lock.Pid), 0)
 	p.isStopped = p.UpdatedAt < monotonicNow()-int64(stoppedAfter)
