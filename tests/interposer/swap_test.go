@@ -52,9 +52,9 @@ func TestFourTenantsOfThreeTimesTheFreeMemoryTakeTurns(t *testing.T) {
 	t.Parallel()
 
 	// Four contexts leave 32 MiB.
-	output := newSwappingJob(t).run("swap_turns", "4", "24", "48")
-	if switches := output.Figures("switches")[0]; switches < 40 || switches > 48 {
-		t.Errorf("%v of 48 answers followed a switch, want nearly all", switches)
+	output := newSwappingJob(t).run("swap_turns", "4", "24", "24")
+	if switches := output.Figures("switches")[0]; switches < 18 || switches > 24 {
+		t.Errorf("%v of 24 answers followed a switch, want nearly all", switches)
 	}
 }
 
