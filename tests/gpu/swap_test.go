@@ -24,6 +24,10 @@ func TestSwapKeepsEachKindOfMemory(t *testing.T) {
 
 	for _, scenario := range kit.SwapMemoryScenarios {
 		t.Run(scenario, func(t *testing.T) {
+			if scenario == "swap_fixed" {
+				t.Skip("it fills the GPU while it holds managed memory, and oversubscribing that can hang a GPU")
+			}
+
 			dir := t.TempDir()
 			env := append(kit.UnderOptimized(dir), "GORUN_GPU_SWAP=1", "GORUN_GPU_CLOCK_DIR="+dir)
 			argv := slices.Concat([]string{"timeout", "8", kit.Fixture("limits")}, strings.Fields(scenario))
