@@ -2,6 +2,7 @@ package rendezvous
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -39,6 +40,9 @@ func (e *AbortError) Status() int { return e.Code & 0xff }
 // find one another through it: each rank puts its address under a key, waits at a barrier, and gets the
 // others'. A request is one line of text, and so is its reply.
 type PMI struct {
+	// JobName must be the same on every node, and differ from that of any other job or attempt, because MPICH 5 names
+	// its shared memory by it. It has no blanks.
+	JobName string
 	// Required makes it an error for a rank never to use PMI. Set it for a program that is known to use MPI.
 	Required bool
 	// Connect, if not nil, supplies the client for the other nodes when a rank first needs it. A program
@@ -173,7 +177,7 @@ func (p *PMI) answer(ctx context.Context, rank int, fields map[string]string) (s
 	case "get_appnum":
 		return "appnum appnum=" + strconv.Itoa(p.appNumberOf(rank)), nil
 	case "get_my_kvsname":
-		return "my_kvsname kvsname=gorun", nil
+		return "my_kvsname kvsname=" + cmp.Or(p.JobName, "gorun"), nil
 	case "get_universe_size":
 		return "universe_size size=" + strconv.Itoa(p.worldSize), nil
 	case "put":

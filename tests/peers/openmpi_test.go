@@ -82,6 +82,18 @@ func TestOpenMPIAcrossNodes(t *testing.T) {
 	})
 }
 
+func TestOpenMPIOverSSH(t *testing.T) {
+	program := buildWithPrefix(t, "services", "OPEN_MPI_5")
+
+	args := []string{"-H", "node1:3,node2:1", "--timeout", "1m"}
+	for _, variable := range quickStart {
+		args = append(args, "-x", variable)
+	}
+
+	output := kit.Run(nil, gorunIn(startLab(t, 3), append(args, program)...)...)
+	expectPrinted(t, output, "local=3 session=6 other_half=5,5 found=0\n")
+}
+
 func TestOpenMPIFailuresNameTheirRank(t *testing.T) {
 	forEachOpenMPI(t, func(t *testing.T, build builder) {
 		program := build(t, "services")

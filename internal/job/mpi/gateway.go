@@ -3,9 +3,6 @@ package mpi
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
-	"crypto/sha256"
-	"fmt"
 	"io"
 	"net"
 	"sync"
@@ -28,7 +25,7 @@ const (
 // Endpoint is where a job's ranks on this node reach PMIx.
 type Endpoint struct {
 	Address   string // empty if PMIx is not served
-	Namespace string // the job's name in PMIx, which is the same on every node and which no stranger can guess
+	Namespace string // the job's name in PMIx
 }
 
 // ExampleEndpoint is for a plan that will only be printed.
@@ -52,7 +49,7 @@ type pmixGateway struct {
 }
 
 // openPMIxGateway never fails, since most jobs need no PMIx. If it cannot listen, its endpoint is empty.
-func openPMIxGateway(job Job) *pmixGateway {
+func openPMIxGateway(job Job, namespace string) *pmixGateway {
 	gateway := &pmixGateway{job: job}
 	gateway.ctx, gateway.cancel = context.WithCancel(context.Background())
 
@@ -62,21 +59,10 @@ func openPMIxGateway(job Job) *pmixGateway {
 
 	if listener, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}); err == nil {
 		gateway.listener = listener
-		gateway.endpoint = Endpoint{Address: listener.Addr().String(), Namespace: newNamespace(job)}
+		gateway.endpoint = Endpoint{Address: listener.Addr().String(), Namespace: namespace}
 	}
 
 	return gateway
-}
-
-func newNamespace(job Job) string {
-	if job.World.Nodes == 1 {
-		return "gorun-" + rand.Text()
-	}
-
-	world := job.World
-	digest := sha256.Sum256(fmt.Appendln(nil, job.Store.Secret, world.RunID, world.Attempt, world.MasterPort))
-
-	return fmt.Sprintf("gorun-%.16x", digest)
 }
 
 // serve begins to accept the ranks' connections. onProblem is called for each reason to fail the attempt.

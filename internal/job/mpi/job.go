@@ -10,7 +10,10 @@
 package mpi
 
 import (
+	"crypto/rand"
+	"crypto/sha256"
 	"debug/elf"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -34,6 +37,18 @@ type Job struct {
 	// Env is the ranks' environment, apart from MPI.
 	Env     []string
 	Scratch *launcher.Scratch
+}
+
+// newNamespace names one attempt of a job. Every node arrives at the same name, and no stranger can guess it.
+func newNamespace(job Job) string {
+	if job.World.Nodes == 1 {
+		return "gorun-" + rand.Text()
+	}
+
+	world := job.World
+	digest := sha256.Sum256(fmt.Appendln(nil, job.Store.Secret, world.RunID, world.Attempt, world.MasterPort))
+
+	return fmt.Sprintf("gorun-%.16x", digest)
 }
 
 // isOversubscribed reports whether this node has more ranks than CPUs.

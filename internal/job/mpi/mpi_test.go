@@ -19,7 +19,7 @@ func jobOf(ranks int, env ...string) Job {
 }
 
 func TestAStrangerOnThePMIxPortStartsNothing(t *testing.T) {
-	gateway := openPMIxGateway(jobOf(2))
+	gateway := openPMIxGateway(jobOf(2), "gorun-ABCD")
 	defer gateway.close()
 
 	gateway.serve(nil, func(report pmixhost.Report) { t.Errorf("the job was failed: %+v", report) })

@@ -44,9 +44,11 @@ func NewServer(job Job) (*Server, error) {
 	}
 
 	server := &Server{job: job, cancel: func() {}, failures: make(chan error, 1)}
-	server.pmix = openPMIxGateway(job)
+	namespace := newNamespace(job)
+	server.pmix = openPMIxGateway(job, namespace)
 
 	server.pmi = rendezvous.NewPMI(job.Round, nil)
+	server.pmi.JobName = namespace
 	server.pmi.Required = job.IsOpenMPI
 	server.pmi.AppNumber = job.AppNumber
 
