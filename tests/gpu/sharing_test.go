@@ -65,7 +65,8 @@ func TestAGPUInUseIsRefused(t *testing.T) {
 	})
 	awaitProcessOnGPU(t)
 
-	expectFailure(t, 2, "--force", "isolate", "--rounds", "1", "--victim", "stress/alloc", "--neighbour", "stress/alloc")
+	expectFailure(t, 2, "--force",
+		"isolate", "--rounds", "1", "--victim", "stress/alloc", "--neighbour", "stress/alloc")
 	expectFailure(t, 2, "--force", "hunt", "stress", "--trials", "1")
 }
 

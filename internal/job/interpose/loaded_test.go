@@ -72,7 +72,7 @@ func TestEvidenceComesFromTheProcessThatHasTheDriver(t *testing.T) {
 	for childMaps, want := range map[string]Evidence{
 		mapsLine(library):                        {InterposerLoaded: true},
 		mapsLine(library) + mapsLine(realDriver): {Driver: realDriver, InterposerLoaded: true},
-		mapsLine(cpuDriver):                      {Driver: cpuDriver, IsCPUDriver: true}, // a wrapper dropped LD_PRELOAD
+		mapsLine(cpuDriver):                      {Driver: cpuDriver, IsCPUDriver: true}, // LD_PRELOAD was dropped
 	} {
 		write := fakeProc(t)
 		write("10/maps", mapsLine(library))
