@@ -10,7 +10,8 @@ import (
 func TestASilentJobGetsOneHintAfterTenMinutes(t *testing.T) {
 	var said []string
 
-	m := &monitor{node: &Node{Say: func(text string) { said = append(said, text) }}}
+	say := func(text string) { said = append(said, text) }
+	m := &monitor{node: &Node{Say: say, signals: newSignalRelay()}}
 
 	watcher := hang.Start(t.Context(), hang.Config{Limit: m.request.silenceLimit(), Dir: t.TempDir()})
 	defer watcher.Close(t.Context(), true)

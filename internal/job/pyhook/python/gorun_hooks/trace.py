@@ -15,6 +15,7 @@ import signal
 import sys
 import threading
 import time
+import warnings
 
 from .imports import when_imported
 
@@ -95,6 +96,9 @@ class _Recording:
         activities = [torch.profiler.ProfilerActivity.CPU]
         if torch.cuda.is_available():
             activities.append(torch.profiler.ProfilerActivity.CUDA)
+
+        # There is only one cycle.
+        warnings.filterwarnings("ignore", ".*Profiler clears events at the end of each cycle")
 
         self._profile = torch.profiler.profile(activities=activities, record_shapes=True)
         self._profile.prepare_trace()
