@@ -9,6 +9,7 @@
 
 enum {
   CACHED_PRICES = 1024,
+  EVENT_WITHOUT_TIMING = 2, /* CU_EVENT_DISABLE_TIMING */
 };
 
 /* What gorun says of a collective. */
@@ -75,6 +76,24 @@ static enum nccl_result launch_all(const struct call *calls, size_t count, struc
   return NCCL_SUCCESS;
 }
 
+/* NCCL runs a communicator's collectives one at a time, whatever their streams. So FSDP's all-gathers and
+ * reduce-scatters, which have a stream each, never overlap one another. */
+static enum nccl_result launch_in_turn(const struct call *calls, size_t count, struct price price) {
+  struct communicator *comm = calls[0].comm;
+  CUstream stream = calls[0].stream;
+
+  if (!comm->latest) {
+    TRY(device_check("cuEventCreate", driver.cuEventCreate(&comm->latest, EVENT_WITHOUT_TIMING)));
+  } else if (stream != comm->latest_stream) {
+    TRY(device_check("cuStreamWaitEvent", driver.cuStreamWaitEvent(stream, comm->latest, 0)));
+  }
+
+  TRY(launch_all(calls, count, price));
+
+  comm->latest_stream = stream;
+  return device_check("cuEventRecord", driver.cuEventRecord(comm->latest, stream));
+}
+
 /* Ends a program whose steps gorun has seen enough of. */
 static void stop(void) {
   marks_report_memory(0);
@@ -110,7 +129,7 @@ enum nccl_result batch_run(const struct call *whole, const struct call *calls, s
   }
 
   link_tell("call %d %s %ld %d %ld", comm->id, whole->op, whole->bytes, whole->peer, marks_host_ns());
-  return launch_all(calls, count, price);
+  return launch_in_turn(calls, count, price);
 }
 
 /* For gorun's hook in Python, which calls it after each step. Returns the first letter of gorun's reply. */

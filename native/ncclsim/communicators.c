@@ -51,9 +51,10 @@ EXPORT int ncclCommSplit(struct communicator *parent, int colour, int key, struc
 EXPORT int ncclCommDestroy(struct communicator *comm) {
   HOLD_LOCK();
 
-  if (comm && comm->buffers && device_open() == NCCL_SUCCESS) {
+  if (comm && comm->latest && device_open() == NCCL_SUCCESS) {
     marks_report_memory(0);
     marks_finish();
+    driver.cuEventDestroy_v2(comm->latest);
     driver.cuMemFree_v2(comm->buffers);
   }
 

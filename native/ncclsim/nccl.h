@@ -4,6 +4,8 @@
 
 #include <stddef.h>
 
+#include "../cuda/cuda_types.h"
+
 #define EXPORT __attribute__((visibility("default")))
 
 /* Returns from the calling function if an expression gives an error. */
@@ -58,7 +60,10 @@ struct communicator {
   int size;
   int rank;
   /* Stands for NCCL's own buffers. It is allocated at the first collective, and is 0 until then. */
-  unsigned long long buffers;
+  CUdeviceptr buffers;
+  /* Recorded after its latest collective, on that collective's stream. Null before the first. */
+  CUevent latest;
+  CUstream latest_stream;
 };
 
 #endif
