@@ -18,7 +18,7 @@ TREE :=
 STRIP :=
 # go-nvml leaves NVML's symbols undefined until the library is loaded, so they must bind lazily.
 LINK := -X $(MODULE)/internal/version.release=$(VERSION) \
-        -X $(MODULE)/launcher.companion=../lib/gorun/rank-supervisor \
+        -X $(MODULE)/launcher/internal/headstart.Companion=../lib/gorun/rank-supervisor \
         -extldflags=-Wl,-z,lazy
 
 .PHONY: build run examples dist libvgpu clean help

@@ -16,7 +16,7 @@
 // or the caller dies, and the caller does the same if the supervisor dies. So nothing outlives a
 // SIGKILL of either, and neither needs root or a cgroup.
 //
-// A caller that is in a hurry can start the supervisor before it has a plan, as a [Standby].
+// gorun's first supervisor starts while gorun itself is starting: see [Standby].
 //
 // The supervisor may be the calling program run again, so main must begin with [SuperviseIfAsked].
 //

@@ -77,6 +77,11 @@ func Start(plan Plan, files Files) (*Job, error) {
 		return nil, fmt.Errorf("%d processes cannot have %d channels", len(plan.Specs), count)
 	}
 
+	// If the supervisor dies, its processes become our children, so that we can find and kill them.
+	if err := becomeSubreaper(); err != nil {
+		return nil, err
+	}
+
 	supervisor := files.Standby.take(files)
 	isStandby := supervisor != nil
 
@@ -218,8 +223,8 @@ func (j *Job) readEvents() *Outcome {
 
 // cleanUpAfterSupervisor kills the processes of a supervisor that died or got stuck.
 func (j *Job) cleanUpAfterSupervisor() Outcome {
-	pid := j.supervisor.process.Pid
-	_ = j.supervisor.process.Kill() // it is dead already, unless it is stuck
+	pid := j.supervisor.pid
+	j.supervisor.kill() // it is dead already, unless it is stuck
 
 	// Cmd.Wait would block on the pipes that the orphans still hold, so it comes after they are killed.
 	_ = unix.Waitid(unix.P_PID, pid, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT, nil)

@@ -3,15 +3,16 @@ package launcher
 import (
 	"syscall"
 	"time"
+
+	"github.com/gorun/gorun/launcher/internal/headstart"
 )
 
 // The caller and its supervisor talk over a socket pair, in gob. Commands go to the supervisor, and
 // events come back. Each side learns of the other's death when the socket closes.
 
 const (
-	// supervisorName is the supervisor's argv[0]. It has no "gorun" in it, so that `pkill -9 gorun`
-	// spares the process that cleans up.
-	supervisorName = "rank-supervisor"
+	supervisorName = headstart.SupervisorName
+
 	// controlFD is the supervisor's end of the socket.
 	controlFD = 3
 	// killTimeout bounds the wait for processes that were sent SIGKILL. A GPU driver can delay an exit for seconds.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"sync"
 
 	"golang.org/x/sys/unix"
 )
@@ -28,7 +29,10 @@ func SuperviseIfAsked() bool {
 func supervise() error {
 	_ = os.WriteFile("/proc/self/comm", []byte(supervisorName), 0) // the name that ps shows
 
-	surviveSignals()
+	// This waits for a new thread, so it goes on beside the reading of the plan.
+	var catching sync.WaitGroup
+
+	catching.Go(surviveSignals)
 
 	if err := becomeSubreaper(); err != nil {
 		return err
@@ -56,6 +60,8 @@ func supervise() error {
 	}
 
 	channels := control.received
+
+	catching.Wait()
 
 	commands := make(chan command)
 	go readCommands(decoder, commands)

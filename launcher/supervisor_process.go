@@ -2,21 +2,21 @@ package launcher
 
 import (
 	"encoding/gob"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"sync"
 	"syscall"
-)
 
-// companion is the path of a program that is only the supervisor, relative to the executable's directory.
-// The Makefile sets it through the linker, so that it is used only where both were built together.
-var companion string
+	"golang.org/x/sys/unix"
+
+	"github.com/gorun/gorun/launcher/internal/headstart"
+)
 
 // supervisorProcess is the caller's side of a supervisor.
 type supervisorProcess struct {
-	process *os.Process
+	pid int
 	// wait waits for the process to exit. It may be called again.
 	wait func() error
 
@@ -27,11 +27,6 @@ type supervisorProcess struct {
 
 // startSupervisor starts a supervisor, which waits for its plan.
 func startSupervisor(files Files) (*supervisorProcess, error) {
-	// If the supervisor dies, its processes become our children, so that we can find and kill them.
-	if err := becomeSubreaper(); err != nil {
-		return nil, err
-	}
-
 	ours, theirs, err := SocketPair()
 	if err != nil {
 		return nil, err
@@ -58,15 +53,40 @@ func startSupervisor(files Files) (*supervisorProcess, error) {
 		return nil, fmt.Errorf("starting the supervisor: %w", explainResourceLimit(err))
 	}
 
-	sender := &fileSender{socket: ours}
+	return newSupervisorProcess(supervisor.Process.Pid, supervisor.Wait, ours), nil
+}
+
+func newSupervisorProcess(pid int, wait func() error, control *os.File) *supervisorProcess {
+	sender := &fileSender{socket: control}
 
 	return &supervisorProcess{
-		process:  supervisor.Process,
-		wait:     sync.OnceValue(supervisor.Wait),
-		control:  ours,
+		pid:      pid,
+		wait:     sync.OnceValue(wait),
+		control:  control,
 		sender:   sender,
 		commands: gob.NewEncoder(sender),
-	}, nil
+	}
+}
+
+// waitForChild reaps a child, and returns an error that says how it ended unless it succeeded.
+func waitForChild(pid int) error {
+	var status unix.WaitStatus
+
+	_, err := unix.Wait4(pid, &status, 0, nil)
+	for errors.Is(err, unix.EINTR) {
+		_, err = unix.Wait4(pid, &status, 0, nil)
+	}
+
+	if exit := exitOf(status); err == nil && exit.Status() != 0 {
+		return fmt.Errorf("it %s", exit)
+	}
+
+	return err
+}
+
+// kill ends the process. Call it before wait, which frees the ID for another.
+func (s *supervisorProcess) kill() {
+	_ = unix.Kill(s.pid, unix.SIGKILL)
 }
 
 // send sends a command, and with it copies of some files.
@@ -78,21 +98,9 @@ func (s *supervisorProcess) send(c command, files []*os.File) error {
 
 // supervisorPath returns the companion program if it is installed, and otherwise this executable.
 func supervisorPath() string {
-	const self = "/proc/self/exe"
-
-	if companion == "" {
-		return self
+	if path, err := exec.LookPath(headstart.CompanionPath()); err == nil {
+		return path
 	}
 
-	executable, err := os.Executable()
-	if err != nil {
-		return self
-	}
-
-	path, err := exec.LookPath(filepath.Join(filepath.Dir(executable), companion))
-	if err != nil {
-		return self
-	}
-
-	return path
+	return "/proc/self/exe"
 }

@@ -13,7 +13,6 @@ import (
 
 	"github.com/gorun/gorun/failure"
 	"github.com/gorun/gorun/internal/version"
-	"github.com/gorun/gorun/launcher"
 	"github.com/gorun/gorun/plugins/host"
 )
 
@@ -97,7 +96,7 @@ func (in *invocation) dispatch(ctx context.Context, args []string) error {
 
 	mustBeProgram := afterDashes || strings.Contains(word, "/") || slices.Contains(flags, "--module")
 	if mustBeProgram {
-		return in.parseProgram(ctx, flags, in.programAction(rest, afterDashes, false))
+		return in.parse(ctx, flags, in.programAction(rest, afterDashes, false))
 	}
 
 	if word == helpCommand {
@@ -118,14 +117,7 @@ func (in *invocation) dispatch(ctx context.Context, args []string) error {
 		return err
 	}
 
-	return in.parseProgram(ctx, flags, in.programAction(rest, false, true))
-}
-
-// parseProgram is [invocation.parse] for a program. Its supervisor starts up meanwhile.
-func (in *invocation) parseProgram(ctx context.Context, flags []string, action cli.ActionFunc) error {
-	in.files.Standby = launcher.NewStandby(in.files)
-
-	return in.parse(ctx, flags, action)
+	return in.parse(ctx, flags, in.programAction(rest, false, true))
 }
 
 // programAction returns the action that runs a program's command line. After a "--", a colon is only an argument.
@@ -175,6 +167,8 @@ func (in *invocation) parse(ctx context.Context, flags []string, action cli.Acti
 
 // runCommand runs one of gorun's commands, whose flags may stand anywhere before a "--".
 func (in *invocation) runCommand(ctx context.Context, command *cli.Command, args []string) error {
+	in.files.Standby.Close() // it suits only a program
+
 	if len(command.Subcommands) > 0 {
 		return in.runSubcommand(ctx, command, args)
 	}

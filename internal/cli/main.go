@@ -61,7 +61,8 @@ func Main(args []string, stdin, stdout, stderr *os.File) int {
 		return 0
 	}
 
-	in := newInvocation(launcher.Files{Stdin: stdin, Stdout: stdout, Stderr: stderr}, stderr)
+	files := launcher.Files{Stdin: stdin, Stdout: stdout, Stderr: stderr, Standby: launcher.ClaimStandby()}
+	in := newInvocation(files, stderr)
 
 	if hidden := findHiddenCommand(args); hidden != nil {
 		return exitStatus(in.finish(context.Background(), hidden()))
@@ -120,7 +121,7 @@ func (in *invocation) run(ctx context.Context, args []string) (err error) {
 		return err
 	}
 
-	defer func() { in.files.Standby.Close() }()
+	defer in.files.Standby.Close()
 	defer in.closeNode()
 
 	return in.dispatch(ctx, args)

@@ -40,6 +40,8 @@ func programOnlyFlags() []cli.Flag {
 // command or a workload.
 func (in *invocation) runProgram(c *cli.Context, parts []commandPart, maybeTypo bool) error {
 	if in.startsHosts(c) {
+		in.files.Standby.Close() // each host has its own
+
 		return in.runOnHosts(c, parts, func() error { return in.runProgram(c, parts, maybeTypo) })
 	}
 

@@ -20,6 +20,8 @@ import (
 
 // runWorkload runs `gorun BEFORE... NAME AFTER...`. Only after the name may flags be the workload's own.
 func (in *invocation) runWorkload(ctx context.Context, name string, before, after []string) error {
+	in.files.Standby.Close() // it suits only a program
+
 	node, err := in.needNode()
 	if err != nil {
 		return err
