@@ -1,8 +1,6 @@
 #include "lines.h"
 
 #include <stdint.h>
-#include <stdlib.h>
-#include <string.h>
 
 #ifdef __x86_64__
 #include <immintrin.h>
@@ -20,13 +18,7 @@ enum {
   PREFETCH_INTO_L2 = 2,
 };
 
-/* GORUN_COPY_METHOD chooses among ways to copy, for measuring them: a letter for each direction. */
-static char method(int direction) {
-  const char *letters = getenv("GORUN_COPY_METHOD");
-  return letters && strlen(letters) == 2 ? letters[direction] : '-';
-}
-
-static void copy_with_prefetch(void *to, const void *from, size_t bytes) {
+void lines_copy_into_cache(void *to, const void *from, size_t bytes) {
   cache_line *target = to;
   const cache_line *source = from;
 
@@ -39,7 +31,7 @@ static void copy_with_prefetch(void *to, const void *from, size_t bytes) {
 
 #ifdef __x86_64__
 /* Streaming stores write memory without first reading it. */
-static void copy_streaming(void *to, const void *from, size_t bytes) {
+void lines_copy_past_cache(void *to, const void *from, size_t bytes) {
   const size_t vectors_per_line = LINE_BYTES / sizeof(__m128i);
   __m128i *target = to;
   const __m128i *source = from;
@@ -54,26 +46,7 @@ static void copy_streaming(void *to, const void *from, size_t bytes) {
   _mm_sfence();
 }
 #else
-static void copy_streaming(void *to, const void *from, size_t bytes) {
-  copy_with_prefetch(to, from, bytes);
+void lines_copy_past_cache(void *to, const void *from, size_t bytes) {
+  lines_copy_into_cache(to, from, bytes);
 }
 #endif
-
-static void copy_by(char letter, char usual, void *to, const void *from, size_t bytes) {
-  letter = letter == '-' ? usual : letter;
-  if (letter == 'm') {
-    memcpy(to, from, bytes);
-  } else if (letter == 's') {
-    copy_streaming(to, from, bytes);
-  } else {
-    copy_with_prefetch(to, from, bytes);
-  }
-}
-
-void lines_copy_into_cache(void *to, const void *from, size_t bytes) {
-  copy_by(method(0), 'p', to, from, bytes);
-}
-
-void lines_copy_past_cache(void *to, const void *from, size_t bytes) {
-  copy_by(method(1), 's', to, from, bytes);
-}

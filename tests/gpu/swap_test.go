@@ -4,7 +4,7 @@ package gpu
 
 import (
 	"bytes"
-	"cmp"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,9 +12,37 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/gorun/gorun/tests/kit"
 )
+
+// leaveFree makes the GPU small until the test ends, since taking all of a large one takes a second.
+func leaveFree(t *testing.T, gib string) {
+	command := exec.Command(kit.Fixture("limits"), "ballast", gib)
+	command.Stderr = os.Stderr
+
+	stdin, err := command.StdinPipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	stdout, err := command.StdoutPipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := command.Start(); err != nil {
+		t.Fatal(err)
+	}
+
+	t.Cleanup(func() {
+		if err := errors.Join(stdin.Close(), command.Wait()); err != nil {
+			t.Errorf("the ballast: %v", err)
+		}
+	})
+	if _, err := stdout.Read(make([]byte, 1)); err != nil {
+		t.Fatalf("the ballast did not start: %v", err)
+	}
+}
 
 // Each scenario takes the whole GPU, so they run one at a time.
 func TestSwapKeepsEachKindOfMemory(t *testing.T) {
@@ -22,6 +50,7 @@ func TestSwapKeepsEachKindOfMemory(t *testing.T) {
 		t.Errorf("the driver itself answers otherwise: %v", err)
 	}
 
+	leaveFree(t, "6")
 	for _, scenario := range kit.SwapMemoryScenarios {
 		t.Run(scenario, func(t *testing.T) {
 			if scenario == "swap_fixed" {
@@ -59,7 +88,7 @@ func startSwapModes(env, flags []string, args ...string) func() []kit.Output {
 
 	var running sync.WaitGroup
 	for i, mode := range swapModes {
-		gorun := []string{kit.Gorun(), "--timeout", cmp.Or(os.Getenv("SWAP_TIMEOUT"), "90s"), "--nproc", mode.ranks}
+		gorun := []string{kit.Gorun(), "--timeout", "60s", "--nproc", mode.ranks}
 		argv := slices.Concat(gorun, flags, swapProgram(mode.name), args)
 		settings := []string{"PYTORCH_CUDA_ALLOC_CONF=" + mode.allocator, "TORCHINDUCTOR_COMPILE_THREADS=1"}
 		running.Go(func() { outputs[i] = kit.Run(append(settings, env...), argv...) })
@@ -97,6 +126,7 @@ func startGreedyNeighbour(t *testing.T, nodeDir, startFile string) {
 }
 
 func TestPyTorchGivesTheSameResultsWhileItIsSwapped(t *testing.T) {
+	leaveFree(t, "40")
 	nodeDir := "GORUN_GPU_CLOCK_DIR=" + t.TempDir()
 	startFile := filepath.Join(t.TempDir(), "start")
 
@@ -104,7 +134,9 @@ func TestPyTorchGivesTheSameResultsWhileItIsSwapped(t *testing.T) {
 	startGreedyNeighbour(t, nodeDir, startFile)
 	swapFlags := []string{"--interposer", "optimized", "--gpu-swap"}
 	waitForSwapped := startSwapModes([]string{nodeDir, "LIBCUDA_LOG_LEVEL=4"}, swapFlags, startFile)
+	began := time.Now()
 	wanted := startSwapModes(nil, nil)()
+	t.Logf("with no interposer they took %.0f s", time.Since(began).Seconds())
 	if err := os.WriteFile(startFile, nil, 0o644); err != nil {
 		t.Fatal(err)
 	}

@@ -68,6 +68,16 @@ func TestOnlyAsMuchLeavesAsIsNeeded(t *testing.T) {
 	}
 }
 
+func TestAnAllocationIsNotMovedOutWhileItIsBeingMade(t *testing.T) {
+	t.Parallel()
+
+	// The headroom is two chunks of 128 MiB, and a stale row may cost a few more.
+	output := newSwappingJob(t, "GORUN_CPU_MEMORY=8589934592").run("swap_large_allocation")
+	if most := output.Figures("most_swapped_mib")[0]; most > 512 {
+		t.Errorf("%v MiB were moved out for a job of 2 MiB", most)
+	}
+}
+
 func TestTenantsThatFitTogetherNeverSwap(t *testing.T) {
 	t.Parallel()
 
@@ -91,7 +101,7 @@ func TestAWaitForAStoppedHolderEndsAndNamesIt(t *testing.T) {
 func TestAnAllocationFailsPastTheHostMemoryLimit(t *testing.T) {
 	t.Parallel()
 
-	output := newSwappingJob(t, "GORUN_GPU_SWAP_LIMIT=16m").run("swap_host_limit")
+	output := newSwappingJob(t).run("swap_host_limit")
 	if !strings.Contains(output.Stderr, "GORUN_GPU_SWAP_LIMIT") {
 		t.Errorf("the refusal does not name its remedy: %s", output.Stderr)
 	}

@@ -93,8 +93,8 @@ static inline void admission_end(struct tracked_stream *stream, CUstream handle)
  * scheduled only if `condition` holds. The remaining arguments are the wrapper's parameter list, and the same names to
  * pass to the driver.
  *
- * The scheduled call is a function of its own, so that with scheduling off the wrapper is a load, a branch and a jump.
- * Swap keeps scheduling on. Its gate comes first, so that a call holds no turn while it waits for its memory.
+ * The scheduled call is a function of its own, so that with scheduling off the wrapper is two tests and a jump.
+ * Swap's gate comes first, so that a call holds no turn while it waits for its memory.
  */
 #define DEFINE_SCHEDULED(symbol, default_stream, stream_argument, condition, work, parameters, ...) \
   static __attribute__((noinline)) CUresult symbol##_scheduled parameters {                         \
@@ -111,15 +111,19 @@ static inline void admission_end(struct tracked_stream *stream, CUstream handle)
     return result;                                                                                  \
   }                                                                                                 \
                                                                                                     \
+  static inline CUresult symbol##_resident parameters {                                             \
+    if (RELAXED_LOAD(tenant_is_scheduled)) {                                                        \
+      return symbol##_scheduled(__VA_ARGS__);                                                       \
+    }                                                                                               \
+    return REAL(symbol, __VA_ARGS__);                                                               \
+  }                                                                                                 \
+                                                                                                    \
   static __attribute__((noinline)) CUresult symbol##_gated parameters {                             \
-    return WHILE_RESIDENT(symbol##_scheduled(__VA_ARGS__));                                         \
+    return WHILE_RESIDENT(symbol##_resident(__VA_ARGS__));                                          \
   }                                                                                                 \
                                                                                                     \
   CUresult symbol parameters {                                                                      \
-    if (RELAXED_LOAD(tenant_is_scheduled)) {                                                        \
-      return swap_is_on() ? symbol##_gated(__VA_ARGS__) : symbol##_scheduled(__VA_ARGS__);          \
-    }                                                                                               \
-    return REAL(symbol, __VA_ARGS__);                                                               \
+    return swap_is_on() ? symbol##_gated(__VA_ARGS__) : symbol##_resident(__VA_ARGS__);             \
   }
 
 /* Defines a wrapper and its _ptsz twin, whose default stream is the thread's own. */

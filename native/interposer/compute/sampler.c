@@ -5,6 +5,7 @@
 #include "../core/background.h"
 #include "../core/changes.h"
 #include "../core/clock.h"
+#include "../core/swapped.h"
 #include "policy/sampling.h"
 #include "share.h"
 #include "usage.h"
@@ -60,7 +61,7 @@ static bool needs_urgent_sample(const struct tenant *tenant, int64_t now) {
 }
 
 static int64_t observe_tenants(void) {
-  bool is_wanted = changes_want_scheduling();
+  bool is_wanted = changes_want_scheduling() || swap_is_contended;
   bool any_watched = false;
   bool is_urgent = false;
 

@@ -58,7 +58,7 @@ void tenant_apply_limits(struct tenant *tenant, const struct gpu *gpu) {
   struct row *row = &tenant->contender.row;
   row->priority = changes_priority();
   row->share_percent = gpu ? gpu->limits.compute_percent : 0;
-  if (row->share_percent != 0 || changes_have_priority() || config_get()->bursts || config_get()->swaps) {
+  if (row->share_percent != 0 || changes_have_priority() || config_get()->bursts) {
     row->flags |= ROW_WANTS_SCHEDULING;
   }
 

@@ -71,7 +71,7 @@ static inline bool config_is_in_hami_pod(void) {
 /* Reports whether this job has asked for anything that turns scheduling on. */
 static inline bool config_wants_scheduling(void) {
   const struct config *config = config_get();
-  return config->has_compute_limit || config->has_priority || config->bursts || config->swaps;
+  return config->has_compute_limit || config->has_priority || config->bursts;
 }
 
 #endif

@@ -40,7 +40,7 @@ CUresult cuInit(unsigned flags) {
   }
 
   /* Without a limit there is nothing to enforce, but a priority is still passed on to the job's other processes. */
-  if (!config_has_any_limit() && config_wants_scheduling()) {
+  if (!config_has_any_limit() && (config_wants_scheduling() || swaps())) {
     job_share_settings();
   }
 

@@ -3,6 +3,7 @@
 #include "../core/fork.h"
 #include "../core/lock.h"
 #include "../core/log.h"
+#include "../swap/lifetime.h"
 #include "policy/sizes.h"
 
 static struct lock contexts_locks[MAX_GPUS] = LOCKS_INITIALIZER(MAX_GPUS, LOCK_CONTEXTS);
@@ -35,6 +36,10 @@ static void record_context(struct new_allocation *allocation, CUcontext context)
 }
 
 CUresult contexts_begin_create(struct pending_context *pending, CUdevice device) {
+  if (swap_is_on()) {
+    swap_prepare_context(device, estimate_context_bytes(device));
+  }
+
   const struct gpu *gpu;
   RETURN_IF_ERROR(gpu_find(device, &gpu));
   if (!gpu_has_memory_limit(gpu)) {

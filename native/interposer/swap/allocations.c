@@ -135,7 +135,9 @@ CUresult swap_allocation_build(struct swap_allocation wanted, chunk_source *sour
 }
 
 static CUresult create_chunk(void *properties, size_t bytes, CUmemGenericAllocationHandle *handle) {
-  return REAL(cuMemCreate, handle, bytes, properties, 0);
+  RETURN_IF_ERROR(REAL(cuMemCreate, handle, bytes, properties, 0));
+  room_note_allocated(bytes);
+  return CUDA_SUCCESS;
 }
 
 CUresult swap_allocation_create(CUdevice device, size_t bytes, CUcontext owner, enum allocation_origin origin,

@@ -59,7 +59,7 @@ static CUmemAllocationProp properties_of(CUdevice device) {
 }
 
 static bool maps_in_pages(const struct swap_device *found) {
-  size_t granularity = 0;
+  size_t granularity = CHUNK_PAGE_BYTES; /* every GPU's so far, should the driver not say before it has a context */
   REAL(cuMemGetAllocationGranularity, &granularity, &found->properties, CU_MEM_ALLOC_GRANULARITY_MINIMUM);
 
   bool is_supported = supports(found->device, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED);
@@ -189,6 +189,14 @@ void swap_contexts_synchronize(uint32_t device_bits) {
   swap_contexts_release();
 }
 
+static int64_t free_bytes_in_nvml(CUdevice device) {
+  const struct swap_device *found = swap_device_get(device);
+  nvmlDevice_t handle = found ? gpu_nvml_handle_of_uuid(found->uuid) : NULL;
+
+  nvmlMemory_t memory;
+  return handle && REAL_NVML(nvmlDeviceGetMemoryInfo, handle, &memory) == NVML_SUCCESS ? (int64_t)memory.free : -1;
+}
+
 int64_t swap_device_free_bytes(CUdevice device) {
   size_t free_bytes = 0;
   size_t total_bytes = 0;
@@ -203,5 +211,5 @@ int64_t swap_device_free_bytes(CUdevice device) {
   }
   swap_contexts_release();
 
-  return result == CUDA_SUCCESS ? (int64_t)free_bytes : -1;
+  return result == CUDA_SUCCESS ? (int64_t)free_bytes : free_bytes_in_nvml(device);
 }

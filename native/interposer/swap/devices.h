@@ -41,7 +41,7 @@ bool swap_device_has_context(CUdevice device);
 /* Waits for the work of every context on these devices, which are one bit each. No capture may be in progress. */
 void swap_contexts_synchronize(uint32_t devices);
 
-/* Returns the memory that the driver has free on a device, or -1 if the process has no context in which to ask. */
+/* Returns the memory that the driver has free on a device, or -1 if there is neither a context nor NVML to ask. */
 int64_t swap_device_free_bytes(CUdevice device);
 
 #endif

@@ -4,6 +4,7 @@
 #include <sys/queue.h>
 
 #include "../compute/captures.h"
+#include "../core/arithmetic.h"
 #include "../core/background.h"
 #include "../core/clock.h"
 #include "../core/fork.h"
@@ -59,6 +60,7 @@ static void disturb_drain_locked(void) {
 /* A call is counted as inside on its behalf, so it runs even if the gate closes before its thread wakes. */
 static void answer_locked(struct waiter *waiter, CUresult result) {
   if (result == CUDA_SUCCESS && waiter->request) {
+    waiter->request->reserved_bytes = waiter->request->bytes;
     reserved_bytes[waiter->request->device] += waiter->request->bytes;
   }
   if (result == CUDA_SUCCESS && !waiter->request) {
@@ -114,11 +116,17 @@ CUresult gate_await_room(struct room_request *request) {
   return result;
 }
 
-void gate_return_room(const struct room_request *request) {
-  lock_acquire(&gate_lock);
-  reserved_bytes[request->device] -= request->bytes;
-  lock_release(&gate_lock);
+void gate_use_room(struct room_request *request, int64_t bytes) {
+  int64_t used_bytes = min_i64(bytes, request->reserved_bytes);
+  request->reserved_bytes -= used_bytes;
 
+  lock_acquire(&gate_lock);
+  reserved_bytes[request->device] -= used_bytes;
+  lock_release(&gate_lock);
+}
+
+void gate_return_room(struct room_request *request) {
+  gate_use_room(request, request->reserved_bytes);
   swap_table_wake();
 }
 

@@ -34,14 +34,18 @@ static inline void gate_leave(void) {
 
 struct room_request {
   CUdevice device;
-  int64_t bytes;       /* it is refused if these cannot be had */
-  int64_t extra_bytes; /* these are freed too, as far as they can be */
-  bool is_all;         /* set with the grant: asking for more would free nothing more */
+  int64_t bytes;          /* it is refused if these cannot be had */
+  int64_t extra_bytes;    /* these are freed too, as far as they can be */
+  int64_t reserved_bytes; /* what is left of the grant */
+  bool is_all;            /* set with the grant: asking for more would free nothing more */
 };
 
 /* Blocks until the GPU has room. If it succeeds, the room is reserved until gate_return_room. */
 CUresult gate_await_room(struct room_request *request);
-void gate_return_room(const struct room_request *request);
+void gate_return_room(struct room_request *request);
+
+/* Takes memory that has been allocated off the reservation, since it would otherwise count twice. */
+void gate_use_room(struct room_request *request, int64_t bytes);
 
 /* Synchronising a context would invalidate a capture in it. The first of these returns false if one is in progress,
  * and otherwise holds back new ones until the second. */

@@ -41,7 +41,7 @@ void holders_describe(struct swap_view view, int own_count, char text[HOLDERS_TE
 
   for (int i = own_count; i < view.count && length < HOLDERS_TEXT_BYTES; i++) {
     const struct swap_row *row = &view.rows[i];
-    if (!is_on_own_gpu(view, own_count, row) || row->movable_bytes + row->fixed_bytes == 0) {
+    if (!is_on_own_gpu(view, own_count, row) || row->movable_bytes + row->fixed_bytes < (int64_t)MIB) {
       continue;
     }
 

@@ -37,6 +37,12 @@ static bool start_on(CUcontext context, CUdevice device) {
   return true;
 }
 
+void swap_prepare_context(CUdevice device, uint64_t bytes) {
+  if (swap_device_find(device) && !swap_device_has_context(device)) {
+    room_make_spare(device, bytes);
+  }
+}
+
 CUresult swap_note_context(CUresult result, const CUcontext *context, CUdevice device) {
   if (!swap_is_on() || result != CUDA_SUCCESS) {
     return result;

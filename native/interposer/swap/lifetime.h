@@ -4,6 +4,9 @@
 
 #include "../core/gpu.h"
 
+/* Has other jobs make room for a device's first context, which takes about so much. */
+void swap_prepare_context(CUdevice device, uint64_t bytes);
+
 /* Follows a call that may have created a context, and returns its result. It reads *context only on success. */
 CUresult swap_note_context(CUresult result, const CUcontext *context, CUdevice device);
 

@@ -8,18 +8,41 @@
 /* The extra room doubles with each failure, so this many reach the size of any GPU. */
 #define MAX_FAILURES 16
 
+/* The request that has been granted for this thread's call, if there is one. */
+static __thread struct room_request *granted;
+
+void room_note_allocated(uint64_t bytes) {
+  atomic_store_explicit(&gate_was_used, true, memory_order_relaxed);
+  if (granted) {
+    gate_use_room(granted, (int64_t)bytes);
+  }
+}
+
+static void return_room(struct room_attempt *attempt) {
+  if (attempt->has_room) {
+    gate_return_room(&attempt->request);
+    granted = NULL;
+  }
+  attempt->has_room = false;
+}
+
 static void await_room(struct room_attempt *attempt) {
   attempt->request.bytes = max_i64(attempt->request.bytes, CHUNK_PAGE_BYTES);
   attempt->result = swapper_start() ? gate_await_room(&attempt->request) : CUDA_ERROR_OPERATING_SYSTEM;
   attempt->has_room = attempt->result == CUDA_SUCCESS;
   attempt->is_due = attempt->has_room;
+  granted = attempt->has_room ? &attempt->request : NULL;
+}
+
+static int64_t free_bytes_of(CUdevice device) {
+  CUstreamCaptureMode mode = driver_relax_capture_mode();
+  int64_t free_bytes = swap_device_free_bytes(device);
+  driver_restore_capture_mode(mode);
+  return free_bytes;
 }
 
 static bool has_free_bytes(const struct swap_device *device, int64_t bytes) {
-  CUstreamCaptureMode mode = driver_relax_capture_mode();
-  int64_t free_bytes = swap_device_free_bytes(device->device);
-  driver_restore_capture_mode(mode);
-  return free_bytes >= bytes + device->headroom_bytes;
+  return free_bytes_of(device->device) >= bytes + device->headroom_bytes;
 }
 
 /* A job that is alone has nobody to make room for it, and so does not ask the driver what is free. */
@@ -27,30 +50,27 @@ static bool has_room_already(const struct swap_device *device, int64_t bytes) {
   return swapper_could_swap_out(device->device, bytes) && (!swapper_has_neighbours() || has_free_bytes(device, bytes));
 }
 
-struct room_attempt room_first_attempt(CUdevice device, uint64_t bytes) {
-  struct room_attempt attempt = {.request.device = device, .is_due = true};
+void room_first_attempt(struct room_attempt *attempt, CUdevice device, uint64_t bytes) {
+  *attempt = (struct room_attempt){.request.device = device, .is_due = true};
   const struct swap_device *found = swap_is_on() && bytes != 0 ? swap_device_find(device) : NULL;
   if (!found) {
-    return attempt;
+    return;
   }
 
   if (bytes > (uint64_t)found->total_bytes) {
-    return (struct room_attempt){.result = CUDA_ERROR_OUT_OF_MEMORY};
+    *attempt = (struct room_attempt){.result = CUDA_ERROR_OUT_OF_MEMORY};
+    return;
   }
 
-  /* Without a context the swapper could not tell what is free either. */
-  attempt.request.bytes = (int64_t)bytes;
-  if (!has_room_already(found, attempt.request.bytes) && swap_device_has_context(device)) {
-    await_room(&attempt);
+  /* Without a context the swapper may be unable to tell what is free. */
+  attempt->request.bytes = (int64_t)bytes;
+  if (swap_device_has_context(device) && !has_room_already(found, attempt->request.bytes)) {
+    await_room(attempt);
   }
-  return attempt;
 }
 
 void room_end_attempt(struct room_attempt *attempt) {
-  if (attempt->has_room) {
-    gate_return_room(&attempt->request);
-  }
-  attempt->has_room = false;
+  return_room(attempt);
   attempt->is_due = false;
   if (!swap_is_on()) {
     return;
@@ -74,7 +94,7 @@ void room_end_attempt(struct room_attempt *attempt) {
 
 void room_make_spare(CUdevice device, uint64_t bytes) {
   const struct swap_device *found = swap_device_find(device);
-  if (!found || !swap_device_has_context(device)) {
+  if (!found || free_bytes_of(device) < 0) {
     return;
   }
 
@@ -85,7 +105,5 @@ void room_make_spare(CUdevice device, uint64_t bytes) {
   }
 
   await_room(&attempt);
-  if (attempt.has_room) {
-    gate_return_room(&attempt.request);
-  }
+  return_room(&attempt);
 }

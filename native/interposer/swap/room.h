@@ -16,8 +16,11 @@ struct room_attempt {
 };
 
 /* These serve the macros. */
-struct room_attempt room_first_attempt(CUdevice device, uint64_t bytes);
+void room_first_attempt(struct room_attempt *attempt, CUdevice device, uint64_t bytes);
 void room_end_attempt(struct room_attempt *attempt);
+
+/* Notes that the call in progress on this thread has allocated a chunk. Call it before publishing the chunk. */
+void room_note_allocated(uint64_t bytes);
 
 /* Has other jobs free so many bytes on a device, besides its headroom, as far as they can. Nothing is reserved. */
 void room_make_spare(CUdevice device, uint64_t bytes);
@@ -25,14 +28,15 @@ void room_make_spare(CUdevice device, uint64_t bytes);
 /* The two macros give the result of `call`. With swap off, they only make it. */
 
 /* For a call that takes so many bytes on a device. They are 0 if they are few, or not known. */
-#define WITH_ROOM(device, bytes, call)                               \
-  ({                                                                 \
-    struct room_attempt attempt = room_first_attempt(device, bytes); \
-    while (attempt.is_due) {                                         \
-      attempt.result = (call);                                       \
-      room_end_attempt(&attempt);                                    \
-    }                                                                \
-    attempt.result;                                                  \
+#define WITH_ROOM(device, bytes, call)           \
+  ({                                             \
+    struct room_attempt attempt;                 \
+    room_first_attempt(&attempt, device, bytes); \
+    while (attempt.is_due) {                     \
+      attempt.result = (call);                   \
+      room_end_attempt(&attempt);                \
+    }                                            \
+    attempt.result;                              \
   })
 
 /* For a call that uses the process's memory, such as a launch: it passes the gate. The driver may need room for it too,

@@ -96,7 +96,7 @@ static void describe_memory(const struct situation *situation, CUdevice device, 
 /* Returns what the swapping jobs can have of a GPU in all. The table was read before the driver is asked, so a chunk
  * that has just left is counted twice and not missed, and nobody moves out too much.
  *
- * A process that wants room for its first context cannot ask the driver. It takes the GPU as full when it began. */
+ * Without NVML, a process that wants room for its first context cannot ask. It takes the GPU as full when it began. */
 static int64_t capacity_of(struct gpu_situation *gpu, struct swap_view view, const struct swap_row *row) {
   int64_t movable_total = 0;
   for (int i = 0; i < view.count; i++) {
@@ -157,15 +157,21 @@ static bool publish(struct situation *situation, struct gpu_situation *gpu, cons
 
 static void look_at_others(struct situation *situation) {
   struct swap_view view = situation->view;
+  bool is_contended = false;
   situation->has_neighbours = false;
   situation->is_anyone_waiting = false;
 
   for (int i = 0; i < view.count; i++) {
-    situation->is_anyone_waiting |= view.rows[i].waiting_since != 0;
+    const struct swap_row *row = &view.rows[i];
+    situation->is_anyone_waiting |= row->waiting_since != 0;
+
     for (int own = 0; own < situation->own_count; own++) {
-      situation->has_neighbours |= view.rows[i].gpu == view.rows[own].gpu && view.rows[i].job != view.rows[own].job;
+      bool is_on_own_gpu = row->gpu == view.rows[own].gpu;
+      situation->has_neighbours |= is_on_own_gpu && row->job != view.rows[own].job;
+      is_contended |= is_on_own_gpu && (row->swapped_bytes != 0 || row->waiting_since != 0);
     }
   }
+  swap_is_contended = is_contended && situation->has_neighbours;
 }
 
 static void make_plan(struct gpu_situation *gpu, struct swap_view view, const struct swap_row *row) {

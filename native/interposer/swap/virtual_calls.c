@@ -47,6 +47,8 @@ static CUresult create_chunk(CUmemGenericAllocationHandle *handle, size_t bytes,
                              const CUmemAllocationProp *properties) {
   CUmemGenericAllocationHandle real_handle;
   RETURN_IF_ERROR(REAL(cuMemCreate, &real_handle, bytes, properties, 0));
+  room_note_allocated(bytes);
+
   struct chunk *chunk = chunk_new(real_handle, bytes, properties);
   if (!chunk) {
     return CUDA_ERROR_OUT_OF_MEMORY;

@@ -18,7 +18,7 @@ import train  # before torch, which it configures
 # isort: split
 import torch
 
-STEPS = 100
+STEPS = 60
 PAUSE_SECONDS = 0.01
 MARGIN_BYTES = 192 << 20
 
@@ -34,7 +34,9 @@ def neighbour(start_file: str) -> None:
     torch.cuda.mem_get_info()
     wait_for(start_file)
 
-    while not select.select([sys.stdin], [], [], 0.25)[0]:
+    pause = 0.05
+    while not select.select([sys.stdin], [], [], pause)[0]:
+        pause = 0.3
         try:
             torch.empty(max(torch.cuda.mem_get_info()[0] - MARGIN_BYTES, 0), dtype=torch.uint8, device="cuda")
         except torch.OutOfMemoryError:
