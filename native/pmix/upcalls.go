@@ -1,3 +1,4 @@
+//nolint:revive // The parameters are the library's, and their names document them whether they are used or not.
 package pmix
 
 // The library calls these functions from its one progress thread, so none may block. Each copies its arguments, and
