@@ -97,3 +97,37 @@ func MergeEnv(lists ...[]string) []string {
 
 	return merged
 }
+
+// sharedEnv is the environment that a job's processes have in common, indexed once for all of them.
+type sharedEnv struct {
+	entries    []string
+	positionOf map[string]int
+}
+
+func newSharedEnv(env []string) sharedEnv {
+	shared := sharedEnv{entries: MergeEnv(env), positionOf: make(map[string]int, len(env))}
+
+	for position, entry := range shared.entries {
+		key, _, _ := strings.Cut(entry, "=")
+		shared.positionOf[key] = position
+	}
+
+	return shared
+}
+
+// with returns what [MergeEnv] would for the shared variables and a process's own.
+func (s sharedEnv) with(own []string) []string {
+	merged := append(make([]string, 0, len(s.entries)+len(own)), s.entries...)
+
+	for _, entry := range MergeEnv(own) {
+		key, _, _ := strings.Cut(entry, "=")
+
+		if position, isShared := s.positionOf[key]; isShared {
+			merged[position] = entry
+		} else {
+			merged = append(merged, entry)
+		}
+	}
+
+	return merged
+}

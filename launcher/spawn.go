@@ -25,6 +25,7 @@ type spawnResult struct {
 
 // spawner starts the plan's processes in the background.
 type spawner struct {
+	env       sharedEnv
 	plan      Plan
 	channels  []int // by index in the plan; empty if the processes get none
 	input     *inputCopier
@@ -40,6 +41,7 @@ type spawner struct {
 
 func startSpawner(plan Plan, channels []int, output *output) *spawner {
 	s := &spawner{
+		env:      newSharedEnv(plan.Env),
 		plan:     plan,
 		channels: channels,
 		input:    newInputCopier(plan),
@@ -157,7 +159,7 @@ func (s *spawner) spawn(index int) (int, error) {
 
 	pid, err := syscall.ForkExec(spec.Path, spec.Args, &syscall.ProcAttr{
 		Dir:   spec.Dir,
-		Env:   MergeEnv(s.plan.Env, spec.Env),
+		Env:   s.env.with(spec.Env),
 		Files: fds,
 		Sys:   &syscall.SysProcAttr{Setpgid: true, Pdeathsig: unix.SIGKILL},
 	})

@@ -119,8 +119,8 @@ func (s *supervisor) waitForProcesses() {
 
 		s.handleReaped(reapChildren())
 
-		// Starts that are already waiting go into the same event.
-		if len(s.spawner.results) == 0 {
+		// Each event wakes the caller, which would take CPU time from the starts. So only a failure interrupts them.
+		if s.unstarted == 0 || s.unsent.Failed {
 			s.sendEvent()
 		}
 	}
