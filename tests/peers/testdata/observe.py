@@ -10,9 +10,10 @@ restarts = os.environ["TORCHELASTIC_RESTART_COUNT"]
 with open(f"rank{rank}-attempt{restarts}.json", "w") as record:
     json.dump({"argv": sys.orig_argv, "env": dict(os.environ)}, record)
 
-print(f"loss of {rank}")
-print(f"a, b of {rank}")
-print(f"warning of {rank}", file=sys.stderr)
+# Each line is one write. Unbuffered, print makes two, between which torchrun lets another rank's text in.
+sys.stdout.write(f"loss of {rank}\n")
+sys.stdout.write(f"a, b of {rank}\n")
+sys.stderr.write(f"warning of {rank}\n")
 
 if restarts == os.environ.get("FAIL_IN_ATTEMPT"):
     with open(os.environ["TORCHELASTIC_ERROR_FILE"], "w") as record:  # as torch's @record does
