@@ -43,7 +43,8 @@ var examples = map[string]example{
 			python examples/pytorch/balanced_loop.py --batch 64 --centroids 16
 			gorun torch-balanced --batch 300 --centroids 70 --steps 3 --interposer optimized
 			gorun --nproc 2 torch-ddp --steps 4 --interposer optimized`,
-		prints: `(?s)ms_per_step=.*argmin: 3 steps, verified.*balanced: 3 steps, verified.*torch-ddp: 4 steps, verified`,
+		prints: `(?s)ms_per_step=` +
+			`.*argmin: 3 steps, verified.*balanced: 3 steps, verified.*torch-ddp: 4 steps, verified`,
 	},
 	// There is no cluster here, so the manifest's command runs as its two pods, on loopback.
 	"kubernetes.yaml": {
