@@ -6,6 +6,9 @@
 #include <immintrin.h>
 #endif
 
+/* The thread sanitizer would make these loops many times slower. */
+#define BULK_COPY __attribute__((no_sanitize("thread")))
+
 /* The compiler moves it with the widest registers that the target has. */
 typedef uint32_t cache_line __attribute__((vector_size(LINE_BYTES), may_alias));
 
@@ -18,7 +21,7 @@ enum {
   PREFETCH_INTO_L2 = 2,
 };
 
-void lines_copy_into_cache(void *to, const void *from, size_t bytes) {
+BULK_COPY void lines_copy_into_cache(void *to, const void *from, size_t bytes) {
   cache_line *target = to;
   const cache_line *source = from;
 
@@ -31,7 +34,7 @@ void lines_copy_into_cache(void *to, const void *from, size_t bytes) {
 
 #ifdef __x86_64__
 /* Streaming stores write memory without first reading it. */
-void lines_copy_past_cache(void *to, const void *from, size_t bytes) {
+BULK_COPY void lines_copy_past_cache(void *to, const void *from, size_t bytes) {
   const size_t vectors_per_line = LINE_BYTES / sizeof(__m128i);
   __m128i *target = to;
   const __m128i *source = from;
@@ -46,7 +49,7 @@ void lines_copy_past_cache(void *to, const void *from, size_t bytes) {
   _mm_sfence();
 }
 #else
-void lines_copy_past_cache(void *to, const void *from, size_t bytes) {
+BULK_COPY void lines_copy_past_cache(void *to, const void *from, size_t bytes) {
   lines_copy_into_cache(to, from, bytes);
 }
 #endif
