@@ -119,8 +119,10 @@ func TestOpenMPINeverRunsAsJobsOfOneRank(t *testing.T) {
 		noLibrary := alone.gorun([]string{"GORUN_PMIX_LIB=/no/libpmix.so.2"}, "-np", "2", "sh", "-c", program)
 		expectOutput(t, noLibrary, 1, "/no/libpmix.so.2", "install libpmix2")
 
-		// In a network namespace of its own, a rank cannot reach gorun's port.
-		cutOff := alone.gorun(nil, "-np", "2", "unshare", "--net", "sh", "-c", "ip link set lo up && "+program)
+		// In a network namespace of its own, a rank cannot reach gorun's port. So nobody removes its shared memory.
+		ownDir := []string{"OMPI_MCA_btl_sm_backing_directory=" + t.TempDir()}
+
+		cutOff := alone.gorun(ownDir, "-np", "2", "unshare", "--net", "sh", "-c", "ip link set lo up && "+program)
 		if cutOff.Status <= 0 {
 			t.Errorf("ranks that cannot reach PMIx succeeded: %+v", cutOff)
 		}
