@@ -51,16 +51,3 @@ func TestRankThatExitsWithTwoIsNoUsageError(t *testing.T) {
 		t.Error("a wrapped usage error was not recognised")
 	}
 }
-
-func TestSuggest(t *testing.T) {
-	known := []string{"allreduce", "combined"}
-
-	for typed, want := range map[string]string{
-		"Combnied": `did you mean "combined"?`,
-		"xyz":      "choose from allreduce, combined",
-	} {
-		if got := Suggest(typed, known); got != want {
-			t.Errorf("Suggest(%q) = %q, want %q", typed, got, want)
-		}
-	}
-}

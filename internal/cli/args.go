@@ -9,6 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/failure/suggest"
 )
 
 // endOfFlags says that all that follows is a word, even if it begins with a hyphen.
@@ -58,7 +59,7 @@ func unknownFlag(arg string, flags []cli.Flag, otherNames ...string) error {
 		known = append(known, mainName(flag))
 	}
 
-	if closest := failure.Closest(name, known); closest != "" {
+	if closest := suggest.Closest(name, known); closest != "" {
 		return failure.Usagef("unknown flag --%s; did you mean --%s?", name, closest)
 	}
 

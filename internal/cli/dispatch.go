@@ -12,6 +12,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/failure/suggest"
 	"github.com/gorun/gorun/internal/version"
 	"github.com/gorun/gorun/plugins/host"
 )
@@ -210,7 +211,7 @@ func (in *invocation) runSubcommand(ctx context.Context, parent *cli.Command, ar
 	case len(rest) == 0:
 		return failure.Usagef("%s needs one of %s; see `gorun %[1]s --help`", parent.Name, strings.Join(names, ", "))
 	case !slices.Contains(names, rest[0]):
-		return failure.Unknown(parent.Name+" command", rest[0], names)
+		return suggest.Unknown(parent.Name+" command", rest[0], names)
 	}
 
 	chosen := *findCommand(parent.Subcommands, rest[0])

@@ -13,6 +13,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/failure/suggest"
 	"github.com/gorun/gorun/internal/job/interpose"
 )
 
@@ -173,7 +174,7 @@ func readPairs(flag string, items []string) (map[string]string, error) {
 func oneOf(noun, value string, choices ...string) (string, error) {
 	choice := strings.ToLower(value)
 	if !slices.Contains(choices, choice) {
-		return "", failure.Unknown(noun, value, choices)
+		return "", suggest.Unknown(noun, value, choices)
 	}
 
 	return choice, nil

@@ -6,7 +6,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/urfave/cli/v2"
 
-	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/failure/suggest"
 	"github.com/gorun/gorun/launcher"
 )
 
@@ -24,7 +24,7 @@ func logFlags() []cli.Flag {
 func (in *invocation) configureLog(c *cli.Context) error {
 	level := hclog.LevelFromString(c.String("log-level"))
 	if level == hclog.NoLevel {
-		return failure.Unknown("log level", c.String("log-level"), logLevels)
+		return suggest.Unknown("log level", c.String("log-level"), logLevels)
 	}
 
 	in.setLog(level, c.Bool("log-json"))

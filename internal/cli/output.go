@@ -19,6 +19,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/failure/suggest"
 	"github.com/gorun/gorun/internal/analyze/trace"
 	"github.com/gorun/gorun/internal/measure/archive"
 	"github.com/gorun/gorun/internal/measure/atomicfile"
@@ -119,7 +120,7 @@ func chooseFormat(c *cli.Context, known ...string) (string, error) {
 
 	format := cmp.Or(formatOf(c), formatByExtension[filepath.Ext(out)], formatText)
 	if !slices.Contains(known, format) {
-		return "", failure.Unknown("format", format, known)
+		return "", suggest.Unknown("format", format, known)
 	}
 
 	if input := inputAt(out, wordsOf(c)); input != "" {

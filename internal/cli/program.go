@@ -8,6 +8,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/failure/suggest"
 	"github.com/gorun/gorun/internal/job"
 	"github.com/gorun/gorun/plugins/host"
 )
@@ -136,5 +137,5 @@ func (in *invocation) unknownWord(word string) error {
 		known = append(known, command.Name)
 	}
 
-	return failure.Usagef("%q is no command, workload or program; %s", word, failure.Suggest(word, known))
+	return failure.Usagef("%q is no command, workload or program; %s", word, suggest.Hint(word, known))
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/failure/suggest"
 	"github.com/gorun/gorun/internal/analyze/trace"
 	"github.com/gorun/gorun/internal/report"
 	"github.com/gorun/gorun/units"
@@ -97,9 +98,9 @@ func (in *invocation) diffTraces(c *cli.Context, format, before, after string, o
 func traceUsageError(words []string) error {
 	verbs := []string{"summary", "diff"}
 
-	isTypo := len(words) > 0 && !slices.Contains(verbs, words[0]) && failure.Closest(words[0], verbs) != ""
+	isTypo := len(words) > 0 && !slices.Contains(verbs, words[0]) && suggest.Closest(words[0], verbs) != ""
 	if isTypo {
-		return failure.Unknown("trace command", words[0], verbs)
+		return suggest.Unknown("trace command", words[0], verbs)
 	}
 
 	return failure.Usagef("usage: gorun trace summary PATH, or gorun trace diff A B; " +

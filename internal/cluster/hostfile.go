@@ -18,6 +18,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/failure/suggest"
 	"github.com/gorun/gorun/launcher"
 	"github.com/gorun/gorun/units"
 )
@@ -223,7 +224,7 @@ func (l *hostList) applySetting(host *Host, setting string) (err error) {
 		err = errors.New("give the host's Port in ~/.ssh/config, or pass --rsh 'ssh -p PORT'")
 	default:
 		keys := []string{"slots", "max_slots", "user", "switch"}
-		err = errors.New("there is no such key; " + failure.Suggest(key, keys))
+		err = errors.New("there is no such key; " + suggest.Hint(key, keys))
 	}
 
 	return err

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/failure/suggest"
 	"github.com/gorun/gorun/units"
 )
 
@@ -71,7 +72,7 @@ func applyConfKey(place *Place, key, value string) (ignoredBecause string, err e
 	case "heartbeat_timeout", "keep_alive_interval", "keep_alive_max_attempt":
 		ignoredBecause = "gorun's heartbeats are fixed"
 	default:
-		ignoredBecause = "there is no such key; " + failure.Suggest(key, confKeys)
+		ignoredBecause = "there is no such key; " + suggest.Hint(key, confKeys)
 	}
 
 	return ignoredBecause, err

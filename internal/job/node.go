@@ -14,7 +14,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/failure/suggest"
 	"github.com/gorun/gorun/internal/node/hardware"
 	"github.com/gorun/gorun/internal/node/telemetry"
 	"github.com/gorun/gorun/launcher"
@@ -131,7 +131,7 @@ func (n *Node) Plugin(ctx context.Context, kind host.Kind, name string) (*host.C
 			return nil, err
 		}
 
-		return nil, failure.Unknown(string(kind), name, n.Catalog.Names(kind))
+		return nil, suggest.Unknown(string(kind), name, n.Catalog.Names(kind))
 	}
 
 	n.Log.Debug("starting plugin", "kind", kind, "name", name, "path", plugin.Path)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/failure/suggest"
 	"github.com/gorun/gorun/internal/measure/harness"
 	"github.com/gorun/gorun/internal/measure/results"
 	"github.com/gorun/gorun/internal/node/hardware"
@@ -107,7 +108,7 @@ func chooseCases(plugin *host.Client, asked []string) ([]string, error) {
 
 	for _, name := range asked {
 		if !slices.Contains(known, name) {
-			return nil, fmt.Errorf("%s: %w", plugin.Plugin, failure.Unknown("case", name, known))
+			return nil, fmt.Errorf("%s: %w", plugin.Plugin, suggest.Unknown("case", name, known))
 		}
 	}
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/failure/suggest"
 	"github.com/gorun/gorun/units"
 )
 
@@ -147,7 +148,7 @@ func findJob(jobs []*job, name string) (*job, error) {
 	case len(matches) == 0:
 		slices.Sort(known)
 
-		return nil, fmt.Errorf("%w; `gorun gpu top` lists them", failure.Unknown("tenant", name, slices.Compact(known)))
+		return nil, fmt.Errorf("%w; `gorun gpu top` lists them", suggest.Unknown("tenant", name, slices.Compact(known)))
 	default:
 		return nil, ambiguous(name, matches)
 	}

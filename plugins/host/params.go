@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/failure/suggest"
 	"github.com/gorun/gorun/plugins/pluginpb"
 	"github.com/gorun/gorun/units"
 )
@@ -55,7 +56,7 @@ func (c *Client) Resolve(given map[string]string, onCPU bool) (Values, error) {
 	for _, name := range slices.Sorted(maps.Keys(texts)) {
 		param := c.FindParam(name)
 		if param == nil {
-			return nil, failure.Usagef("%s: %w", c.Plugin, failure.Unknown(noun, name, declared))
+			return nil, failure.Usagef("%s: %w", c.Plugin, suggest.Unknown(noun, name, declared))
 		}
 
 		value, err := ParseParam(param, texts[name])
@@ -139,7 +140,7 @@ func ParseParam(param *pluginpb.Param, text string) (any, error) {
 	case pluginpb.ParamType_PARAM_TYPE_STRING:
 		choices := param.GetChoices()
 		if len(choices) > 0 && !slices.Contains(choices, text) {
-			return nil, failure.Unknown("value", text, choices)
+			return nil, suggest.Unknown("value", text, choices)
 		}
 
 		return text, nil

@@ -4,7 +4,7 @@ import (
 	"math"
 	"strings"
 
-	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/failure/suggest"
 )
 
 // Operation is a collective. As in nccl-tests, its size is that of the whole buffer, not of one rank's part.
@@ -43,7 +43,7 @@ func ParseOperation(text string) (Operation, error) {
 		names = append(names, string(op))
 	}
 
-	return "", failure.Unknown("operation", text, names)
+	return "", suggest.Unknown("operation", text, names)
 }
 
 // cost is an algorithm's time in the α-β model: hops × α + traffic × size / β.

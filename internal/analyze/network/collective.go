@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/failure/suggest"
 	"github.com/gorun/gorun/internal/analyze/fit"
 	"github.com/gorun/gorun/internal/measure/results"
 	"github.com/gorun/gorun/units"
@@ -43,7 +44,7 @@ func ParseOrder(text string) (Order, error) {
 	case "given", "interleaved":
 		return Interleaved, nil
 	default:
-		return "", failure.Unknown("rank order", text, []string{"given", "topology"})
+		return "", suggest.Unknown("rank order", text, []string{"given", "topology"})
 	}
 }
 

@@ -17,6 +17,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/failure/suggest"
 	"github.com/gorun/gorun/internal/analyze/fit"
 	"github.com/gorun/gorun/internal/measure/yamlfile"
 )
@@ -179,7 +180,7 @@ func (s *Switches) validate() error {
 	case !(s.Oversubscription >= 1 && s.Oversubscription <= maxLinks):
 		return fmt.Errorf("oversubscription must be from 1 to %d; write 2 for 2:1", maxLinks)
 	case s.Routing != "" && s.Routing != ECMP && s.Routing != Fair:
-		return failure.Unknown("routing", string(s.Routing), []string{string(ECMP), string(Fair)})
+		return suggest.Unknown("routing", string(s.Routing), []string{string(ECMP), string(Fair)})
 	default:
 		return nil
 	}

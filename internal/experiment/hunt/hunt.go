@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/failure/suggest"
 	"github.com/gorun/gorun/internal/experiment/trial"
 	"github.com/gorun/gorun/internal/job"
 	"github.com/gorun/gorun/internal/job/interpose"
@@ -170,7 +171,7 @@ func (e *Experiment) findSpace(ctx context.Context, atDefaults *trial.Variant) e
 
 	for _, name := range slices.Sorted(maps.Keys(e.Request.Ranges)) {
 		if !slices.Contains(known, name) {
-			return fmt.Errorf("--range: %w", failure.Unknown("parameter", name, known))
+			return fmt.Errorf("--range: %w", suggest.Unknown("parameter", name, known))
 		}
 	}
 

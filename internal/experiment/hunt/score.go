@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/failure/suggest"
 	"github.com/gorun/gorun/internal/experiment/trial"
 	"github.com/gorun/gorun/internal/job"
 	"github.com/gorun/gorun/internal/job/interpose"
@@ -175,7 +176,7 @@ func (s *scorer) rate(ctx context.Context, request job.WorkloadRequest) (float64
 
 		metric, hasMetric := measured.Metrics[s.Request.Collapse]
 		if !hasMetric {
-			unknown := failure.Unknown("metric", s.Request.Collapse, slices.Sorted(maps.Keys(measured.Metrics)))
+			unknown := suggest.Unknown("metric", s.Request.Collapse, slices.Sorted(maps.Keys(measured.Metrics)))
 
 			return 0, fmt.Errorf("--collapse: case %s: %w", measured.Name, unknown)
 		}

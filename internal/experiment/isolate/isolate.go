@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/failure/suggest"
 	"github.com/gorun/gorun/internal/analyze/compare"
 	"github.com/gorun/gorun/internal/experiment/trial"
 	"github.com/gorun/gorun/internal/job"
@@ -239,7 +240,7 @@ func (e *Experiment) checkParamsAreKnown() error {
 
 	for _, name := range slices.Sorted(maps.Keys(e.Request.Params)) {
 		if !slices.Contains(known, name) {
-			return fmt.Errorf("--param: %w", failure.Unknown("parameter", name, known))
+			return fmt.Errorf("--param: %w", suggest.Unknown("parameter", name, known))
 		}
 	}
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/failure/suggest"
 	"github.com/gorun/gorun/internal/experiment/trial"
 	"github.com/gorun/gorun/internal/job"
 	"github.com/gorun/gorun/internal/job/interpose"
@@ -141,7 +142,7 @@ func (e *Experiment) checkParamsAreKnown(plugins []*host.Client) error {
 		if !slices.ContainsFunc(plugins, hasParam) {
 			origin := e.Request.Options[paramPrefix+name].Origin
 
-			return fmt.Errorf("%s: %w", origin, failure.Unknown("parameter", name, known))
+			return fmt.Errorf("%s: %w", origin, suggest.Unknown("parameter", name, known))
 		}
 	}
 
@@ -157,7 +158,7 @@ func (e *Experiment) checkCasesAreKnown(plugins []*host.Client) error {
 
 	for _, name := range e.Request.Cases {
 		if !slices.Contains(known, name) {
-			return fmt.Errorf("%s: %w", e.Request.Options["case"].Origin, failure.Unknown("case", name, known))
+			return fmt.Errorf("%s: %w", e.Request.Options["case"].Origin, suggest.Unknown("case", name, known))
 		}
 	}
 

@@ -9,6 +9,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/failure/suggest"
 	"github.com/gorun/gorun/internal/job/interpose"
 )
 
@@ -75,7 +76,7 @@ func (f *fileReader) readKey(key, value *yaml.Node) error {
 	case name == "program" || slices.Contains(ListOptions, name):
 		return f.readOption(name, key, value)
 	case !slices.Contains(ScalarOptions, name):
-		return f.errorAt(key, "%w", failure.Unknown("key", key.Value, suggestedKeys))
+		return f.errorAt(key, "%w", suggest.Unknown("key", key.Value, suggestedKeys))
 	case value.Kind != yaml.ScalarNode && len(value.Content) != 1:
 		return f.errorAt(key, "%s takes one value", key.Value)
 	default:

@@ -7,6 +7,7 @@ import (
 	"os"
 
 	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/failure/suggest"
 	"github.com/gorun/gorun/internal/measure/results"
 )
 
@@ -73,7 +74,7 @@ func checkIsolation(path string, isolation *results.Isolation) error {
 
 	for _, check := range isolation.Promises {
 		if check.Limit != "memory" && check.Limit != "compute" {
-			return fmt.Errorf("%s: %w", path, failure.Unknown("limit", check.Limit, []string{"memory", "compute"}))
+			return fmt.Errorf("%s: %w", path, suggest.Unknown("limit", check.Limit, []string{"memory", "compute"}))
 		}
 	}
 	return nil

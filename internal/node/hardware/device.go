@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/failure/suggest"
 	"github.com/gorun/gorun/internal/node/probe"
 	"github.com/gorun/gorun/launcher"
 	"github.com/gorun/gorun/native"
@@ -41,7 +42,7 @@ func ParseKind(text string) (string, error) {
 	case "gpu":
 		return CUDA, nil
 	default:
-		return "", failure.Unknown("device", text, []string{Auto, CUDA, CPU})
+		return "", suggest.Unknown("device", text, []string{Auto, CUDA, CPU})
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/gorun/gorun/failure"
+	"github.com/gorun/gorun/failure/suggest"
 )
 
 // The values of --numa-binding, which are torchrun's.
@@ -20,7 +21,7 @@ var bindings = []string{BindNode, BindSocket, BindExclusive, BindCoreComplex}
 // CheckBinding returns an error unless the mode is a value of --numa-binding.
 func CheckBinding(mode string) error {
 	if !slices.Contains(bindings, mode) {
-		return failure.Usagef("--numa-binding %s: %s", mode, failure.Suggest(mode, bindings))
+		return failure.Usagef("--numa-binding %s: %s", mode, suggest.Hint(mode, bindings))
 	}
 
 	return nil

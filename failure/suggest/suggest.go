@@ -1,19 +1,23 @@
-package failure
+// Package suggest answers a mistyped name with the closest known one. It is apart from package failure so that plugins,
+// which link that, do not inherit its dependency.
+package suggest
 
 import (
 	"fmt"
 	"strings"
 
 	"github.com/xrash/smetrics"
+
+	"github.com/gorun/gorun/failure"
 )
 
 // Unknown returns the usage error for a name that is not among the known ones.
 func Unknown(noun, name string, known []string) error {
-	return Usagef("unknown %s %q; %s", noun, name, Suggest(name, known))
+	return failure.Usagef("unknown %s %q; %s", noun, name, Hint(name, known))
 }
 
-// Suggest names the closest of the known words, or else lists them.
-func Suggest(name string, known []string) string {
+// Hint names the closest of the known words, or else lists them.
+func Hint(name string, known []string) string {
 	if closest := Closest(name, known); closest != "" {
 		return fmt.Sprintf("did you mean %q?", closest)
 	}
