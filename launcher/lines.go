@@ -54,13 +54,21 @@ func (c *console) write(from *lineWriter, data []byte) {
 func (c *console) addTags(tag string, data []byte, continuesLine bool) []byte {
 	c.tagged = c.tagged[:0]
 
+	// One search of the whole is much cheaper than one of each line.
+	hasRedraws := c.needsTag || bytes.IndexByte(data, '\r') >= 0
+
 	for line := range bytes.Lines(data) {
 		if !continuesLine {
 			c.tagged = append(c.tagged, tag...)
 			c.needsTag = false
 		}
 
-		c.appendRedraws(tag, line)
+		if hasRedraws {
+			c.appendRedraws(tag, line)
+		} else {
+			c.tagged = append(c.tagged, line...)
+		}
+
 		continuesLine = false
 	}
 
