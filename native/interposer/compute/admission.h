@@ -93,37 +93,44 @@ static inline void admission_end(struct tracked_stream *stream, CUstream handle)
  * scheduled only if `condition` holds. The remaining arguments are the wrapper's parameter list, and the same names to
  * pass to the driver.
  *
- * The scheduled call is a function of its own, so that with scheduling off the wrapper is two tests and a jump.
+ * The wrapper only chooses a function, so that with scheduling off it is a few loads and a jump.
  * Swap's gate comes first, so that a call holds no turn while it waits for its memory.
  */
-#define DEFINE_SCHEDULED(symbol, default_stream, stream_argument, condition, work, parameters, ...) \
-  static __attribute__((noinline)) CUresult symbol##_scheduled parameters {                         \
-    if (!(condition)) {                                                                             \
-      return REAL(symbol, __VA_ARGS__);                                                             \
-    }                                                                                               \
-                                                                                                    \
-    CUstream handle = stream_argument ? stream_argument : default_stream;                           \
-    struct admission admission = admission_begin(handle, work);                                     \
-    RETURN_IF_ERROR(admission.error);                                                               \
-                                                                                                    \
-    CUresult result = REAL(symbol, __VA_ARGS__);                                                    \
-    admission_end(admission.stream, handle);                                                        \
-    return result;                                                                                  \
-  }                                                                                                 \
-                                                                                                    \
-  static inline CUresult symbol##_resident parameters {                                             \
-    if (RELAXED_LOAD(tenant_is_scheduled)) {                                                        \
-      return symbol##_scheduled(__VA_ARGS__);                                                       \
-    }                                                                                               \
-    return REAL(symbol, __VA_ARGS__);                                                               \
-  }                                                                                                 \
-                                                                                                    \
-  static __attribute__((noinline)) CUresult symbol##_gated parameters {                             \
-    return WHILE_RESIDENT(symbol##_resident(__VA_ARGS__));                                          \
-  }                                                                                                 \
-                                                                                                    \
-  CUresult symbol parameters {                                                                      \
-    return swap_is_on() ? symbol##_gated(__VA_ARGS__) : symbol##_resident(__VA_ARGS__);             \
+#define DEFINE_SCHEDULED(symbol, default_stream, stream_argument, condition, work, parameters, ...)             \
+  static __attribute__((noinline)) CUresult symbol##_scheduled parameters {                                     \
+    if (!(condition)) {                                                                                         \
+      return REAL(symbol, __VA_ARGS__);                                                                         \
+    }                                                                                                           \
+                                                                                                                \
+    CUstream handle = stream_argument ? stream_argument : default_stream;                                       \
+    struct admission admission = admission_begin(handle, work);                                                 \
+    RETURN_IF_ERROR(admission.error);                                                                           \
+                                                                                                                \
+    CUresult result = REAL(symbol, __VA_ARGS__);                                                                \
+    admission_end(admission.stream, handle);                                                                    \
+    return result;                                                                                              \
+  }                                                                                                             \
+                                                                                                                \
+  static inline CUresult symbol##_resident parameters {                                                         \
+    if (RELAXED_LOAD(tenant_is_scheduled)) {                                                                    \
+      return symbol##_scheduled(__VA_ARGS__);                                                                   \
+    }                                                                                                           \
+    return REAL(symbol, __VA_ARGS__);                                                                           \
+  }                                                                                                             \
+                                                                                                                \
+  static __attribute__((noinline)) CUresult symbol##_in_full parameters {                                       \
+    if (swap_is_on()) {                                                                                         \
+      return WHILE_RESIDENT(symbol##_resident(__VA_ARGS__));                                                    \
+    }                                                                                                           \
+    return symbol##_resident(__VA_ARGS__);                                                                      \
+  }                                                                                                             \
+                                                                                                                \
+  CUresult symbol parameters {                                                                                  \
+    __typeof__(&symbol) next = RELAXED_LOAD(tenant_is_scheduled) ? symbol##_scheduled : REAL_IF_LOADED(symbol); \
+    if (swap_is_on() || !next) {                                                                                \
+      next = symbol##_in_full;                                                                                  \
+    }                                                                                                           \
+    return next(__VA_ARGS__);                                                                                   \
   }
 
 /* Defines a wrapper and its _ptsz twin, whose default stream is the thread's own. */
