@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/gorun/gorun/internal/measure/stats"
+	"github.com/gorun/gorun/internal/measure/stats/inference"
 	"github.com/gorun/gorun/tests/kit"
 )
 
@@ -128,7 +129,7 @@ func pairedRatio(ours, theirs []float64) (float64, [2]float64) {
 	for round := range ours {
 		logRatios[round] = math.Log(ours[round] / theirs[round])
 	}
-	return stats.EstimateMean(logRatios).Ratio()
+	return inference.EstimateMean(logRatios).Ratio()
 }
 
 func verdict(interval [2]float64) string {

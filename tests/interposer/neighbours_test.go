@@ -34,11 +34,16 @@ func TestEachJobGetsItsShare(t *testing.T) {
 	limited := newNode(t)
 	start("the smaller of two jobs", limited.newJob("CUDA_DEVICE_SM_LIMIT=20"), 20)
 	start("the larger of two jobs", limited.newJob("CUDA_DEVICE_SM_LIMIT=50"), 50)
+}
 
-	// The share is the job's, however many processes it has.
-	pair := newNode(t).newJob("CUDA_DEVICE_SM_LIMIT=40")
-	start("the first process of a job", pair, 20)
-	start("the second process of a job", pair, 20)
+// How the processes divide the job's share is not promised, so only the sum is checked.
+func TestAJobsProcessesHaveOneShareBetweenThem(t *testing.T) {
+	job := newNode(t).newJob("CUDA_DEVICE_SM_LIMIT=40")
+
+	shares := startBusyJobs(t, job, job)()
+	if sum := shares[0] + shares[1]; sum < 40-2*shareTolerance || sum > 40+2*shareTolerance {
+		t.Errorf("two processes of a job with a share of 40 got %v", shares)
+	}
 }
 
 // startBusyJobs runs jobs that each want the whole device. The function that it returns waits for their shares.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/gorun/gorun/internal/measure/results"
-	"github.com/gorun/gorun/internal/measure/stats"
+	"github.com/gorun/gorun/internal/measure/stats/inference"
 )
 
 // Compare sets each comparison of a new sweep against the same one of an old sweep. It uses the
@@ -71,8 +71,8 @@ func newChange(old, current results.Comparison) results.Change {
 	return change
 }
 
-func logRatioOf(c results.Comparison) stats.Estimate {
-	return stats.EstimateMean(logarithms(c.RoundRatios))
+func logRatioOf(c results.Comparison) inference.Estimate {
+	return inference.EstimateMean(logarithms(c.RoundRatios))
 }
 
 func changeWarnings(before, after *results.Summary, matched int) []string {

@@ -2,7 +2,7 @@ package compare
 
 import (
 	"github.com/gorun/gorun/internal/measure/results"
-	"github.com/gorun/gorun/internal/measure/stats"
+	"github.com/gorun/gorun/internal/measure/stats/inference"
 )
 
 const (
@@ -27,7 +27,7 @@ func newComparison(row results.Row, baseline, variant series, paired pairedRound
 	c.InvalidReason = invalidReason(baseline, variant, c.WithoutCUDA)
 
 	for _, logRatio := range paired.logRatios {
-		c.RoundRatios = append(c.RoundRatios, stats.RatioOf(logRatio))
+		c.RoundRatios = append(c.RoundRatios, inference.RatioOf(logRatio))
 	}
 
 	hasComputeLimit := c.ComputePercent != 0 && c.ComputePercent < 100
@@ -68,7 +68,7 @@ func invalidReason(baseline, variant series, withoutCUDA bool) string {
 
 // setShare gives a throttled variant's throughput as a percentage of the unlimited baseline's.
 func setShare(c *results.Comparison, paired pairedRounds) {
-	ratio, interval := stats.EstimateMean(paired.logRatios).Ratio()
+	ratio, interval := inference.EstimateMean(paired.logRatios).Ratio()
 
 	c.Share = new(100 / ratio)
 	c.ShareCI = &[2]float64{100 / interval[1], 100 / interval[0]}
@@ -85,7 +85,7 @@ func setAddedTime(c *results.Comparison, paired pairedRounds, launchesPerStep fl
 		addedNS = append(addedNS, paired.added[round]*nanosecondsPerMillisecond/launchesPerStep)
 	}
 
-	estimate := stats.EstimateMean(addedNS)
+	estimate := inference.EstimateMean(addedNS)
 	c.AddedNS = &estimate.Mean
 	c.AddedNSCI = new(estimate.Interval())
 }
@@ -93,7 +93,7 @@ func setAddedTime(c *results.Comparison, paired pairedRounds, launchesPerStep fl
 // estimated is a comparison that awaits its verdict, with the estimate of its ratio's logarithm.
 type estimated struct {
 	comparison *results.Comparison
-	logRatio   stats.Estimate
+	logRatio   inference.Estimate
 }
 
 // judge gives each comparison its ratio and its verdict. The more comparisons a family has, the
@@ -104,13 +104,13 @@ func judge(family []estimated) {
 		pValues[i] = member.logRatio.P()
 	}
 
-	for i, adjusted := range stats.Holm(pValues) {
+	for i, adjusted := range inference.Holm(pValues) {
 		c, logRatio := family[i].comparison, family[i].logRatio
 
 		c.P = adjusted
-		c.Significant = adjusted < stats.Alpha
+		c.Significant = adjusted < inference.Alpha
 		c.Ratio, c.CI = logRatio.Ratio()
-		c.Visible = stats.RatioOf(logRatio.Visible(len(family))) - 1
+		c.Visible = inference.RatioOf(logRatio.Visible(len(family))) - 1
 
 		if c.Verdict == "" {
 			c.Verdict = verdictOf(c)

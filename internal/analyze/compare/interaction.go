@@ -6,6 +6,7 @@ import (
 
 	"github.com/gorun/gorun/internal/measure/results"
 	"github.com/gorun/gorun/internal/measure/stats"
+	"github.com/gorun/gorun/internal/measure/stats/inference"
 )
 
 // A step of the combined workload is a step of each of the other two.
@@ -59,8 +60,8 @@ func findInteractions(rows []pairedRow) []results.Interaction {
 		})
 	}
 
-	for i, adjusted := range stats.Holm(pValues) {
-		interactions[i].Exceeds = adjusted < stats.Alpha && interactions[i].ExcessCI[0] > 0
+	for i, adjusted := range inference.Holm(pValues) {
+		interactions[i].Exceeds = adjusted < inference.Alpha && interactions[i].ExcessCI[0] > 0
 	}
 
 	return interactions
@@ -96,11 +97,11 @@ func addedInEachRound(combined, storm, allReduce pairedRow) (whole, parts []floa
 	return whole, parts
 }
 
-func estimateExcess(whole, parts []float64) stats.Estimate {
+func estimateExcess(whole, parts []float64) inference.Estimate {
 	excess := make([]float64, len(whole))
 	for i := range excess {
 		excess[i] = whole[i] - parts[i]
 	}
 
-	return stats.EstimateMean(excess)
+	return inference.EstimateMean(excess)
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/gorun/gorun/failure"
 	"github.com/gorun/gorun/internal/measure/results"
-	"github.com/gorun/gorun/internal/measure/stats"
+	"github.com/gorun/gorun/internal/measure/stats/inference"
 )
 
 const (
@@ -96,8 +96,8 @@ func estimateSlowdown(change *results.PairingChange, oldRounds, newRounds int) {
 		return
 	}
 
-	oldEstimate := stats.LogRatioOf(old.Fraction, *old.CI, oldRounds)
-	newEstimate := stats.LogRatioOf(current.Fraction, *current.CI, newRounds)
+	oldEstimate := inference.LogRatioOf(old.Fraction, *old.CI, oldRounds)
+	newEstimate := inference.LogRatioOf(current.Fraction, *current.CI, newRounds)
 
 	_, interval := oldEstimate.Minus(newEstimate).Ratio()
 	change.CI = &interval

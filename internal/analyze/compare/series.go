@@ -9,6 +9,7 @@ import (
 	"github.com/gorun/gorun/internal/measure/archive"
 	"github.com/gorun/gorun/internal/measure/results"
 	"github.com/gorun/gorun/internal/measure/stats"
+	"github.com/gorun/gorun/internal/measure/stats/inference"
 )
 
 // series is one variant's trials in one cell.
@@ -168,7 +169,7 @@ func pairRounds(baseline, variant series, caseName string, higherIsBetter bool) 
 			continue
 		}
 
-		logRatio := stats.PairedLogRatio(ours, theirs)
+		logRatio := inference.PairedLogRatio(ours, theirs)
 		if higherIsBetter {
 			logRatio = -logRatio // a time is the inverse of a rate
 		}

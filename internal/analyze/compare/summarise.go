@@ -13,7 +13,7 @@ import (
 
 	"github.com/gorun/gorun/internal/measure/archive"
 	"github.com/gorun/gorun/internal/measure/results"
-	"github.com/gorun/gorun/internal/measure/stats"
+	"github.com/gorun/gorun/internal/measure/stats/inference"
 	"github.com/gorun/gorun/units"
 )
 
@@ -120,7 +120,7 @@ func judgeRows(rows []pairedRow) {
 
 	for _, row := range rows {
 		if row.Comparison != nil {
-			logRatio := stats.EstimateMean(row.paired.logRatios)
+			logRatio := inference.EstimateMean(row.paired.logRatios)
 			family = append(family, estimated{comparison: row.Comparison, logRatio: logRatio})
 		}
 	}

@@ -3,14 +3,14 @@ package hunt
 import (
 	"slices"
 
-	"github.com/gorun/gorun/internal/measure/stats"
+	"github.com/gorun/gorun/internal/measure/stats/inference"
 )
 
 // Anomaly is a confirmed point, and the region around it.
 type Anomaly struct {
 	// Point reproduces it. The parameters that do not matter are at their defaults.
 	Point Point
-	Score stats.Estimate
+	Score inference.Estimate
 	// Minimised is false if the search ended first. The region is then only the point.
 	Minimised bool
 	// Within says, for each dimension, at which values half of the score or more remains.

@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/gorun/gorun/internal/measure/stats"
+	"github.com/gorun/gorun/internal/measure/stats/inference"
 )
 
 // These are fractions of an anomaly's peak score.
@@ -26,7 +26,7 @@ type minimiser struct {
 
 // minimise turns a confirmed point into an anomaly. If the search ends meanwhile, the anomaly is
 // only that point.
-func (s *Search) minimise(p Point, score stats.Estimate) *Anomaly {
+func (s *Search) minimise(p Point, score inference.Estimate) *Anomaly {
 	anomaly := anomalyEverywhere(s.Space, p, score)
 	m := &minimiser{search: s, anomaly: anomaly, peak: score.Mean}
 
@@ -61,7 +61,7 @@ func (s *Search) minimise(p Point, score stats.Estimate) *Anomaly {
 }
 
 // anomalyEverywhere returns an anomaly whose region is the whole space, for the minimiser to narrow.
-func anomalyEverywhere(space []Dimension, p Point, score stats.Estimate) *Anomaly {
+func anomalyEverywhere(space []Dimension, p Point, score inference.Estimate) *Anomaly {
 	anomaly := &Anomaly{Point: p, Score: score}
 
 	for _, dimension := range space {
@@ -73,7 +73,7 @@ func anomalyEverywhere(space []Dimension, p Point, score stats.Estimate) *Anomal
 }
 
 // anomalyAtPoint returns an anomaly whose region is only its point.
-func anomalyAtPoint(space []Dimension, p Point, score stats.Estimate) *Anomaly {
+func anomalyAtPoint(space []Dimension, p Point, score inference.Estimate) *Anomaly {
 	anomaly := anomalyEverywhere(space, p, score)
 
 	for dimension, value := range p {

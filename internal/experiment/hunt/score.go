@@ -20,6 +20,7 @@ import (
 	"github.com/gorun/gorun/internal/measure/results"
 	"github.com/gorun/gorun/internal/measure/secret"
 	"github.com/gorun/gorun/internal/measure/stats"
+	"github.com/gorun/gorun/internal/measure/stats/inference"
 	"github.com/gorun/gorun/plugins/host"
 )
 
@@ -113,7 +114,7 @@ func (s *scorer) overhead(ctx context.Context, request job.WorkloadRequest) (flo
 	worst := math.Inf(-1)
 
 	for name, turns := range interposed.Values {
-		worst = max(worst, stats.PairedLogRatio(turns, baseline.Values[name]))
+		worst = max(worst, inference.PairedLogRatio(turns, baseline.Values[name]))
 	}
 
 	return worst, nil

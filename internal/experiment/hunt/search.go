@@ -6,7 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/gorun/gorun/internal/measure/stats"
+	"github.com/gorun/gorun/internal/measure/stats/inference"
 )
 
 const (
@@ -198,7 +198,7 @@ func (s *Search) nearbyPoint(p Point) Point {
 
 // confirm repeats a point. The trial that drew attention to it does not count, because it was
 // chosen for its high score.
-func (s *Search) confirm(p Point) (estimate stats.Estimate, confirmed bool) {
+func (s *Search) confirm(p Point) (estimate inference.Estimate, confirmed bool) {
 	var scores []float64
 
 	for range repeats {
@@ -210,7 +210,7 @@ func (s *Search) confirm(p Point) (estimate stats.Estimate, confirmed bool) {
 		scores = append(scores, score)
 	}
 
-	estimate = stats.EstimateMean(scores)
+	estimate = inference.EstimateMean(scores)
 	isSignificant := estimate.Interval()[0] > 0
 
 	return estimate, estimate.Mean >= s.Threshold && isSignificant

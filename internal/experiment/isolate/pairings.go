@@ -5,6 +5,7 @@ import (
 
 	"github.com/gorun/gorun/internal/measure/results"
 	"github.com/gorun/gorun/internal/measure/stats"
+	"github.com/gorun/gorun/internal/measure/stats/inference"
 )
 
 // cell is a place in one interposer's matrix.
@@ -88,7 +89,7 @@ func achieved(logFractions []float64, starvedRounds int, threshold float64) resu
 	result := results.Kept{Fraction: fraction, Failed: fraction < threshold}
 
 	if len(logFractions) > 1 {
-		_, interval := stats.EstimateMean(logFractions).Ratio()
+		_, interval := inference.EstimateMean(logFractions).Ratio()
 		result.CI = &interval
 	}
 

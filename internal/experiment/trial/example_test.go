@@ -13,7 +13,7 @@ import (
 	"github.com/gorun/gorun/internal/job"
 	"github.com/gorun/gorun/internal/job/interpose"
 	"github.com/gorun/gorun/internal/measure/harness"
-	"github.com/gorun/gorun/internal/measure/stats"
+	"github.com/gorun/gorun/internal/measure/stats/inference"
 )
 
 // slowdowns is a whole experiment. For each case, it returns how many times longer a step takes under the request's
@@ -43,7 +43,7 @@ func slowdowns(ctx context.Context, node *job.Node, request job.WorkloadRequest)
 
 	ratios := map[string]float64{}
 	for name, steps := range interposed.Values {
-		ratios[name] = math.Exp(stats.PairedLogRatio(steps, baseline.Values[name]))
+		ratios[name] = math.Exp(inference.PairedLogRatio(steps, baseline.Values[name]))
 	}
 	return ratios, nil
 }

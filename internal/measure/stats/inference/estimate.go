@@ -1,4 +1,6 @@
-package stats
+// Package inference gives intervals and significance tests. It is apart from package stats so that plugins' tests,
+// which use the harness, do not depend on gonum.
+package inference
 
 import (
 	"cmp"
@@ -7,6 +9,8 @@ import (
 
 	"gonum.org/v1/gonum/stat"
 	"gonum.org/v1/gonum/stat/distuv"
+
+	"github.com/gorun/gorun/internal/measure/stats"
 )
 
 const (
@@ -27,8 +31,8 @@ type Estimate struct {
 func EstimateMean(sample []float64) Estimate {
 	n := float64(len(sample))
 	return Estimate{
-		Mean:   Mean(sample),
-		StdErr: stat.StdErr(StdDev(sample), n),
+		Mean:   stats.Mean(sample),
+		StdErr: stat.StdErr(stats.StdDev(sample), n),
 		DF:     n - 1,
 	}
 }

@@ -1,6 +1,10 @@
-package stats
+package inference
 
-import "math"
+import (
+	"math"
+
+	"github.com/gorun/gorun/internal/measure/stats"
+)
 
 // maxLogRatio keeps the ends of a very wide interval finite, since JSON has no infinity.
 const maxLogRatio = 100
@@ -12,7 +16,7 @@ func PairedLogRatio(variant, baseline []float64) float64 {
 	for i := range logRatios {
 		logRatios[i] = math.Log(variant[i]) - math.Log(baseline[i])
 	}
-	return MidMean(logRatios)
+	return stats.MidMean(logRatios)
 }
 
 // RatioOf converts a log ratio to a finite ratio.
