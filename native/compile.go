@@ -10,19 +10,21 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 )
 
 const compileTimeout = 3 * time.Minute
 
-// compileFlags are those of every library. -Bsymbolic keeps each library's calls and tables on its own functions,
-// although the driver and the interposers export the same names.
-var compileFlags = []string{
-	"-std=gnu11", "-O2", "-D_GNU_SOURCE", "-fPIC", "-shared", "-pthread", "-fvisibility=hidden",
-	"-Wl,-Bsymbolic", "-Wl,-z,nodelete",
-}
+// These flags are every library's. -Bsymbolic keeps each library's calls and tables on its own functions, although the
+// driver and the interposers export the same names.
+var (
+	compileFlags = []string{"-std=gnu11", "-O2", "-D_GNU_SOURCE", "-fPIC", "-pthread", "-fvisibility=hidden"}
+	linkFlags    = []string{"-shared", "-Wl,-Bsymbolic", "-Wl,-z,nodelete"}
+)
 
 // Compiler returns the command that compiles C: $CC, or the first usual compiler on the path.
 func Compiler() ([]string, error) {
@@ -90,14 +92,49 @@ func (l Library) Compile(dir string, extraFlags ...string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), compileTimeout)
 	defer cancel()
 
+	command := slices.Concat(compiler, compileFlags, extraFlags)
+
 	for _, object := range l.objects {
-		outputFlags := []string{"-Wl,-soname," + object.name, "-o", filepath.Join(dir, object.name)}
-		argv := slices.Concat(compiler, compileFlags, extraFlags, outputFlags, object.sourceFiles(), []string{"-ldl"})
-		if err := runCompiler(ctx, sourceTree, argv); err != nil {
+		if err := object.build(ctx, command, sourceTree, dir); err != nil {
 			return fmt.Errorf("compiling %s with %s: %w", object.name, compiler[0], err)
 		}
 	}
+
 	return nil
+}
+
+// build compiles the object's sources, on every CPU since a user's first job waits for that, and links them into dir.
+func (o sharedObject) build(ctx context.Context, compiler []string, sourceTree, dir string) error {
+	sources := o.sourceFiles()
+	objectFiles := make([]string, len(sources))
+	errs := make([]error, len(sources))
+
+	var compilations sync.WaitGroup
+
+	busyCPUs := make(chan struct{}, runtime.GOMAXPROCS(0))
+
+	for i, source := range sources {
+		objectFiles[i] = strings.TrimSuffix(source, ".c") + ".o"
+		argv := slices.Concat(compiler, []string{"-c", source, "-o", objectFiles[i]})
+
+		busyCPUs <- struct{}{}
+
+		compilations.Go(func() {
+			errs[i] = runCompiler(ctx, sourceTree, argv)
+
+			<-busyCPUs
+		})
+	}
+
+	compilations.Wait()
+
+	if err := cmp.Or(errs...); err != nil {
+		return err
+	}
+
+	output := []string{"-Wl,-soname," + o.name, "-o", filepath.Join(dir, o.name)}
+
+	return runCompiler(ctx, sourceTree, slices.Concat(compiler, linkFlags, output, objectFiles, []string{"-ldl"}))
 }
 
 // runCompiler runs argv in dir. Its error is the compiler's own output, if there is any.

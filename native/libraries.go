@@ -76,7 +76,7 @@ const (
 // sourceHash identifies everything that goes into a build, except the compiler.
 var sourceHash = sync.OnceValue(func() string {
 	hash := sha256.New()
-	fmt.Fprintln(hash, runtime.GOARCH, compileFlags)
+	fmt.Fprintln(hash, runtime.GOARCH, compileFlags, linkFlags)
 
 	// Reading an embedded file cannot fail, and a directory reads as empty.
 	_ = fs.WalkDir(Sources, ".", func(path string, _ fs.DirEntry, _ error) error {
