@@ -92,18 +92,22 @@ build/fixtures/%: tests/fixtures/%.c $(HEADERS)
 
 # ---- Tests ----
 
+# `make lint` runs go vet.
+TEST_FLAGS := -trimpath -count=1 -timeout 20m -vet=off
 # The variable tells tests/kit that make has just built gorun and the fixtures.
-GO_TEST := GORUN_KIT_BUILT=1 go test -trimpath -count=1 -timeout 20m
+GO_TEST := GORUN_KIT_BUILT=1 go test $(TEST_FLAGS)
 
 # Every package but those in tests, which only run the built gorun. tests/race runs a gorun built with -race.
-RACE_PACKAGES = $(shell go list ./... | grep -v '^$(MODULE)/tests/')
+UNIT_PACKAGES = $(shell go list ./... | grep -v '^$(MODULE)/tests/')
 
 .PHONY: test test-python test-install test-peers test-sanitizers test-gpu
 
-# One package at a time, since some tests measure time.
+# The packages in tests go one at a time, since each starts enough jobs to fill the machine.
+# By default the race detector makes every process sleep for a second as it exits.
 test: build fixtures ## all that needs neither a GPU nor another launcher, and again with the race detector
-	$(GO_TEST) -p 1 ./...
-	$(GO_TEST) -p 1 -race -short $(RACE_PACKAGES)
+	$(GO_TEST) $(UNIT_PACKAGES)
+	$(GO_TEST) -p 1 ./tests/...
+	GORACE=atexit_sleep_ms=0 $(GO_TEST) -race -short $(UNIT_PACKAGES)
 
 test-python: build ## the Python SDK; needs grpcio, protobuf and PyTorch
 	GORUN='$(CURDIR)/bin/gorun' PYTHONPATH='$(CURDIR)/plugins/python/src' \
@@ -111,12 +115,12 @@ test-python: build ## the Python SDK; needs grpcio, protobuf and PyTorch
 	PYTHON_EXEC='$(PYTHON_EXEC)' $(GO_TEST) -tags python -run Python ./tests/compat
 
 test-install: build ## each way of installing, new plugins, the examples and the manual's commands
-	PYTHON_EXEC='$(PYTHON_EXEC)' go test -trimpath -count=1 -timeout 20m -tags install ./tests/install
+	PYTHON_EXEC='$(PYTHON_EXEC)' go test $(TEST_FLAGS) -tags install ./tests/install
 
 test-peers: build ## needs PyTorch, MPICH, Open MPI, Slurm, OpenSSH, iproute2, Prometheus, systemd, bubblewrap and root
 	$(GO_TEST) -tags peers ./tests/peers
 	$(GO_TEST) -tags peers -run 'Prom|Systemd|Pod|Terminal' ./tests/tenants
-	go test -C tests/kubernetes -trimpath -count=1
+	go test -C tests/kubernetes $(TEST_FLAGS)
 
 test-sanitizers: build fixtures ## the C libraries under the address, undefined-behaviour and thread sanitizers
 	GORUN_SANITIZE=1 $(GO_TEST) -run Sanitizers ./tests/interposer
