@@ -164,7 +164,11 @@ DEVICE unsigned long invent_element(long index, int type) {
   }
 
 /* Keeps a loop from being unrolled, which would only lengthen the PTX. */
+#ifdef __CUDA_ARCH__
 #define ROLLED _Pragma("GCC unroll 1")
+#else
+#define ROLLED
+#endif
 
 DEFINE_WRITE_ELEMENTS(write_bytes, unsigned char)
 DEFINE_WRITE_ELEMENTS(write_shorts, unsigned short)

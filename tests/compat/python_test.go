@@ -17,7 +17,8 @@ var python = cmp.Or(os.Getenv("PYTHON_EXEC"), "python3")
 func TestThePythonSDKOnlyGrows(t *testing.T) {
 	t.Parallel()
 
-	listing := runCommand(t, "env", "PYTHONPATH="+checkout()+"/plugins/python/src", python, "-B", "testdata/list_api.py")
+	sdk := checkout() + "/plugins/python/src"
+	listing := runCommand(t, "env", "PYTHONPATH="+sdk, python, "-B", "testdata/list_api.py")
 	checkOnlyGrows(t, "python-api.txt", strings.Split(strings.TrimSpace(listing), "\n"))
 }
 

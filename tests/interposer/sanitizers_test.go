@@ -12,7 +12,7 @@ import (
 	"github.com/gorun/gorun/tests/kit"
 )
 
-func sanitizedScenarios() []string {
+func sanitizedScenarios(sanitizer string) []string {
 	scenarios := []string{
 		"cached_pool", "virtual_lifetime", "contexts", "churn", "race", "kills 100", "lookups", "total", "capture",
 		"share stream 200 0.3", "share graph 200 0.3", "share ptsz 200 0.3", "share throwaway 200 0.3",
@@ -23,6 +23,10 @@ func sanitizedScenarios() []string {
 		scenarios = append(scenarios, "kind "+kind)
 	}
 	for _, accident := range accidents {
+		// Closing other threads' descriptors is itself a race, which the thread sanitizer rightly reports.
+		if accident == "close_all" && sanitizer == "thread" {
+			continue
+		}
 		scenarios = append(scenarios, "accident "+accident)
 	}
 	return scenarios
@@ -77,7 +81,7 @@ func TestUnderSanitizers(t *testing.T) {
 
 			dir := buildSanitized(t, sanitizer)
 			limited := []string{capped, twoDevices, "CUDA_DEVICE_SM_LIMIT=60", "GORUN_GPU_CLOCK_DIR=" + dir}
-			for _, scenario := range sanitizedScenarios() {
+			for _, scenario := range sanitizedScenarios(sanitizer) {
 				runSanitized(t, dir, scenario, limited)
 			}
 			for _, scenario := range sanitizedSwapScenarios {

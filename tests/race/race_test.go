@@ -24,7 +24,8 @@ var jobs = map[string]string{
 		gorun -n 3 combined --interposer optimized --gpu-memory 1g --centroids 16 --steps 3 --trace trace
 		gorun trace summary trace`,
 	"crashed workload": `
-		exits 137 gorun -n 2 combined --centroids 16 --interposer "$SABOTEUR:env.SABOTAGE_RANK=1:env.SABOTAGE_CRASH=20"`,
+		crashing=$SABOTEUR:env.SABOTAGE_RANK=1:env.SABOTAGE_CRASH=20
+		exits 137 gorun -n 2 combined --centroids 16 --interposer "$crashing"`,
 	"program with restarts and logs": `
 		echo input | gorun -n 4 --max-restarts 1 --tag-output --log-dir logs --stall-timeout 5m \
 			sh -c 'cat; seq 1000; seq 1000 >&2; [ $RANK$TORCHELASTIC_RESTART_COUNT != 20 ]'`,
