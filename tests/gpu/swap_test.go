@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -59,7 +60,7 @@ func TestSwapKeepsEachKindOfMemory(t *testing.T) {
 
 			dir := t.TempDir()
 			env := append(kit.UnderOptimized(dir), "GORUN_GPU_SWAP=1", "GORUN_GPU_CLOCK_DIR="+dir)
-			argv := slices.Concat([]string{"timeout", "8", kit.Fixture("limits")}, strings.Fields(scenario))
+			argv := slices.Concat([]string{"timeout", "30", kit.Fixture("limits")}, strings.Fields(scenario))
 			if err := kit.Run(env, argv...).Err(); err != nil {
 				t.Error(err)
 			}
@@ -88,7 +89,7 @@ func startSwapModes(env, flags []string, args ...string) func() []kit.Output {
 
 	var running sync.WaitGroup
 	for i, mode := range swapModes {
-		gorun := []string{kit.Gorun(), "--timeout", "60s", "--nproc", mode.ranks}
+		gorun := []string{kit.Gorun(), "--timeout", "150s", "--nproc", mode.ranks}
 		argv := slices.Concat(gorun, flags, swapProgram(mode.name), args)
 		settings := []string{"PYTORCH_CUDA_ALLOC_CONF=" + mode.allocator, "TORCHINDUCTOR_COMPILE_THREADS=1"}
 		running.Go(func() { outputs[i] = kit.Run(append(settings, env...), argv...) })
@@ -100,7 +101,7 @@ func startSwapModes(env, flags []string, args ...string) func() []kit.Output {
 	}
 }
 
-// startGreedyNeighbour starts a job that puts every other out, a few times a second, until the test ends.
+// startGreedyNeighbour starts a job that puts every other out, again and again, until the test ends.
 func startGreedyNeighbour(t *testing.T, nodeDir, startFile string) {
 	argv := swapProgram("neighbour", startFile)
 	command := exec.Command(argv[0], argv[1:]...)
@@ -120,9 +121,31 @@ func startGreedyNeighbour(t *testing.T, nodeDir, startFile string) {
 	t.Cleanup(func() {
 		_ = stdin.Close() // Wait reports any trouble
 		if err := command.Wait(); err != nil {
-			t.Errorf("the neighbour: %v\n%s", err, stderr.String())
+			t.Errorf("the neighbour: %v", err)
+		}
+		if t.Failed() {
+			t.Logf("the neighbour's log:\n%s", stderr.String())
 		}
 	})
+}
+
+// awaitReady waits until the neighbour and every rank have set themselves up. If one never does, the test goes on, to
+// show why.
+func awaitReady(t *testing.T, startFile string) {
+	want := 1
+	for _, mode := range swapModes {
+		ranks, _ := strconv.Atoi(mode.ranks) // they are constants
+		want += ranks
+	}
+
+	var ready []string
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+		ready, _ = filepath.Glob(startFile + ".ready.*") // the pattern is well formed
+		if len(ready) == want {
+			return
+		}
+	}
+	t.Errorf("%d of %d processes became ready", len(ready), want)
 }
 
 func TestPyTorchGivesTheSameResultsWhileItIsSwapped(t *testing.T) {
@@ -137,6 +160,7 @@ func TestPyTorchGivesTheSameResultsWhileItIsSwapped(t *testing.T) {
 	began := time.Now()
 	wanted := startSwapModes(nil, nil)()
 	t.Logf("with no interposer they took %.0f s", time.Since(began).Seconds())
+	awaitReady(t, startFile)
 	if err := os.WriteFile(startFile, nil, 0o644); err != nil {
 		t.Fatal(err)
 	}

@@ -3,10 +3,11 @@
     swap_programs.py MODE [FILE]     a mode of train.py, or conv, compile or shared; rank 0 prints a line of results
     swap_programs.py neighbour FILE  takes all the memory that it sees as free, again and again, until its input ends
 
-Given a file, a program sets itself up, waits for that file to exist, and then works slowly.
+Given a file, each process sets itself up, creates FILE.ready.PID, waits for FILE to exist, and then works slowly.
 """
 
 import os
+import pathlib
 import select
 import sys
 import time
@@ -22,26 +23,35 @@ STEPS = 60
 PAUSE_SECONDS = 0.01
 MARGIN_BYTES = 192 << 20
 
+# The jobs come back one at a time, so the neighbour's pauses grow until all of them get work done in one.
+FIRST_PAUSE_SECONDS = 0.2
+PAUSE_GROWTH = 1.5
+
 Step = Callable[[], torch.Tensor]
 
 
-def wait_for(path: str) -> None:
+def wait_for_start(path: str) -> None:
+    pathlib.Path(f"{path}.ready.{os.getpid()}").touch()
     while not os.path.exists(path):
         time.sleep(0.01)
 
 
 def neighbour(start_file: str) -> None:
     torch.cuda.mem_get_info()
-    wait_for(start_file)
+    wait_for_start(start_file)
 
     pause = 0.05
     while not select.select([sys.stdin], [], [], pause)[0]:
-        pause = 0.3
+        pause = max(pause * PAUSE_GROWTH, FIRST_PAUSE_SECONDS)
+        size = max(torch.cuda.mem_get_info()[0] - MARGIN_BYTES, 0)
+        began = time.monotonic()
         try:
-            torch.empty(max(torch.cuda.mem_get_info()[0] - MARGIN_BYTES, 0), dtype=torch.uint8, device="cuda")
+            torch.empty(size, dtype=torch.uint8, device="cuda")
+            outcome = "took"
         except torch.OutOfMemoryError:
-            pass  # another tenant has just grown
+            outcome = "was refused"  # another tenant has just grown
         torch.cuda.empty_cache()
+        print(f"{outcome} {size >> 20} MiB in {time.monotonic() - began:.2f} s", file=sys.stderr)
 
 
 def convolution_step() -> Step:
@@ -126,7 +136,7 @@ def main() -> None:
     step = make_step(mode, rank)
     results = [step().item()]
     if start_file:
-        wait_for(start_file)
+        wait_for_start(start_file)
 
     for _ in range(STEPS):
         results.append(step().item())
