@@ -22,19 +22,23 @@ const (
 	requestGap = 40 * time.Millisecond
 	// requestPeriod is half of the target's, which shortens the run and doubles the trainer's loss.
 	requestPeriod = 5 * time.Second
+	// lull is longer than SWAP_RETURN_TIME, after which a job that is swapped out is no longer expected back.
+	lull = 21 * time.Second
 )
 
 // swappingRows are the parts of the benchmark. ROWS, a list of their names with commas, chooses among them.
+// The first comes before anything has been swapped.
 var swappingRows = []struct {
 	name    string
 	measure func(*smallCard)
 }{
+	{"resident", (*smallCard).runResident},
 	{"turns", (*smallCard).answerInTurn},
 	{"full", (*smallCard).switchFully},
 	{"pinned", (*smallCard).showPinnedMemory},
-	{"resident", (*smallCard).runResident},
 	{"identical", (*smallCard).compareAnswers},
 	{"interactive", (*smallCard).serveBesideTrainer},
+	{"lull", (*smallCard).runBesideSwappedModel},
 }
 
 // smallCard is a GPU that ballast has made small, with unmodified PyTorch programs on it.
@@ -55,8 +59,8 @@ func swapping(on device) {
 
 	chosen := os.Getenv("ROWS")
 	for _, name := range strings.FieldsFunc(chosen, func(r rune) bool { return r == ',' }) {
-		if !hasSwappingRow(name) {
-			check(fmt.Errorf("ROWS has %q; choose from turns, full, pinned, resident, interactive and identical", name))
+		if !slices.Contains(swappingRowNames(), name) {
+			check(fmt.Errorf("ROWS has %q; choose from %s", name, strings.Join(swappingRowNames(), ", ")))
 		}
 	}
 
@@ -80,13 +84,12 @@ func swapping(on device) {
 	}
 }
 
-func hasSwappingRow(name string) bool {
+func swappingRowNames() []string {
+	var names []string
 	for _, row := range swappingRows {
-		if row.name == name {
-			return true
-		}
+		names = append(names, row.name)
 	}
-	return false
+	return names
 }
 
 func openSmallCard(bare, optimized *sharedNode) *smallCard {
@@ -239,7 +242,7 @@ func (c *smallCard) showPinnedMemory() {
 
 // runResident compares speeds while everything fits, with an idle neighbour and then with a busy one.
 func (c *smallCard) runResident() {
-	const modelGiB, rounds, seconds = 2, 5, 0.08
+	const modelGiB = 2
 
 	c.unloadAll()
 	bare := []*pytorchTenant{c.plain, c.ballast}
@@ -248,15 +251,54 @@ func (c *smallCard) runResident() {
 		tell(tenant, "run", "train", 0)
 	}
 
-	compare := func(name, kind string, count int) {
-		rates := medians(rounds, totalRate(bare[:count], kind, seconds), totalRate(c.swapping[:count], kind, seconds))
-		percent := 100 * rates[1] / rates[0]
-		show("resident: "+name, "%.1f%% of the speed with no interposer %s", percent, target("98%", percent >= 98))
-	}
-	compare("serving", "serve", 1)
-	compare("training", "train", 1)
-	compare("tiny kernels", "launch", 1)
-	compare("two trainers that fit together", "train", 2)
+	c.compareEachKind("resident")
+	compareSpeeds("resident: two trainers that fit together", "train", bare, c.swapping[:2])
+}
+
+// runBesideSwappedModel compares speeds beside a model that has just been swapped out, and again after a lull. It then
+// times that model's return, which finds a trainer whose queue nothing has kept short.
+func (c *smallCard) runBesideSwappedModel() {
+	const modelGiB, sleeperGiB, freeGiB = 2, 7, 8
+	resident, sleeper := c.swapping[0], c.swapping[1]
+
+	c.unloadAll()
+	tell(c.plain, "load", modelGiB, 0)
+	tell(c.plain, "run", "train", 0)
+	tell(c.ballast, "leave_free", freeGiB)
+	tell(sleeper, "load", sleeperGiB, 1)
+	tell(resident, "load", modelGiB, 0)
+	tell(resident, "run", "train", 0)
+
+	oneSwitch := call(sleeper, "ms", "request", 0)
+	lullEnds := time.Now().Add(lull)
+	tell(resident, "run", "train", 0)
+	c.compareEachKind("beside a model just swapped out")
+	time.Sleep(time.Until(lullEnds))
+	c.compareEachKind("beside one that has long been idle")
+
+	swappedGiB := c.swappedGiB(sleeper)
+	resident.ask("run train 1")
+	time.Sleep(500 * time.Millisecond)
+	afterLull := call(sleeper, "ms", "request", 1)
+	resident.answer()
+	show("  its first request, beside a trainer", "%.0f ms for %.2f GiB; the first switch, from an idle one, took %.0f",
+		afterLull, swappedGiB, oneSwitch)
+}
+
+// compareEachKind compares the first swapping tenant with the plain one.
+func (c *smallCard) compareEachKind(situation string) {
+	plain := []*pytorchTenant{c.plain}
+	compareSpeeds(situation+": serving", "serve", plain, c.swapping[:1])
+	compareSpeeds(situation+": training", "train", plain, c.swapping[:1])
+	compareSpeeds(situation+": tiny kernels", "launch", plain, c.swapping[:1])
+}
+
+func compareSpeeds(name, kind string, bare, swapping []*pytorchTenant) {
+	const rounds, seconds = 5, 0.08
+
+	rates := medians(rounds, totalRate(bare, kind, seconds), totalRate(swapping, kind, seconds))
+	percent := 100 * rates[1] / rates[0]
+	show(name, "%.1f%% of the speed with no interposer %s", percent, target("98%", percent >= 98))
 }
 
 // totalRate measures tenants that run at once.
