@@ -36,6 +36,7 @@ func sanitizedScenarios(sanitizer string) []string {
 var sanitizedSwapScenarios = []string{
 	"swap_kind async", "swap_virtual", "swap_pool", "swap_graph", "swap_queries", "swap_ipc", "swap_fork",
 	"swap_context", "swap_exported_handle", "swap_threads 2", "swap_chaos kill 4", "swap_collectives one-gpu 2",
+	"swap_late_ranks 8 6 8",
 }
 
 // buildSanitized compiles the CPU driver, the library and the scenarios into a new directory, which it returns.

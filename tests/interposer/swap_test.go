@@ -27,7 +27,8 @@ func newSwappingJob(t *testing.T, env ...string) job {
 var swapTenantScenarios = []string{
 	"swap_chaos kill 12", "swap_chaos stop 8", "swap_chaos spoil 12",
 	"swap_collectives one-gpu 10", "swap_collectives two-gpus 10", "swap_self_dependent", "swap_two_devices",
-	"swap_exported_handle", "swap_threads 10",
+	"swap_exported_handle", "swap_threads 10", "swap_late_ranks 10 0 10", "swap_late_ranks 8 6 8",
+	"swap_reserved_room", "swap_room_is_taken",
 }
 
 func TestSwapKeepsEveryProgramsData(t *testing.T) {
@@ -95,6 +96,15 @@ func TestAWaitForAStoppedHolderEndsAndNamesIt(t *testing.T) {
 		if !strings.Contains(output.Stderr, want) {
 			t.Errorf("the error lacks %q: %s", want, output.Stderr)
 		}
+	}
+}
+
+func TestAMoveThatGetsNowhereIsNoOrdinaryWait(t *testing.T) {
+	t.Parallel()
+
+	output := newSwappingJob(t, "GORUN_GPU_SWAP_TIMEOUT=3").run("swap_stalled_fetch")
+	if !strings.Contains(output.Stderr, "waiting for GPU memory: ") {
+		t.Errorf("there was no warning: %s", output.Stderr)
 	}
 }
 

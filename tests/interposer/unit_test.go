@@ -44,7 +44,7 @@ func filesMatching(t *testing.T, patterns ...string) []string {
 func runUnitTests(t *testing.T, extraFlags ...string) {
 	program := filepath.Join(t.TempDir(), "unit")
 	sources := filesMatching(t, "tests/interposer/unit/*.c", "native/interposer/*/policy/*.c", "native/handlemap/*.c",
-		"native/interposer/swap/host_memory.c")
+		"native/interposer/swap/host_memory.c", "native/interposer/swap/holders.c")
 	flags := []string{"-O1", "-Wall", "-Wextra", "-Werror", "-I", kit.Path("native"), "-o", program}
 	compile(t, slices.Concat(flags, extraFlags, sources)...)
 

@@ -15,8 +15,8 @@ extern _Atomic int64_t movable_bytes[MAX_GPUS];
 /* Allocated on the GPU, and unable to leave it. Contexts, code and graphs' own memory are not included. */
 extern _Atomic int64_t fixed_bytes[MAX_GPUS];
 
-/* The jobs that swap on this process's GPUs do not fit together. That turns scheduling on, which keeps queues short
- * enough to drain at once. */
+/* A switch is likely on one of this process's GPUs. That turns scheduling on, which keeps queues short enough to drain
+ * at once. */
 extern atomic_bool swap_is_contended;
 
 #pragma GCC visibility pop

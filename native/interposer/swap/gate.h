@@ -48,7 +48,7 @@ void gate_return_room(struct room_request *request);
 void gate_use_room(struct room_request *request, int64_t bytes);
 
 /* Synchronising a context would invalidate a capture in it. The first of these returns false if one is in progress,
- * and otherwise holds back new ones until the second. */
+ * and otherwise pauses new ones until the second. */
 bool gate_begin_synchronizing(void);
 void gate_end_synchronizing(void);
 

@@ -8,6 +8,10 @@
 /* The extra room doubles with each failure, so this many reach the size of any GPU. */
 #define MAX_FAILURES 16
 
+/* Another job can take room before it learns that the room is reserved. So even a call that was granted all that could
+ * be had is repeated this many times. */
+#define MAX_RACES 3
+
 /* The request that has been granted for this thread's call, if there is one. */
 static __thread struct room_request *granted;
 
@@ -32,6 +36,11 @@ static void await_room(struct room_attempt *attempt) {
   attempt->has_room = attempt->result == CUDA_SUCCESS;
   attempt->is_due = attempt->has_room;
   granted = attempt->has_room ? &attempt->request : NULL;
+
+  if (attempt->request.is_all && attempt->races < MAX_RACES && swapper_has_neighbours()) {
+    attempt->request.is_all = false;
+    attempt->races++;
+  }
 }
 
 static int64_t free_bytes_of(CUdevice device) {
@@ -42,7 +51,7 @@ static int64_t free_bytes_of(CUdevice device) {
 }
 
 static bool has_free_bytes(const struct swap_device *device, int64_t bytes) {
-  return free_bytes_of(device->device) >= bytes + device->headroom_bytes;
+  return free_bytes_of(device->device) >= bytes + device->headroom_bytes + swapper_reserved_by_others(device->device);
 }
 
 /* A job that is alone has nobody to make room for it, and so does not ask the driver what is free. */

@@ -12,6 +12,7 @@ struct room_attempt {
   bool has_room;               /* the request has been granted, and not yet returned */
   bool is_due;                 /* the call should be made now */
   int failures;
+  int races; /* the grants of all that could be had, which another job may have got to first */
   CUresult result;
 };
 

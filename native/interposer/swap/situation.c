@@ -71,6 +71,10 @@ static struct swap_row describe_process(const struct situation *situation) {
       .flags = (feedback->is_busy ? SWAP_IS_BUSY : 0) | (feedback->is_overdue ? SWAP_IS_OVERDUE : 0),
   };
 
+  if (situation->is_stalled) {
+    row.flags |= SWAP_IS_STALLED;
+  }
+
   const char *name = identity_name();
   memcpy(row.name, name, strnlen(name, sizeof row.name));
   return row;
@@ -157,7 +161,6 @@ static bool publish(struct situation *situation, struct gpu_situation *gpu, cons
 
 static void look_at_others(struct situation *situation) {
   struct swap_view view = situation->view;
-  bool is_contended = false;
   situation->has_neighbours = false;
   situation->is_anyone_waiting = false;
 
@@ -168,8 +171,12 @@ static void look_at_others(struct situation *situation) {
     for (int own = 0; own < situation->own_count; own++) {
       bool is_on_own_gpu = row->gpu == view.rows[own].gpu;
       situation->has_neighbours |= is_on_own_gpu && row->job != view.rows[own].job;
-      is_contended |= is_on_own_gpu && (row->swapped_bytes != 0 || row->waiting_since != 0);
     }
+  }
+
+  bool is_contended = false;
+  for (int own = 0; own < situation->own_count; own++) {
+    is_contended |= swap_switch_is_likely(view, view.rows[own].gpu);
   }
   swap_is_contended = is_contended && situation->has_neighbours;
 }

@@ -23,8 +23,9 @@ struct gpu_situation {
 
 /* All zeroes is a process that has just begun. Only the swapper's thread uses it. */
 struct situation {
-  enum swap_phase phase; /* the swapper sets these two */
+  enum swap_phase phase; /* the swapper sets these three */
   int64_t draining_since;
+  bool is_stalled;
 
   struct gate_state gate;
   struct feedback feedback;

@@ -51,12 +51,14 @@ static struct swapper_state *state;
 /* For the program's threads. */
 static atomic_bool has_neighbours;
 static _Atomic int64_t swappable_bytes[MAX_GPUS];
+static _Atomic int64_t reserved_by_others[MAX_GPUS];
 
 static void forget_swapper(void) {
   state = NULL;
   has_neighbours = false;
   for (CUdevice device = 0; device < MAX_GPUS; device++) {
     swappable_bytes[device] = 0;
+    reserved_by_others[device] = 0;
   }
 }
 AFTER_FORK(forget_swapper)
@@ -67,6 +69,10 @@ bool swapper_has_neighbours(void) {
 
 bool swapper_could_swap_out(CUdevice device, int64_t more_bytes) {
   return movable_bytes[device] + more_bytes <= swappable_bytes[device];
+}
+
+int64_t swapper_reserved_by_others(CUdevice device) {
+  return reserved_by_others[device];
 }
 
 /* ---- Moving ---- */
@@ -111,6 +117,7 @@ static void run_move(struct situation *situation, struct move *move) {
     if (!move_next(move)) {
       return;
     }
+    situation->is_stalled = false;
 
     if (now_ns() - situation->view.now >= MOVE_UPDATE_INTERVAL || !should_go_on(gpu, move, bytes_since_plan)) {
       situation_update(situation);
@@ -185,6 +192,7 @@ static void enter_phase(struct situation *situation, enum swap_phase phase) {
   if (phase == SWAP_RUNNING || phase == SWAP_EVICTING) {
     state->fetch_ns = 0;
   }
+  situation->is_stalled &= phase == situation->phase;
   situation->phase = phase;
 }
 
@@ -288,6 +296,8 @@ static void serve_allocations(struct situation *situation) {
 
     struct swap_job job = situation_job(situation, device);
     swappable_bytes[device] = movable_bytes[device] + job.host_room_bytes - job.movable_bytes;
+    uint64_t gpu_key = swap_table_gpu_key(situation->gpus[device].device->uuid);
+    reserved_by_others[device] = swap_reserved_by_others(situation->view, job.key, gpu_key);
     if (situation->gate.request[device].bytes != 0) {
       answer_request(situation, device);
     }
@@ -323,8 +333,11 @@ static int64_t take_step(struct situation *situation) {
   serve_allocations(situation);
   bound_the_wait(situation);
 
-  if (situation->phase == SWAP_EVICTING || situation->phase == SWAP_FETCHING) {
-    return move_memory(situation, situation->phase == SWAP_FETCHING) ? 0 : SWITCHING_INTERVAL;
+  /* An eviction is published before it begins, so that the job's other processes do not resume meanwhile. */
+  bool evicts = situation->phase == SWAP_EVICTING && process.phase == SWAP_EVICTING;
+  if (evicts || situation->phase == SWAP_FETCHING) {
+    situation->is_stalled = !move_memory(situation, !evicts);
+    return situation->is_stalled ? SWITCHING_INTERVAL : 0;
   }
 
   give_up_host_pages(situation->view.now);

@@ -14,4 +14,7 @@ bool swapper_has_neighbours(void);
 /* Reports whether the process can grow by so much on a device with no thought for its limit on host memory. */
 bool swapper_could_swap_out(CUdevice device, int64_t more_bytes);
 
+/* Returns the room that had been made for other jobs' allocations on a device, a moment ago. */
+int64_t swapper_reserved_by_others(CUdevice device);
+
 #endif

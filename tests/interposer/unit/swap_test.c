@@ -1,4 +1,7 @@
 /* Swap's policy, on tables of rows. Amounts are in GiB, and every GPU has 20 for the jobs that swap. */
+#include <string.h>
+
+#include "interposer/swap/holders.h"
 #include "interposer/swap/policy/feedback.h"
 #include "interposer/swap/policy/patience.h"
 #include "interposer/swap/policy/plan.h"
@@ -149,6 +152,103 @@ TEST(swap_moves_nothing_until_the_whole_job_has_paused) {
 
   process.job.is_paused = true;
   EXPECT_EQUAL(swap_next_phase(process), SWAP_EVICTING);
+}
+
+/* A rank whose collective has long been waiting for its peer. */
+static struct swap_row in_collective(uint64_t job, int64_t gib) {
+  struct swap_row row = busy(job, gib, 0);
+  row.phase = SWAP_DRAINING;
+  row.draining_since = START - 2 * SWAP_OWN_PATIENCE;
+  return row;
+}
+
+/* That peer, which waits for room to allocate in. */
+static struct swap_row allocating(uint64_t job, int64_t resident_gib, int64_t wanted_gib) {
+  struct swap_row row = waiting(job, resident_gib, 0, 0);
+  row.pid += 100;
+  row.wanted_bytes = wanted_gib * GIB;
+  return row;
+}
+
+static enum swap_phase next_phase_of(struct swap_view view, int index) {
+  const struct swap_row *row = &view.rows[index];
+  return swap_next_phase((struct swap_process){
+      .phase = row->phase,
+      .job = swap_job_of(view, row->job, row->gpu),
+      .job_is_asked = swap_job_is_asked(view, row->job),
+      .is_drained = row->phase >= SWAP_PAUSED,
+      .must_evict = swap_plan_of(view, row).evict_bytes != 0,
+  });
+}
+
+TEST(swap_keeps_a_stuck_job_first_in_line) {
+  struct swap_row rows[] = {in_collective(2, 8), allocating(2, 0, 6), busy(1, 8, 0), allocating(1, 0, 6)};
+  EXPECT_TRUE(IS_GRANTED(rows, 1));
+  EXPECT_EQUAL(next_phase_of(VIEW(rows), 0), SWAP_DRAINING);
+  EXPECT_EQUAL(next_phase_of(VIEW(rows), 1), SWAP_PAUSED);
+
+  /* Its place is the same on a GPU where it lacks nothing. */
+  rows[0].gpu = 1;
+  EXPECT_TRUE(swap_job_of(VIEW(rows), 2, 1).is_stuck);
+}
+
+TEST(swap_does_not_count_on_memory_that_a_stuck_job_is_using) {
+  struct swap_row rows[] = {in_collective(1, 8), allocating(1, 0, 6), in_collective(2, 8), allocating(2, 0, 6)};
+  EXPECT_EQUAL(swap_slack_of(VIEW(rows), &rows[1], 23 * GIB), 1 * GIB);
+
+  struct swap_plan plan = swap_plan_of(VIEW(rows), &rows[1]);
+  EXPECT_EQUAL(plan.unobtainable_bytes, 2 * GIB);
+  EXPECT_EQUAL(plan.impossible_bytes, 0);
+  EXPECT_FALSE(swap_job_is_queued(VIEW(rows), 1));
+}
+
+TEST(swap_takes_room_from_the_paused_rank_of_a_stuck_job) {
+  struct swap_row rows[] = {in_collective(1, 6), waiting(1, 4, 3, 0), in_collective(2, 6), waiting(2, 4, 3, 0)};
+  rows[3].pid += 100;
+
+  EXPECT_EQUAL(EVICTS(rows, 2), 0);
+  EXPECT_EQUAL(EVICTS(rows, 3), 3 * GIB);
+  EXPECT_EQUAL(next_phase_of(VIEW(rows), 3), SWAP_EVICTING);
+}
+
+TEST(swap_counts_a_wait_as_ordinary_only_while_memory_moves_on_its_gpu) {
+  struct swap_row rows[] = {waiting(1, 8, 4, 0), idle(2, 12), idle(3, 12)};
+  rows[1].phase = SWAP_EVICTING;
+  rows[2].phase = SWAP_EVICTING;
+  rows[2].gpu = 1;
+  EXPECT_TRUE(swap_job_is_queued(VIEW(rows), 1));
+
+  rows[1].flags |= SWAP_IS_STALLED;
+  EXPECT_FALSE(swap_job_is_queued(VIEW(rows), 1));
+
+  char text[HOLDERS_TEXT_BYTES];
+  holders_describe(VIEW(rows), 1, text);
+  EXPECT_TRUE(strstr(text, "has no more host memory") != NULL);
+}
+
+TEST(swap_names_a_job_that_holds_only_reserved_room) {
+  struct swap_row rows[] = {waiting(1, 8, 4, 0), idle(2, 0)};
+  rows[1].reserved_bytes = 12 * GIB;
+
+  char text[HOLDERS_TEXT_BYTES];
+  holders_describe(VIEW(rows), 1, text);
+  EXPECT_TRUE(strstr(text, "(pid 2) holds 0 MiB, of which 0 cannot move, and is allocating 12288 more") != NULL);
+}
+
+TEST(swap_expects_no_switch_beside_a_job_that_has_long_been_idle) {
+  struct swap_row rows[] = {busy(1, 12, BATCH_LEVEL), idle(2, 8)};
+  EXPECT_FALSE(swap_switch_is_likely(VIEW(rows), 0));
+
+  rows[1].swapped_bytes = 4 * GIB;
+  rows[1].active_at = START - 10 * SECONDS;
+  EXPECT_TRUE(swap_switch_is_likely(VIEW(rows), 0));
+  EXPECT_FALSE(swap_switch_is_likely(VIEW(rows), 1));
+
+  rows[1].active_at = START - 20 * SECONDS;
+  EXPECT_FALSE(swap_switch_is_likely(VIEW(rows), 0));
+
+  rows[1].waiting_since = START;
+  EXPECT_TRUE(swap_switch_is_likely(VIEW(rows), 0));
 }
 
 static struct swap_row random_holder(uint64_t *seed, uint64_t job, int64_t gib) {

@@ -37,6 +37,8 @@ struct swap_job swap_job_of(struct swap_view view, uint64_t key, uint64_t gpu) {
   struct swap_job job = {.key = key, .is_paused = true, .host_spare_bytes = SWAP_MAX_BYTES};
   int64_t host_limit_bytes = SWAP_MAX_BYTES;
   int64_t in_host_bytes = 0;
+  int64_t unpaused_bytes = 0;
+  bool lacks_memory = false;
 
   for (int i = 0; i < view.count; i++) {
     const struct swap_row *row = &view.rows[i];
@@ -52,11 +54,15 @@ struct swap_job swap_job_of(struct swap_view view, uint64_t key, uint64_t gpu) {
     }
 
     add_process(&job, row);
+    lacks_memory |= row->swapped_bytes + row->wanted_bytes != 0;
     if (row->gpu == gpu) {
       add_memory(&job, row);
+      unpaused_bytes += row->phase < SWAP_PAUSED ? row->movable_bytes : 0;
     }
   }
 
+  job.is_stuck = lacks_memory && job.draining_since != 0 && view.now - job.draining_since > SWAP_OWN_PATIENCE;
+  job.stuck_bytes = job.is_stuck ? unpaused_bytes : 0;
   job.host_room_bytes = max_i64(host_limit_bytes - in_host_bytes, 0);
   return job;
 }

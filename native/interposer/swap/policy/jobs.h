@@ -8,6 +8,11 @@
 /* The memory of any further jobs on one GPU is taken as unable to move. */
 #define SWAP_MAX_JOBS 64
 
+/* A drain that lasts this long may be waiting for a call that is paused in another process of the job ... */
+#define SWAP_PEER_PATIENCE (30 * MILLISECONDS)
+/* ... and one that lasts this long, for a call of its own process or for memory. */
+#define SWAP_OWN_PATIENCE (250 * MILLISECONDS)
+
 /* Stopped processes count only in stopped_bytes. */
 struct swap_job {
   uint64_t key;
@@ -19,6 +24,7 @@ struct swap_job {
   bool is_running;        /* some process is */
   bool is_paused;         /* every process is */
   bool is_absent;         /* some of its memory is in the host's, or moving */
+  bool is_stuck;          /* it lacks memory, and a long drain may be waiting for that */
   bool has_paused_caller; /* a paused process has a call waiting */
   int64_t active_at;
   int64_t waiting_since;  /* 0 if no call is waiting */
@@ -28,6 +34,7 @@ struct swap_job {
 
   /* On one GPU, as in struct swap_row. */
   int64_t movable_bytes;
+  int64_t stuck_bytes; /* the movable bytes of a stuck job's processes that have not paused */
   int64_t stopped_bytes;
   int64_t swapped_bytes;
   int64_t wanted_bytes;

@@ -25,7 +25,7 @@ static int64_t evictable_for(const struct swap_job *holder, const struct swap_jo
     return 0;
   }
 
-  int64_t bytes = min_i64(holder->movable_bytes, holder->host_room_bytes);
+  int64_t bytes = min_i64(holder->movable_bytes - holder->stuck_bytes, holder->host_room_bytes);
   return waiter->swapped_bytes == 0 ? min_i64(bytes, holder->host_spare_bytes) : bytes;
 }
 
@@ -43,9 +43,8 @@ static int64_t unobtainable_of(const struct swap_gpu *gpu, const struct swap_job
 }
 
 /* A job that cannot drain without memory must be given it, or those that wait for that drain would wait for ever. */
-static int rank_of(const struct swap_job *job, int64_t now) {
-  bool is_stuck = job->draining_since != 0 && now - job->draining_since > SWAP_OWN_PATIENCE && need_of(job) > 0;
-  return job->is_overdue || is_stuck ? -1 : job->rank;
+static int rank_of(const struct swap_job *job) {
+  return job->is_overdue || job->is_stuck ? -1 : job->rank;
 }
 
 static bool has_turn(const struct swap_job *job, int64_t now) {
@@ -54,8 +53,8 @@ static bool has_turn(const struct swap_job *job, int64_t now) {
 
 /* The order of the queue. It is the same on every GPU, so two jobs never each hold what the other waits for. */
 static bool precedes(const struct swap_job *a, const struct swap_job *b, int64_t now) {
-  if (rank_of(a, now) != rank_of(b, now)) {
-    return rank_of(a, now) < rank_of(b, now);
+  if (rank_of(a) != rank_of(b)) {
+    return rank_of(a) < rank_of(b);
   }
   if (has_turn(a, now) != has_turn(b, now)) {
     return has_turn(a, now);
@@ -89,8 +88,8 @@ static bool gives_way(const struct swap_job *holder, const struct swap_job *wait
     return true;
   }
 
-  if (rank_of(waiter, now) != rank_of(holder, now)) {
-    return rank_of(waiter, now) < rank_of(holder, now);
+  if (rank_of(waiter) != rank_of(holder)) {
+    return rank_of(waiter) < rank_of(holder);
   }
   return now >= holder->turn_ends;
 }
@@ -144,15 +143,21 @@ static struct swap_job *find_job(struct swap_gpu *gpu, uint64_t key) {
   return NULL;
 }
 
+static int64_t offered_by_row(const struct swap_job *job, const struct swap_row *row) {
+  bool can_leave = row->phase != SWAP_STOPPED && (!job->is_stuck || row->phase >= SWAP_PAUSED);
+  return can_leave ? row->movable_bytes : 0;
+}
+
 /* A job's processes on one GPU leave in the order of their PIDs. */
-static int64_t share_of_row(struct swap_view view, const struct swap_row *row, int64_t job_bytes) {
+static int64_t share_of_row(struct swap_view view, const struct swap_job *job, const struct swap_row *row,
+                            int64_t job_bytes) {
   for (int i = 0; i < view.count; i++) {
     const struct swap_row *peer = &view.rows[i];
-    if (peer->job == row->job && peer->gpu == row->gpu && peer->pid < row->pid && peer->phase != SWAP_STOPPED) {
-      job_bytes -= peer->movable_bytes;
+    if (peer->job == row->job && peer->gpu == row->gpu && peer->pid < row->pid) {
+      job_bytes -= offered_by_row(job, peer);
     }
   }
-  return clamp_i64(job_bytes, 0, row->movable_bytes);
+  return clamp_i64(job_bytes, 0, offered_by_row(job, row));
 }
 
 static bool is_anyone_waiting(struct swap_view view) {
@@ -168,7 +173,7 @@ static int64_t delayed_bytes(const struct swap_gpu *gpu, const struct swap_job *
   int64_t bytes = 0;
   for (int i = 0; i < gpu->count; i++) {
     if (&gpu->jobs[i] != waiter) {
-      bytes += gpu->jobs[i].stopped_bytes + gpu->jobs[i].reserved_bytes;
+      bytes += gpu->jobs[i].stopped_bytes + gpu->jobs[i].stuck_bytes + gpu->jobs[i].reserved_bytes;
     }
   }
   return bytes;
@@ -207,7 +212,7 @@ struct swap_plan swap_plan_of(struct swap_view view, const struct swap_row *row)
     return plan;
   }
 
-  plan.evict_bytes = share_of_row(view, row, share_of(&gpu, job));
+  plan.evict_bytes = share_of_row(view, job, row, share_of(&gpu, job));
   if (is_in_need(job)) {
     plan.is_in_need = true;
     plan.is_granted = next_job(&gpu) == job && is_granted(&gpu, job);
@@ -249,9 +254,11 @@ bool swap_job_is_asked(struct swap_view view, uint64_t key) {
   return false;
 }
 
-static bool is_anyone_moving(struct swap_view view) {
+static bool is_memory_moving(struct swap_view view, uint64_t gpu) {
   for (int i = 0; i < view.count; i++) {
-    if (view.rows[i].phase == SWAP_EVICTING || view.rows[i].phase == SWAP_FETCHING) {
+    const struct swap_row *row = &view.rows[i];
+    bool is_trying = row->phase == SWAP_EVICTING || row->phase == SWAP_FETCHING;
+    if (row->gpu == gpu && is_trying && !(row->flags & SWAP_IS_STALLED)) {
       return true;
     }
   }
@@ -269,20 +276,33 @@ bool swap_job_is_queued(struct swap_view view, uint64_t key) {
     if (plan.unobtainable_bytes != 0) {
       return false;
     }
-    is_queued |= plan.is_in_need && (!plan.is_granted || is_anyone_moving(view));
+    is_queued |= plan.is_in_need && (!plan.is_granted || is_memory_moving(view, view.rows[i].gpu));
   }
   return is_queued;
 }
 
+bool swap_switch_is_likely(struct swap_view view, uint64_t gpu) {
+  for (int i = 0; i < view.count; i++) {
+    const struct swap_row *row = &view.rows[i];
+    bool is_expected_back = row->swapped_bytes != 0 && view.now - row->active_at < SWAP_RETURN_TIME;
+    if (row->gpu == gpu && (row->waiting_since != 0 || is_expected_back)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+/* A stuck job is first in line, and so is no longer asked. It goes on draining, or it would lose that place. Its paused
+ * processes do not wait for the others before they evict, or two stuck jobs would each hold what the other needs. */
 enum swap_phase swap_next_phase(struct swap_process process) {
-  if (!process.job_is_asked && !process.job.is_absent) {
+  if (!process.job_is_asked && !process.job.is_absent && !process.job.is_stuck) {
     return SWAP_RUNNING;
   }
   if (process.phase == SWAP_RUNNING || !process.is_drained) {
     return SWAP_DRAINING;
   }
 
-  if (process.must_evict && process.job.is_paused) {
+  if (process.must_evict && (process.job.is_paused || process.job.is_stuck)) {
     return SWAP_EVICTING;
   }
   return process.may_fetch ? SWAP_FETCHING : SWAP_PAUSED;
@@ -314,6 +334,15 @@ int64_t swap_free_bytes_for(struct swap_view view, uint64_t key, uint64_t gpu_ke
     free_bytes += job->key == key ? -job->swapped_bytes : min_i64(job->movable_bytes, job->host_room_bytes);
   }
   return max_i64(free_bytes, 0);
+}
+
+int64_t swap_reserved_by_others(struct swap_view view, uint64_t job, uint64_t gpu) {
+  int64_t bytes = 0;
+  for (int i = 0; i < view.count; i++) {
+    const struct swap_row *row = &view.rows[i];
+    bytes += row->gpu == gpu && row->job != job && row->phase != SWAP_STOPPED ? row->reserved_bytes : 0;
+  }
+  return bytes;
 }
 
 bool swap_may_grow(struct swap_view view, uint64_t key, uint64_t gpu_key, int64_t free_bytes, int64_t more_bytes) {

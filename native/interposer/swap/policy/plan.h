@@ -1,20 +1,18 @@
 /* Policy: which job gets a GPU's memory next, who gives way to it, and by how much.
  *
  * There is no arbiter. Every process reads the same rows, and so comes to the same plan. A wrong or stale row can cost
- * time, but never data: each process moves only its own memory, and only while its own calls are held back. */
+ * time, but never data: each process moves only its own memory, and only while its own calls are paused. */
 #ifndef GORUN_SWAP_POLICY_PLAN_H
 #define GORUN_SWAP_POLICY_PLAN_H
 
 #include "jobs.h"
 
-/* A drain that lasts this long may be waiting for a call that is held back in another process of the job ... */
-#define SWAP_PEER_PATIENCE (30 * MILLISECONDS)
-/* ... and one that lasts this long, for a call of its own process or for memory. */
-#define SWAP_OWN_PATIENCE (250 * MILLISECONDS)
+/* A job that is swapped out is expected back for this long after it last used the GPU. */
+#define SWAP_RETURN_TIME (20 * SECONDS)
 
 /* The plan for one row. */
 struct swap_plan {
-  int64_t evict_bytes; /* what this row must move out, once its whole job has paused */
+  int64_t evict_bytes; /* what this row must move out, once its whole job has paused or is stuck */
 
   /* These describe its job's need for memory on this GPU. They are false or 0 if it has none, or is not waiting. */
   bool is_in_need;
@@ -22,7 +20,7 @@ struct swap_plan {
   int64_t room_bytes;           /* what it can take now */
   int64_t excess_bytes;         /* what others must still move out */
   int64_t unobtainable_bytes;   /* the part of that which nobody can move out now */
-  int64_t impossible_bytes;     /* the part which would remain if every stopped process were resumed */
+  int64_t impossible_bytes;     /* the part which would remain if no process were stopped or stuck */
   bool is_short_of_host_memory; /* it would be possible if the holders had somewhere to go */
 };
 
@@ -47,6 +45,10 @@ bool swap_job_is_asked(struct swap_view view, uint64_t job);
 /* Reports whether the job's wait is an ordinary one: for its turn, or for memory that is moving. */
 bool swap_job_is_queued(struct swap_view view, uint64_t job);
 
+/* Reports whether a switch is under way or to be expected on the GPU. Short queues make a switch prompt, but cost a
+ * few percent, which a job that has the GPU to itself should not pay. */
+bool swap_switch_is_likely(struct swap_view view, uint64_t gpu);
+
 enum swap_phase swap_next_phase(struct swap_process process);
 
 /* Reports whether a paused process should let one call through, since its job's drain may depend on it. */
@@ -58,6 +60,9 @@ bool swap_should_help_self(const struct swap_job *job, int64_t draining_since, i
 
 /* Returns the free memory that a job would have if every other gave way, and all of its own were on the GPU. */
 int64_t swap_free_bytes_for(struct swap_view view, uint64_t job, uint64_t gpu, int64_t free_bytes);
+
+/* Returns the room that has been made on the GPU for the allocations of jobs other than this one. */
+int64_t swap_reserved_by_others(struct swap_view view, uint64_t job, uint64_t gpu);
 
 /* Reports whether a job may grow by so much. It may not if its limit on host memory would then keep so much of it on
  * the GPU that another job could never run again. */

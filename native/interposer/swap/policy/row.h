@@ -32,6 +32,7 @@ enum swap_phase {
 enum swap_flags {
   SWAP_IS_BUSY = 1,    /* it has used the GPU within the last moments, or is waiting to */
   SWAP_IS_OVERDUE = 2, /* it has waited so long that its next turn comes before any priority's */
+  SWAP_IS_STALLED = 4, /* it is evicting or fetching, and its last try moved nothing */
 };
 
 struct swap_row {
