@@ -62,13 +62,6 @@ static inline const struct cuda_driver *real_driver(void) {
     real_function ? real_function(__VA_ARGS__) : CUDA_ERROR_NOT_FOUND; \
   })
 
-/* Gives the driver's own function, or null if there is none or the driver has not been looked for. It makes no call. */
-#define REAL_IF_LOADED(symbol)                                                                    \
-  ({                                                                                              \
-    const struct cuda_driver *loaded = atomic_load_explicit(&found_driver, memory_order_acquire); \
-    loaded ? loaded->symbol : NULL;                                                               \
-  })
-
 /* Calls NVML's own function. Gives NVML_ERROR_FUNCTION_NOT_FOUND if there is none. */
 #define REAL_NVML(symbol, ...)                                                  \
   ({                                                                            \

@@ -93,44 +93,39 @@ static inline void admission_end(struct tracked_stream *stream, CUstream handle)
  * scheduled only if `condition` holds. The remaining arguments are the wrapper's parameter list, and the same names to
  * pass to the driver.
  *
- * The wrapper only chooses a function, so that with scheduling off it is a few loads and a jump.
- * Swap's gate comes first, so that a call holds no turn while it waits for its memory.
+ * The wrapper is one jump through a table, which has the driver's own function for when scheduling is off. Both entries
+ * begin as the function that does everything, and stay so under swap. Swap's gate comes first, so that a call holds no
+ * turn while it waits for its memory.
  */
-#define DEFINE_SCHEDULED(symbol, default_stream, stream_argument, condition, work, parameters, ...)             \
-  static __attribute__((noinline)) CUresult symbol##_scheduled parameters {                                     \
-    if (!(condition)) {                                                                                         \
-      return REAL(symbol, __VA_ARGS__);                                                                         \
-    }                                                                                                           \
-                                                                                                                \
-    CUstream handle = stream_argument ? stream_argument : default_stream;                                       \
-    struct admission admission = admission_begin(handle, work);                                                 \
-    RETURN_IF_ERROR(admission.error);                                                                           \
-                                                                                                                \
-    CUresult result = REAL(symbol, __VA_ARGS__);                                                                \
-    admission_end(admission.stream, handle);                                                                    \
-    return result;                                                                                              \
-  }                                                                                                             \
-                                                                                                                \
-  static inline CUresult symbol##_resident parameters {                                                         \
-    if (RELAXED_LOAD(tenant_is_scheduled)) {                                                                    \
-      return symbol##_scheduled(__VA_ARGS__);                                                                   \
-    }                                                                                                           \
-    return REAL(symbol, __VA_ARGS__);                                                                           \
-  }                                                                                                             \
-                                                                                                                \
-  static __attribute__((noinline)) CUresult symbol##_in_full parameters {                                       \
-    if (swap_is_on()) {                                                                                         \
-      return WHILE_RESIDENT(symbol##_resident(__VA_ARGS__));                                                    \
-    }                                                                                                           \
-    return symbol##_resident(__VA_ARGS__);                                                                      \
-  }                                                                                                             \
-                                                                                                                \
-  CUresult symbol parameters {                                                                                  \
-    __typeof__(&symbol) next = RELAXED_LOAD(tenant_is_scheduled) ? symbol##_scheduled : REAL_IF_LOADED(symbol); \
-    if (swap_is_on() || !next) {                                                                                \
-      next = symbol##_in_full;                                                                                  \
-    }                                                                                                           \
-    return next(__VA_ARGS__);                                                                                   \
+#define DEFINE_SCHEDULED(symbol, default_stream, stream_argument, condition, work, parameters, ...) \
+  static __attribute__((noinline)) CUresult symbol##_scheduled parameters {                         \
+    if (!(condition)) {                                                                             \
+      return REAL(symbol, __VA_ARGS__);                                                             \
+    }                                                                                               \
+                                                                                                    \
+    CUstream handle = stream_argument ? stream_argument : default_stream;                           \
+    struct admission admission = admission_begin(handle, work);                                     \
+    RETURN_IF_ERROR(admission.error);                                                               \
+                                                                                                    \
+    CUresult result = REAL(symbol, __VA_ARGS__);                                                    \
+    admission_end(admission.stream, handle);                                                        \
+    return result;                                                                                  \
+  }                                                                                                 \
+                                                                                                    \
+  static CUresult symbol##_in_full parameters;                                                      \
+  static _Atomic(__typeof__(&symbol)) symbol##_routes[2] = {symbol##_in_full, symbol##_in_full};    \
+                                                                                                    \
+  static CUresult symbol##_in_full parameters {                                                     \
+    if (!config_get()->swaps && real_driver()->symbol) {                                            \
+      symbol##_routes[false] = real_driver()->symbol;                                               \
+      symbol##_routes[true] = symbol##_scheduled;                                                   \
+    }                                                                                               \
+    return WHILE_RESIDENT(RELAXED_LOAD(tenant_is_scheduled) ? symbol##_scheduled(__VA_ARGS__)       \
+                                                            : REAL(symbol, __VA_ARGS__));           \
+  }                                                                                                 \
+                                                                                                    \
+  CUresult symbol parameters {                                                                      \
+    return RELAXED_LOAD(symbol##_routes[RELAXED_LOAD(tenant_is_scheduled)])(__VA_ARGS__);           \
   }
 
 /* Defines a wrapper and its _ptsz twin, whose default stream is the thread's own. */
