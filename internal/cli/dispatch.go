@@ -135,6 +135,10 @@ func (in *invocation) programAction(argv []string, afterDashes, maybeTypo bool) 
 			}
 		}
 
+		if err := addJobEnv(c, parts); err != nil {
+			return err
+		}
+
 		return in.runProgram(c, parts, maybeTypo)
 	}
 }

@@ -25,6 +25,7 @@ func hostFlags() []cli.Flag {
 		text(hostsCategory, "hostfile", "", "start the job, over ssh, on the hosts in `FILE`", "machinefile", "f"),
 		repeated(hostsCategory, "host", "start it on `HOST[:SLOTS],...`", "H", "hosts"),
 		text(hostsCategory, "rsh", "", "reach a host with `COMMAND`, in place of ssh"),
+		text(hostsCategory, "rsh-args", "", "give ssh, or that command, the options `ARGS` too"),
 		toggle(hostsCategory, "oversubscribe", "let -n exceed the hosts' slots"),
 	}
 }
@@ -85,7 +86,7 @@ func (in *invocation) readHostsJob(c *cli.Context, parts []commandPart) (request
 		Args:            in.args,
 		Exports:         exportedNames(c, parts),
 		RankDir:         c.String("wdir"),
-		RemoteShell:     c.String("rsh"),
+		RemoteShell:     remote.Shell{Command: c.String("rsh"), Args: c.String("rsh-args")},
 		MasterAddr:      c.String("master-addr"),
 		Files:           in.files,
 		InputRank:       remote.NoRank,

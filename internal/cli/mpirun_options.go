@@ -178,7 +178,7 @@ func rewriteMCA(values []string) ([]string, error) {
 	case "plm_rsh_agent", "plm_ssh_agent", "orte_rsh_agent":
 		return []string{"--rsh=" + values[1]}, nil
 	case "plm_rsh_args", "plm_ssh_args":
-		return []string{"--rsh=ssh " + values[1]}, nil
+		return []string{"--rsh-args=" + values[1]}, nil
 	default:
 		return asVariable("--env=OMPI_MCA_")(values)
 	}

@@ -21,6 +21,8 @@ type commandPart struct {
 	ranks   int // 0 if -n does not give a number
 	dir     string
 	exports []string // as -x takes them
+	// jobEnv holds the KEY=VALUE of each -genv, --env and --mca after its colon. Those are for every program.
+	jobEnv []string
 }
 
 // firstPart returns the part whose flags stand among gorun's own.
@@ -49,6 +51,9 @@ func (in *invocation) splitAtColons(part commandPart) ([]commandPart, error) {
 			parts = append(parts, part)
 			part = next
 			i = 0
+		case hasRanksAmongFlags(following):
+			in.log.Warn(fmt.Sprintf("`: %s ...` is passed to %s as arguments; to start another program, put -n N "+
+				"right after the colon, and otherwise put -- before %[2]s", following[0], part.argv[0]))
 		case isExecutablePath(following[0]):
 			in.log.Warn(fmt.Sprintf("`: %s` is passed to %s as arguments; to run it as a program, write `: -n 1 %[1]s`",
 				following[0], part.argv[0]))
@@ -72,27 +77,22 @@ func isExecutablePath(word string) bool {
 	return err == nil && strings.Contains(word, "/")
 }
 
-// beginsPart reports whether the arguments after a colon give -n and a number, alone or after other flags of one
-// program. Any other colon is a program's own, as in `sort -t : -n file`.
+// beginsPart reports whether the arguments after a colon begin with -n or -np, and a number. Any other colon is a
+// program's own, as in `sort -t : -n file`.
 func beginsPart(args []string) bool {
-	for len(args) > 0 {
-		name, hasValue := flagName(args[0])
-		if !slices.Contains([]string{"n", "np", "x", "env", "wdir", "wd", "H", "host"}, name) {
-			return false
-		}
+	return len(args) > 1 && (args[0] == "-n" || args[0] == "-np") && isDigits(args[1])
+}
 
+// hasRanksAmongFlags reports whether mpirun would find a number of ranks in the flags that begin args.
+func hasRanksAmongFlags(args []string) bool {
+	for len(args) > 0 && isFlag(args[0]) {
 		taken, rest, err := takeFlag(args, runFlags())
 		if err != nil {
 			return false
 		}
 
-		if name == "n" || name == "np" {
-			count := taken[len(taken)-1]
-			if hasValue {
-				_, count, _ = strings.Cut(count, "=")
-			}
-
-			return count != "" && strings.Trim(count, "0123456789") == ""
+		if count, isRanks := strings.CutPrefix(strings.Join(taken, "="), "--np="); isRanks {
+			return isDigits(count)
 		}
 
 		args = rest
@@ -101,9 +101,11 @@ func beginsPart(args []string) bool {
 	return false
 }
 
+func isDigits(text string) bool { return text != "" && strings.Trim(text, "0123456789") == "" }
+
 // readPart reads the flags after a colon. All that follows them is the part's argv, later parts included.
 func readPart(args []string) (commandPart, error) {
-	flags, argv, _, err := splitAtWord(args, runFlags())
+	flags, argv, _, err := splitAtWord(respellMPICHEnv(args), runFlags())
 	if err != nil {
 		return commandPart{}, err
 	}
@@ -137,17 +139,48 @@ func readPart(args []string) (commandPart, error) {
 	return part, nil
 }
 
+// respellMPICHEnv rewrites `-env KEY=VALUE` as -x, in the flags that begin args. After a colon it is MPICH's, and for
+// one program. Before the first program it has always been gorun's own --env.
+func respellMPICHEnv(args []string) []string {
+	args = slices.Clone(args)
+
+	for rest := args; len(rest) > 1 && isFlag(rest[0]); {
+		if rest[0] == "-env" && strings.Contains(rest[1], "=") {
+			rest[0] = "-x"
+		}
+
+		_, rest, _ = takeFlag(rest, runFlags()) // a mistake ends the loop, and the caller reports it
+	}
+
+	return args
+}
+
 func (p *commandPart) set(flag, value string) (err error) {
 	switch flag {
 	case "--np":
 		p.ranks, err = parseRankCount(value)
 	case "--wdir":
 		p.dir = value
+	case "--env":
+		p.jobEnv = append(p.jobEnv, value)
 	default:
 		p.exports = append(p.exports, value)
 	}
 
 	return err
+}
+
+// addJobEnv adds the variables that stand after a colon, and are for every program, to --env.
+func addJobEnv(c *cli.Context, parts []commandPart) error {
+	for _, part := range parts {
+		for _, variable := range part.jobEnv {
+			if err := c.Set("env", variable); err != nil {
+				return err
+			}
+		}
+	}
+
+	return nil
 }
 
 // resolveParts finds each part's program. It returns a request with only the commands filled in, and with the

@@ -109,7 +109,7 @@ func takeWorkloadFlag(plugin *host.Client, args []string, known []cli.Flag) (tak
 var flagsThatYield = []string{
 	"virtual-local-rank", "duplicate-stdout-filters", "duplicate-stderr-filters", "logs-specs", "event-log-handler",
 	"gpu-priority", "gpu-burst", "gpu-swap", "job-name",
-	"ppn", "export", "wdir", "prepend-rank", "rank-order", "hostfile", "host", "rsh", "oversubscribe",
+	"ppn", "export", "wdir", "prepend-rank", "rank-order", "hostfile", "host", "rsh", "rsh-args", "oversubscribe",
 	"stdin", "hang-timeout", "trace-start", "trace-duration",
 }
 

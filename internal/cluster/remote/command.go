@@ -1,7 +1,6 @@
 package remote
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -15,14 +14,43 @@ import (
 // localhost is the one host that is started without a remote shell.
 const localhost = "localhost"
 
-// defaultRemoteShell asks for no password, since many hosts would ask at once, and gives up on a host that is down.
-const defaultRemoteShell = "ssh -T -x -o BatchMode=yes -o ConnectTimeout=10"
+// defaultSSHOptions ask for no password, since many hosts would ask at once, and give up on a host that is down.
+const defaultSSHOptions = "-T -x -o BatchMode=yes -o ConnectTimeout=10"
+
+// Shell is the remote shell. The zero value is ssh.
+type Shell struct {
+	Command string // --rsh
+	Args    string // --rsh-args
+}
+
+// commandLine puts the user's options before the default ones, since ssh keeps the first value of each.
+func (s Shell) commandLine() string {
+	command := strings.TrimSpace(s.Command)
+	args := strings.TrimSpace(s.Args)
+
+	switch {
+	case command == "":
+		return "ssh " + args + " " + defaultSSHOptions
+	case args == "":
+		return command
+	case isProgram(command):
+		return launcher.Quote(command) + " " + args
+	default:
+		return command + " " + args
+	}
+}
+
+func isProgram(name string) bool {
+	_, err := exec.LookPath(name)
+
+	return err == nil
+}
 
 // startAgentScript runs the gorun at the path $0, which hosts with a shared file system have, or else the host's own.
 const startAgentScript = `test -x "$0" && exec "$0" "$@"; exec gorun "$@"`
 
-// agentCommand returns the command that starts an agent on the host. remoteShell is --rsh, or "".
-func agentCommand(remoteShell, host string) ([]string, error) {
+// agentCommand returns the command that starts an agent on the host.
+func agentCommand(shell Shell, host string) ([]string, error) {
 	gorun, err := os.Executable()
 	if err != nil {
 		return nil, fmt.Errorf("gorun needs /proc to find itself: %w", err)
@@ -32,7 +60,7 @@ func agentCommand(remoteShell, host string) ([]string, error) {
 		return append([]string{gorun}, AgentArgs...), nil
 	}
 
-	command, err := splitRemoteShell(cmp.Or(strings.TrimSpace(remoteShell), defaultRemoteShell))
+	command, err := splitRemoteShell(shell.commandLine())
 	if err != nil {
 		return nil, err
 	}
@@ -46,7 +74,7 @@ func agentCommand(remoteShell, host string) ([]string, error) {
 // splitRemoteShell returns the words of --rsh, to which arguments can be added. Like git's GIT_SSH_COMMAND, it may
 // use the shell's quotes and variables.
 func splitRemoteShell(command string) ([]string, error) {
-	if _, err := exec.LookPath(command); err == nil {
+	if isProgram(command) {
 		return []string{command}, nil
 	}
 

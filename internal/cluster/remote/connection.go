@@ -180,7 +180,7 @@ func (c *connection) serve(out *output, in *input) error {
 
 			return c.errorOf(*received.Exit)
 		case received.Output != nil:
-			in.noteOutput(c, received.Output)
+			in.noteOutput(c, received.Stream, received.Output)
 			out.write(c.Name, received.Stream, received.Output)
 		case received.Port != 0:
 			c.port <- received.Port

@@ -42,8 +42,23 @@ type input struct {
 	readers []*connection
 
 	mu       sync.Mutex
-	prompts  []*connection // those that have not been answered, the latest last
-	answered *connection   // the host that got the last line
+	prompts  []prompt    // those that have not been answered, the latest last
+	answered *connection // the host that got the last line
+}
+
+// prompt is a line that a host has left unfinished.
+type prompt struct {
+	host   *connection
+	stream stream
+	// isCertain is for one that ends as a debugger's or a question does. It still waits for its answer after more
+	// output, which is then another rank's. Any other, such as "Loading...", is over once its line goes on.
+	isCertain bool
+}
+
+func endsLikeAPrompt(line []byte) bool {
+	endings := []string{"db) ", "db++) ", "> ", "? "}
+
+	return slices.ContainsFunc(endings, func(ending string) bool { return bytes.HasSuffix(line, []byte(ending)) })
 }
 
 func newInput(file *os.File, rank int, conns []*connection) (*input, error) {
@@ -88,18 +103,24 @@ func hostOfRank(conns []*connection, rank int) (*connection, error) {
 }
 
 // noteOutput looks for a prompt: an unfinished line that is no progress bar. It is safe for concurrent use.
-func (in *input) noteOutput(from *connection, output []byte) {
-	lastLine := output[bytes.LastIndexByte(output, '\n')+1:]
-	isPrompt := len(lastLine) > 0 && !bytes.ContainsRune(lastLine, '\r')
-
-	if !in.isTyped || !isPrompt || !slices.Contains(in.readers, from) {
+func (in *input) noteOutput(from *connection, to stream, output []byte) {
+	if !in.isTyped || !slices.Contains(in.readers, from) {
 		return
 	}
 
 	in.mu.Lock()
 	defer in.mu.Unlock()
 
-	in.prompts = append(in.prompts, from)
+	in.prompts = slices.DeleteFunc(in.prompts, func(p prompt) bool {
+		return p.host == from && p.stream == to && !p.isCertain
+	})
+
+	lastLine := output[bytes.LastIndexByte(output, '\n')+1:]
+	if len(lastLine) == 0 || bytes.ContainsRune(lastLine, '\r') {
+		return
+	}
+
+	in.prompts = append(in.prompts, prompt{host: from, stream: to, isCertain: endsLikeAPrompt(lastLine)})
 	in.prompts = in.prompts[max(0, len(in.prompts)-maxOpenPrompts):]
 }
 
@@ -113,7 +134,7 @@ func (in *input) nextReaders() []*connection {
 	defer in.mu.Unlock()
 
 	if last := len(in.prompts) - 1; last >= 0 {
-		in.answered = in.prompts[last]
+		in.answered = in.prompts[last].host
 		in.prompts = in.prompts[:last]
 	}
 

@@ -27,7 +27,7 @@ type Job struct {
 	// RankDir is -wdir. A host that has it needs no copy of gorun's own working directory.
 	RankDir string
 
-	RemoteShell   string        // --rsh; empty for ssh
+	RemoteShell   Shell
 	AnswerTimeout time.Duration // how long a host has to answer, if that is longer than the default
 	MasterAddr    string        // the first host's address; empty to work it out
 	MasterPort    int           // zero for a free one

@@ -57,7 +57,7 @@ func TestRunCarriesInputOutputAndTheError(t *testing.T) {
 
 	job := Job{
 		Args:            []string{"not UTF-8: \xff"},
-		RemoteShell:     `sh -c 'eval "$2"' rsh`,
+		RemoteShell:     Shell{Command: `sh -c 'eval "$2"' rsh`},
 		Files:           launcher.Files{Stdin: stdin, Stdout: &stdout, Stderr: io.Discard},
 		InputRank:       2,
 		Messages:        &messages,
