@@ -49,6 +49,12 @@ def rotate(x: Tensor) -> Tensor:
     return torch.cat([first * cos - second * sin, second * cos + first * sin], dim=-1)
 
 
+class Embedding(nn.Embedding):
+    def reset_parameters(self) -> None:
+        """FSDP1 calls this. PyTorch's deviation of 1 would saturate the softmax of a tied output."""
+        nn.init.normal_(self.weight, std=0.02)
+
+
 class Block(nn.Module):
     def __init__(self, shape: Shape) -> None:
         super().__init__()
@@ -90,7 +96,7 @@ class Block(nn.Module):
 
 
 class Transformer(nn.Module):
-    """The whole model, or one of a pipeline's equal stages."""
+    """The whole model, or one of a pipeline's stages. Their numbers of layers differ by one at most."""
 
     def __init__(self, shape: Shape, stage: int = 0, stages: int = 1) -> None:
         super().__init__()
@@ -98,9 +104,12 @@ class Transformer(nn.Module):
         self.is_last = stage == stages - 1
         self.is_tied = shape.is_tied and stages == 1
 
+        # The first stages get the layers that are left over, since the last has the output layer too.
+        layers = shape.layers // stages + (stage < shape.layers % stages)
+
         if self.is_first:
-            self.embedding = nn.Embedding(shape.vocab, shape.dim)
-        self.blocks = nn.ModuleList(Block(shape) for _ in range(shape.layers // stages))
+            self.embedding = Embedding(shape.vocab, shape.dim)
+        self.blocks = nn.ModuleList(Block(shape) for _ in range(layers))
         if self.is_last:
             self.norm = new_norm(shape)
         if self.is_last and not self.is_tied:

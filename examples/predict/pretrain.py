@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import functools
 import os
 import time
 from collections.abc import Callable
@@ -15,7 +16,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 import torch.nn.functional as F
-from model import SHAPES, Block, Transformer
+from model import SHAPES, Transformer
 from torch import Tensor, nn
 from torch.distributed.device_mesh import init_device_mesh
 
@@ -34,11 +35,36 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--fsdp1", action="store_true", help="use FSDP1 for --zero 2 and 3")
     parser.add_argument("--hybrid", action="store_true", help="shard within a node, and replicate across nodes")
     parser.add_argument("--reduce", choices=["float32", "bfloat16"], default="float32", help="FSDP's gradients")
+    parser.add_argument("--logits", choices=["float32", "bfloat16"], default="float32", help="as the loss takes them")
     parser.add_argument("--tp", type=int, default=0, help="tensor-parallel degree; the rest is FSDP2")
     parser.add_argument("--stages", type=int, default=0, help="pipeline stages; the rest is FSDP2")
     parser.add_argument("--checkpoint", action="store_true", help="recompute all but attention and half the matmuls")
     parser.add_argument("--compile", action="store_true")
-    return parser.parse_args()
+
+    arguments = parser.parse_args()
+    if conflict := find_conflict(arguments):
+        parser.error(conflict)
+    return arguments
+
+
+def find_conflict(arguments: argparse.Namespace) -> str | None:
+    """Say why the arguments cannot all be obeyed, if they cannot."""
+    shape, world = SHAPES[arguments.model], int(os.environ["WORLD_SIZE"])
+    splits_model = arguments.tp or arguments.stages
+
+    if arguments.tp and arguments.stages:
+        return "choose either --tp or --stages"
+    if (arguments.fsdp1 or arguments.hybrid) and (splits_model or arguments.zero < 2):
+        return "--fsdp1 and --hybrid need --zero 2 or 3, and neither --tp nor --stages"
+    if splits_model and arguments.zero == 1:
+        return "--tp and --stages use FSDP2, which has no --zero 1"
+    if arguments.reduce != "float32" and not splits_model and arguments.zero < 2:
+        return "--reduce is for FSDP; add --zero 2 or 3"
+    if arguments.tp and (world % arguments.tp or shape.kv_heads % arguments.tp):
+        return f"--tp must divide the {world} ranks and the model's {shape.kv_heads} key-value heads"
+    if arguments.stages and (world % arguments.stages or arguments.stages > shape.layers):
+        return f"--stages must divide the {world} ranks, and not exceed the model's {shape.layers} layers"
+    return None
 
 
 def new_model(arguments: argparse.Namespace, stage: int = 0, stages: int = 1) -> Transformer:
@@ -92,25 +118,37 @@ def shard(model: Transformer, mesh: Any, arguments: argparse.Namespace) -> nn.Mo
     return model
 
 
-def with_fsdp2(arguments: argparse.Namespace) -> nn.Module:
+def data_parallel_mesh(arguments: argparse.Namespace) -> Any:
     world, local = dist.get_world_size(), int(os.environ["LOCAL_WORLD_SIZE"])
     if arguments.hybrid:
-        mesh = init_device_mesh(DEVICE.type, (world // local, local), mesh_dim_names=("replicate", "shard"))
-    else:
-        mesh = init_device_mesh(DEVICE.type, (world,))
-    return shard(new_model(arguments), mesh, arguments)
+        return init_device_mesh(DEVICE.type, (world // local, local), mesh_dim_names=("replicate", "shard"))
+    return init_device_mesh(DEVICE.type, (world,))
+
+
+def with_fsdp2(arguments: argparse.Namespace) -> nn.Module:
+    return shard(new_model(arguments), data_parallel_mesh(arguments), arguments)
 
 
 def with_fsdp1(arguments: argparse.Namespace) -> nn.Module:
     from torch.distributed.fsdp import FullyShardedDataParallel, MixedPrecision, ShardingStrategy
     from torch.distributed.fsdp.wrap import ModuleWrapPolicy
 
+    if arguments.hybrid:
+        strategy = ShardingStrategy.HYBRID_SHARD if arguments.zero == 3 else ShardingStrategy._HYBRID_SHARD_ZERO2
+    else:
+        strategy = ShardingStrategy.FULL_SHARD if arguments.zero == 3 else ShardingStrategy.SHARD_GRAD_OP
+
+    model = new_model(arguments)
+    wrap_blocks(model, arguments)
+
     return FullyShardedDataParallel(
-        new_model(arguments),
-        sharding_strategy=ShardingStrategy.FULL_SHARD if arguments.zero == 3 else ShardingStrategy.SHARD_GRAD_OP,
-        auto_wrap_policy=ModuleWrapPolicy({Block}),
+        model,
+        sharding_strategy=strategy,
+        device_mesh=data_parallel_mesh(arguments) if arguments.hybrid else None,
+        auto_wrap_policy=ModuleWrapPolicy({type(model.blocks[0])}),
         mixed_precision=MixedPrecision(param_dtype=torch.bfloat16, reduce_dtype=getattr(torch, arguments.reduce)),
         device_id=DEVICE,
+        use_orig_params=arguments.compile,  # torch.compile needs it
     )
 
 
@@ -129,8 +167,8 @@ def with_tensor_parallelism(arguments: argparse.Namespace) -> nn.Module:
     return shard(model, mesh["dp"], arguments)
 
 
-def loss_of(logits: Tensor, targets: Tensor) -> Tensor:
-    return F.cross_entropy(logits.flatten(0, 1).float(), targets.flatten())
+def loss_of(arguments: argparse.Namespace, logits: Tensor, targets: Tensor) -> Tensor:
+    return F.cross_entropy(logits.flatten(0, 1).to(getattr(torch, arguments.logits)), targets.flatten())
 
 
 def random_tokens(arguments: argparse.Namespace, sequences: int) -> Tensor:
@@ -154,7 +192,7 @@ def data_parallel(arguments: argparse.Namespace) -> tuple[nn.Module, Callable[[]
 
             with ddp.no_sync() if ddp and remaining else contextlib.nullcontext():
                 with torch.autocast(DEVICE.type, torch.bfloat16, enabled=ddp is not None):
-                    loss = loss_of(model(tokens), tokens.roll(-1))
+                    loss = loss_of(arguments, model(tokens), tokens.roll(-1))
                 loss.backward()
         return loss
 
@@ -179,7 +217,7 @@ def pipeline_parallel(arguments: argparse.Namespace) -> tuple[nn.Module, Callabl
     inputs = random_tokens(arguments, arguments.batch) if part.is_first else example(shape.dim)
     outputs = example(shape.vocab if part.is_last else shape.dim)
     stage = PipelineStage(model, index, stages, DEVICE, inputs, outputs, group=mesh["pp"].get_group())
-    schedule = Schedule1F1B(stage, arguments.microbatches, loss_fn=loss_of)
+    schedule = Schedule1F1B(stage, arguments.microbatches, loss_fn=functools.partial(loss_of, arguments))
 
     def compute_gradients() -> Tensor:
         tokens = random_tokens(arguments, arguments.microbatches * arguments.batch)

@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "link.h"
 #include "marks.h"
@@ -98,8 +97,7 @@ static enum nccl_result launch_in_turn(const struct call *calls, size_t count, s
 static void stop(void) {
   marks_report_memory(0);
   marks_finish();
-  fflush(NULL);
-  _exit(0);
+  link_await_end();
 }
 
 enum nccl_result batch_run(const struct call *whole, const struct call *calls, size_t count) {

@@ -99,6 +99,15 @@ const char *link_reply(void) {
   return reply;
 }
 
+void link_await_end(void) {
+  fflush(NULL);
+  link_tell("finished");
+
+  for (;;) {
+    link_reply();
+  }
+}
+
 enum nccl_result link_refuse(const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
@@ -113,7 +122,13 @@ const char *link_last_error(void) {
   return last_error;
 }
 
-/* For gorun's hook in Python. */
+/* The rest are for gorun's hook in Python. */
+
+EXPORT void gorun_predict_await_end(void) {
+  HOLD_LOCK();
+  link_await_end();
+}
+
 EXPORT void gorun_predict_tell(const char *line) {
   HOLD_LOCK();
   link_tell("%s", line);

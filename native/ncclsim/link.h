@@ -20,6 +20,9 @@ __attribute__((format(printf, 1, 2))) void link_tell(const char *format, ...);
 /* Returns the reply to the last message, which is valid until the next call. */
 const char *link_reply(void);
 
+/* Waits for gorun to kill the whole rank. If this process exited, a shell script would go on to its next command. */
+__attribute__((noreturn)) void link_await_end(void);
+
 /* Has gorun end the prediction with a reason, which ncclGetLastError also gives. Returns an error for the caller. */
 __attribute__((format(printf, 1, 2))) enum nccl_result link_refuse(const char *format, ...);
 

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/gorun/gorun/internal/analyze/predict"
+	"github.com/gorun/gorun/internal/experiment/vary"
 	"github.com/gorun/gorun/tests/kit"
 )
 
@@ -30,6 +31,7 @@ func TestPredict(t *testing.T) {
 		"groups":   {kit.Path("tests/peers/testdata/predicted.py"), []string{"1×8", "2×1"}},
 		"ddp":      {"--trace " + traceDir + " " + train + " --zero 1", []string{"2×8"}},
 		"fsdp1":    {train + " --zero 3 --fsdp1", []string{"2×8"}},
+		"fms":      {train + " --zero 3 --fsdp1 --hybrid --compile --logits bfloat16", []string{"1×8", "2×1"}},
 		"compiled": {train + " --zero 3 --compile", []string{"2×8"}},
 		"hsdp":     {train + " --zero 3 --hybrid --checkpoint", []string{"1×8", "2×1"}},
 		"tp":       {train + " --tp 4", []string{"1×4", "2×2"}},
@@ -53,10 +55,52 @@ func TestPredict(t *testing.T) {
 		})
 	}
 
+	// The four grids of docs/guides/choose-a-parallelism.md.
+	for name, args := range map[string]string{
+		"bucket-mb":    "--vary bucket-mb=0.01,25 " + train,
+		"tp":           "--vary tp=1,8 --global-batch world_size/tp " + train + " --zero 3",
+		"microbatches": "--vary microbatches=2,8 --global-batch microbatches*world_size/2 " + train + " --stages 2",
+		"zero":         "--vary zero=0,1,2,3 " + train,
+	} {
+		running.Go(func() {
+			t.Run("vary "+name, func(t *testing.T) {
+				checkGrid(t, name, decodePrediction[vary.Result](t, strings.Fields(args)))
+			})
+		})
+	}
+
 	running.Wait()
 }
 
+// checkGrid expects every value of the one axis to be predicted, and to change the communication.
+func checkGrid(t *testing.T, axis string, grid vary.Result) {
+	t.Helper()
+
+	communicationMS := map[float64]bool{}
+
+	for _, c := range grid.Configurations {
+		if c.Result == nil || !c.Fits {
+			t.Fatalf("%s=%s: %s", axis, c.Settings[axis], c.Error)
+		}
+
+		t.Logf("%s=%s: %+v", axis, c.Settings[axis], c.Times)
+		communicationMS[c.CommunicationMS] = true
+	}
+
+	if len(communicationMS) != len(grid.Axes[0].Values) {
+		t.Errorf("%v gave only these times of communication: %v", grid.Axes, communicationMS)
+	}
+}
+
 func runPrediction(t *testing.T, args []string) predict.Result {
+	t.Helper()
+
+	result := decodePrediction[predict.Result](t, args)
+	t.Logf("%+v, peak %d MiB, %q", result.Times, result.PeakMemoryBytes>>20, result.Warnings)
+	return result
+}
+
+func decodePrediction[T any](t *testing.T, args []string) T {
 	t.Helper()
 
 	argv := []string{kit.Gorun(), "predict", "--json", "--cluster=h100-ib", "--nnodes=2", "--nproc=8", "--steps=3"}
@@ -67,13 +111,11 @@ func runPrediction(t *testing.T, args []string) predict.Result {
 		output = kit.Run(nil, slices.Concat(argv, []string{"--allow-writes"}, args)...)
 	}
 
-	var result predict.Result
+	var result T
 	err := json.Unmarshal([]byte(output.Stdout), &result)
 	if err != nil || strings.Contains(output.Stderr, "loss nan") {
 		t.Fatalf("%v: %s", err, output.Stderr)
 	}
-
-	t.Logf("%+v, peak %d MiB, %q", result.Times, result.PeakMemoryBytes>>20, result.Warnings)
 	return result
 }
 

@@ -3,6 +3,7 @@
 package peers
 
 import (
+	"cmp"
 	"os"
 	"slices"
 	"strings"
@@ -66,6 +67,49 @@ func TestTheOverlayKeepsEveryWriteFromTheRealFiles(t *testing.T) {
 	}
 }
 
+// Root owns every directory above the user's. TMPDIR is so long that the scratch directory gets a link.
+func TestAUserCanWriteToTheDirectoriesThatACommandNames(t *testing.T) {
+	const script = `
+		mount -t tmpfs -o mode=755 tmpfs /mnt && cd /mnt && cp -r "$1/bin" "$1/lib" . &&
+		export TMPDIR="/mnt/site/a long name for the temporary files of a job" CACHE=/mnt/site/cache HOME=/ &&
+		mkdir -p "$TMPDIR" $CACHE site/work/out site/users/alice site/users/linked && ln -s ../users/linked site/work &&
+		chown -R 65534 "$TMPDIR" $CACHE site/work site/users/* && cd site/work &&
+		setpriv --reuid 65534 /mnt/bin/gorun predict --cluster h100-ib --device cpu sh -c '
+			mkdir -p "${1#--out=}" && touch "$TMPDIR/a" $CACHE/b linked/c d && ln d out/d && echo written
+			test -S "$GORUN_PREDICT_SOCKET" && test -f "${PYTHONPATH%%:*}/sitecustomize.py" && echo reached
+		' sh --out=/mnt/site/users/alice/run/1
+		find /mnt/site -type f -o -name run`
+
+	output := kit.Run(nil, "unshare", "--mount", "sh", "-c", script, "sh", kit.Path(""))
+	if output.Stdout != "written\nreached\n" {
+		t.Errorf("%+v", output)
+	}
+}
+
+func TestAStepIsAWholeCycleOfOptimizerCalls(t *testing.T) {
+	script := kit.Path("tests/peers/testdata/optimizer_calls.py")
+
+	t.Chdir(t.TempDir())
+
+	result := predictOnCPU(t, "--allow-writes", "sh", "-c", `${PYTHON_EXEC:-python3} "$0"; touch uploaded`, script)
+	if result.Steps != 2 || result.StepsFoundBy != "a cycle of 6 optimizer calls" {
+		t.Errorf("%+v", result.Times)
+	}
+
+	if iterations, err := os.ReadFile("iterations"); string(iterations) != "0123" {
+		t.Errorf("iterations %q began, and not two of warm-up and two more: %v", iterations, err)
+	}
+
+	warnings := strings.Join(result.Warnings, "\n")
+	if !strings.Contains(warnings, "(Adagrad) is in no measured step") || strings.Contains(warnings, "SGD") {
+		t.Errorf("warnings: %q", result.Warnings)
+	}
+
+	if _, err := os.Stat("uploaded"); err == nil {
+		t.Error("the shell went on to its next command")
+	}
+}
+
 func TestEachStageOfAPipelineIsRun(t *testing.T) {
 	result := predictOnCPU(t, kit.Path("examples/predict/pretrain.py"),
 		"--model", "tiny", "--sequence", "8", "--stages", "2", "--microbatches", "3")
@@ -73,5 +117,14 @@ func TestEachStageOfAPipelineIsRun(t *testing.T) {
 	p := result.Pipeline
 	if p == nil || len(p.Stages) != 2 || p.Stages[1].Rank != 8 || p.Microbatches != 3 || p.BubblePct <= 0 {
 		t.Errorf("%+v", p)
+	}
+}
+
+func TestTheExampleIgnoresNoArgument(t *testing.T) {
+	python := cmp.Or(os.Getenv("PYTHON_EXEC"), "python3")
+
+	output := kit.Run(nil, python, kit.Path("tests/peers/testdata/pretrain_arguments.py"), kit.Path("examples/predict"))
+	if err := output.Err(); err != nil {
+		t.Error(err)
 	}
 }

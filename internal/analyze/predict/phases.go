@@ -40,6 +40,8 @@ type measurement struct {
 	groups  []groupKey
 	steps   int
 	foundBy string
+	// stepCalls is how many calls of an optimizer's step() each step of the first phase had, once that is measured.
+	stepCalls int
 
 	// pipelineRanks has a rank of each stage, and actions are this rank's in a typical step.
 	pipelineRanks []int

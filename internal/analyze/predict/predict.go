@@ -3,8 +3,8 @@
 // The rank runs unmodified over a stand-in for NCCL (native/ncclsim), which asks a session (session.go) how long
 // each collective takes, and holds the GPU's stream for that long. Compute, scheduling and memory are real.
 //
-//  1. A step ends where the script's optimizer does (internal/job/pyhook), or else where its collectives begin to
-//     repeat (steps.go). A workload's steps are its own (workload.go).
+//  1. A step is a cycle of the script's calls to its optimizers (internal/job/pyhook), or else of its collectives
+//     (steps.go). A workload's steps are its own (workload.go).
 //  2. Steps are measured in phases (phases.go). The first gives the step time. In each later one, one more process
 //     group's collectives take no time, and what the step gains is that group's exposed communication.
 //  3. For a pipeline, that is done for a rank of each stage, and the schedule is replayed (pipeline.go).
@@ -62,8 +62,12 @@ func (r Request) Name() string {
 	return r.Workload.Workload
 }
 
-// errOutOfMemory ends a run that reached its memory cap.
-var errOutOfMemory = errors.New("out of memory")
+var (
+	// errOutOfMemory ends a run that reached its memory cap.
+	errOutOfMemory = errors.New("out of memory")
+	// errFinished ends a run that has given enough steps. It is no failure.
+	errFinished = errors.New("enough steps were measured")
+)
 
 // Prediction is a request that has been checked.
 type Prediction struct {

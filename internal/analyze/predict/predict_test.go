@@ -102,6 +102,8 @@ type trainer struct {
 	*session
 
 	clockNS int64
+	// hasFalseStart begins with a run of equal optimizer calls, which later turn out not to be steps.
+	hasFalseStart bool
 }
 
 func (r *trainer) send(format string, args ...any) string {
@@ -130,8 +132,23 @@ func (r *trainer) run(steps int) {
 	r.send("communicator -1 -1 tag-1")
 	r.send("optimizer")
 
-	for range steps {
-		r.clockNS += r.allReduce(0, 30e6) + max(10e6, r.allReduce(1, 14e6))
+	if r.hasFalseStart {
+		r.runCycle(1, warmUpSteps+4, func() { r.clockNS += r.allReduce(0, 8) })
+	}
+
+	r.runCycle(2, steps, func() { r.clockNS += r.allReduce(0, 30e6) + max(10e6, r.allReduce(1, 14e6)) })
+}
+
+func (r *trainer) runCycle(stepCalls, steps int, work func()) {
+	work()
+
+	for step := warmUpSteps; step <= steps; step++ {
+		work()
+
+		if step == warmUpSteps {
+			r.send("cycle %d", stepCalls)
+		}
+
 		r.send("mark step")
 		r.send("time %d", r.clockNS)
 
@@ -156,7 +173,7 @@ func TestExposedCommunicationByGroup(t *testing.T) {
 		runs := 0
 
 		for ; m.nextPhase() != nil; runs++ {
-			r := &trainer{t: t, session: newSession(m)}
+			r := &trainer{t: t, session: newSession(m), hasFalseStart: true}
 			r.run(steps)
 
 			if err := r.collectSteps(); err != nil {

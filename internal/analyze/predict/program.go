@@ -3,6 +3,7 @@ package predict
 import (
 	"cmp"
 	"context"
+	"errors"
 	"path/filepath"
 	"slices"
 
@@ -63,7 +64,7 @@ func (p *Prediction) runProgram(ctx context.Context, m *measurement, files launc
 	localMLflow := "MLFLOW_TRACKING_URI=file://" + filepath.Join(filepath.Dir(s.socket), "mlflow")
 	program.Env = slices.Concat(trackersOff, []string{localMLflow}, program.Env)
 
-	realDirs := []string{p.node.Scratch.Dir}
+	var realDirs []string
 
 	if m.wantsTrace {
 		program.Env = append(program.Env, "GORUN_PREDICT_TRACE="+filepath.Join(p.TraceDir, "rank-0.json"))
@@ -71,10 +72,13 @@ func (p *Prediction) runProgram(ctx context.Context, m *measurement, files launc
 	}
 
 	if !p.AllowWrites {
-		program.Path, program.Args = overlay.Command(realDirs, program.Path, program.Args)
+		program.Path, program.Args = overlay.Command(p.node.Scratch, realDirs, program.Path, program.Args)
 	}
 
 	_, err = p.node.RunProgram(ctx, program, files)
+	if errors.Is(err, errFinished) {
+		err = nil
+	}
 
 	// The session knows why the program failed, if it was refused or ran out of memory.
 	if err := cmp.Or(s.close(), err); err != nil {

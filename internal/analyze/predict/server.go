@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/gorun/gorun/failure"
@@ -35,7 +36,7 @@ type server struct {
 	err        error    // the first
 }
 
-// startSession returns a session that is ready for the rank, and a context that ends if the session fails.
+// startSession returns a session that is ready for the rank, and a context that ends when the rank must.
 func (p *Prediction) startSession(ctx context.Context, m *measurement) (*session, context.Context, error) {
 	dir, err := p.node.Scratch.Subdir()
 	if err != nil {
@@ -53,7 +54,7 @@ func (p *Prediction) startSession(ctx context.Context, m *measurement) (*session
 
 	ctx, s.cancel = context.WithCancelCause(ctx)
 	s.stall = time.AfterFunc(p.Stall, func() {
-		s.fail(failure.Errorf(failure.Stall, "%s made no collective and no step for %s; it may be waiting for another "+
+		s.end(failure.Errorf(failure.Stall, "%s made no collective and no step for %s; it may be waiting for another "+
 			"rank through a store, a socket or a file; raise --stall-timeout if it needs longer", p.Name(), p.Stall))
 	})
 
@@ -80,7 +81,7 @@ func (s *session) accept(stall time.Duration) {
 		select {
 		case <-isFree:
 		case <-time.After(drainTime):
-			s.fail(refusal("it starts ranks of its own; make it a script of one rank, as for torchrun"))
+			s.end(refusal("it starts ranks of its own; make it a script of one rank, as for torchrun"))
 			connection.Close()
 
 			return
@@ -111,7 +112,7 @@ func (s *session) serve(connection net.Conn, stall time.Duration) {
 		reply, err := s.handle(lines.Text())
 		if err != nil {
 			// The connection stays open, so that the rank is ended by gorun and prints no error of its own.
-			s.fail(err)
+			s.end(err)
 
 			continue
 		}
@@ -122,16 +123,24 @@ func (s *session) serve(connection net.Conn, stall time.Duration) {
 	}
 }
 
-func (s *server) fail(err error) {
+// end stops the rank. Any reason but errFinished fails the session.
+func (s *server) end(reason error) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 
-	s.err = cmp.Or(s.err, err)
+	if !errors.Is(reason, errFinished) {
+		s.err = cmp.Or(s.err, reason)
+	}
 
 	// The rank ends by itself after running out of memory, and its own message says where.
-	if !errors.Is(err, errOutOfMemory) {
-		s.cancel(err)
+	if errors.Is(reason, errOutOfMemory) {
+		return
 	}
+
+	// On SIGTERM a training script may save a checkpoint or requeue its job, and a shell runs its traps.
+	kill := failure.New(failure.Other, reason)
+	kill.Signal = syscall.SIGKILL
+	s.cancel(kill)
 }
 
 // close reads what the rank wrote before it ended, and returns why the session failed, if it did.

@@ -19,11 +19,14 @@ const maxCalls = 2_000_000
 //	call ID OP BYTES PEER HOST-NS   a collective was launched
 //	mark LABEL                      a point on a stream: step, call, end, or an action of a pipeline
 //	time NS                         when the GPU reached the oldest mark that has no time yet
+//	cycle CALLS                     a step is now that many calls of step(), and the second one is about to end
 //	step                            reply: continue, reprice, trace or stop
 //	optimizer, gloo, pipeline RANKS the script uses one
 //	memory BYTES, reserved BYTES    device memory in use, and the peak of PyTorch's allocator
 //	overrun NS                      how much longer than their prices the stand-in's kernels took
+//	doubt TEXT                      why that cycle may not be a whole step
 //	out-of-memory, refuse REASON    the run cannot go on
+//	finished                        it has sent all that it has, and waits to be killed
 type session struct {
 	server
 	*measurement
@@ -71,6 +74,8 @@ func (s *session) handle(line string) (reply string, err error) {
 		s.marks = append(s.marks, mark{label: rest, calls: len(s.calls)})
 	case "time":
 		s.addTime(number)
+	case "cycle":
+		s.beginCycle(int(number))
 	case "step":
 		return s.endStep(), nil
 	case "optimizer":
@@ -85,6 +90,10 @@ func (s *session) handle(line string) (reply string, err error) {
 		s.reservedBytes = max(s.reservedBytes, number)
 	case "overrun":
 		s.noteOverrun(number)
+	case "doubt":
+		s.doubtSteps(rest)
+	case "finished":
+		err = errFinished
 	case "out-of-memory":
 		err = errOutOfMemory
 	case "refuse":
@@ -94,6 +103,12 @@ func (s *session) handle(line string) (reply string, err error) {
 	}
 
 	return "", err
+}
+
+func (s *session) doubtSteps(warning string) {
+	if !s.isWorkload {
+		s.warn(warning)
+	}
 }
 
 func malformed(text string) error {

@@ -31,6 +31,7 @@ type stepFinder struct {
 	phase   *phase
 	windows []window
 
+	stepCalls int // of an optimizer's step(), in each step
 	stepsSeen int
 	began     time.Time // of the last window
 	nextCheck time.Time // for repeating calls
@@ -43,7 +44,22 @@ type window struct {
 	bounds []int
 }
 
-// endStep is called after an optimizer's step, whose mark is the latest. It returns what the rank is to do.
+// beginCycle forgets the steps of this run so far, which have turned out to be only parts of one, or a set-up.
+func (s *session) beginCycle(stepCalls int) {
+	if s.isWorkload {
+		return
+	}
+
+	if len(s.phases[0].stepsMS) == 0 {
+		s.phases = s.phases[:1]
+		s.perStep = nil
+	}
+
+	// Finding the cycle took the steps of warm-up.
+	s.finder = stepFinder{phase: s.nextPhase(), stepCalls: stepCalls, stepsSeen: warmUpSteps - 1}
+}
+
+// endStep is called at the end of a step, whose mark is the latest. It returns what the rank is to do.
 func (s *session) endStep() string {
 	f := &s.finder
 	latest := len(s.marks) - 1
@@ -51,6 +67,8 @@ func (s *session) endStep() string {
 
 	switch {
 	case s.isWorkload: // its steps are the harness's, whatever optimizer it has
+		return "continue"
+	case s.stepCalls != 0 && f.stepCalls != s.stepCalls: // an earlier run went on to find another cycle
 		return "continue"
 	case f.phase == nil || latest < 0:
 		return "stop"
@@ -222,7 +240,11 @@ func (s *session) repeatWindow() window {
 func (s *session) collectSteps() error {
 	wanted := s.nextPhase()
 	windows := s.finder.windows
+
 	s.foundBy = "the optimizer"
+	if s.finder.stepCalls > 1 {
+		s.foundBy = fmt.Sprintf("a cycle of %d optimizer calls", s.finder.stepCalls)
+	}
 
 	if !s.hasOptimizer {
 		if len(s.pipelineRanks) > 0 {
@@ -248,7 +270,12 @@ func (s *session) collectSteps() error {
 
 	switch {
 	case len(wanted.stepsMS) > 0:
+		s.stepCalls = s.finder.stepCalls
+
 		return nil
+	case s.hasOptimizer && s.finder.stepsSeen == 0:
+		return refusal("it ended before its calls of an optimizer's step() repeated, and gorun needs %d or more steps",
+			warmUpSteps+1)
 	case s.hasOptimizer:
 		return refusal("it ended after %s, and gorun needs %d or more",
 			units.Count(s.finder.stepsSeen, "step"), warmUpSteps+1)

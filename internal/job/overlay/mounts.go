@@ -25,10 +25,13 @@ const changesDir = "/dev/shm"
 type coverer struct {
 	mountPoints []string // sorted, so a mount comes before those below it
 	count       int
+	// originals holds directories that were opened before any was covered. Linux stacks only two overlays.
+	originals map[string]int
+	tried     map[string]error // the result of covering each directory
 }
 
-// mountAll sets up this process's mount namespace.
-func mountAll(realDirs []string) error {
+// mountAll sets up this process's mount namespace, for a command with those arguments.
+func mountAll(realDirs, argv []string) error {
 	workDir, err := unix.Getwd()
 	if err != nil {
 		return fmt.Errorf("finding the current directory: %w", err)
@@ -42,6 +45,9 @@ func mountAll(realDirs []string) error {
 	if err != nil {
 		return err
 	}
+
+	// Once the mounts are read-only, no directory is writable.
+	outputDirs := findOutputDirs(workDir, argv, os.Environ())
 
 	// These copies are made while the originals are still writable, and go on top at the end.
 	copies, err := cloneTrees(slices.Concat(untouchedDirs, realDirs))
@@ -58,8 +64,8 @@ func mountAll(realDirs []string) error {
 		return fmt.Errorf("mounting a tmpfs: %w", err)
 	}
 
-	c := &coverer{mountPoints: mountPoints}
-	if err := c.coverAll(workDir); err != nil {
+	c := &coverer{mountPoints: mountPoints, originals: map[string]int{}, tried: map[string]error{}}
+	if err := c.coverAll(workDir, outputDirs); err != nil {
 		return err
 	}
 
@@ -138,7 +144,13 @@ func readMountPoints() ([]string, error) {
 }
 
 // coverAll fails only if the current directory cannot be covered, where a script is most likely to write.
-func (c *coverer) coverAll(workDir string) error {
+func (c *coverer) coverAll(workDir string, outputDirs []string) error {
+	for _, dir := range outputDirs {
+		if descriptor, err := openDir(dir); err == nil {
+			c.originals[dir] = descriptor // exec closes it
+		}
+	}
+
 	entries, err := os.ReadDir("/")
 	if err != nil {
 		return err
@@ -152,22 +164,21 @@ func (c *coverer) coverAll(workDir string) error {
 		}
 	}
 
-	if workDir == "/" {
-		return nil
-	}
-
-	if slices.ContainsFunc(untouchedDirs, func(dir string) bool { return isWithin(workDir, dir) }) {
+	if isWithinAny(workDir, untouchedDirs) {
 		return fmt.Errorf("the current directory is in one of %s, which stay real",
 			strings.Join(untouchedDirs, ", "))
 	}
 
-	// In a user namespace an overlay cannot copy another user's directory, so nothing below one could be written.
-	if home, err := filepath.EvalSymlinks(os.Getenv("HOME")); err == nil && filepath.IsAbs(home) && home != "/" {
-		_ = c.cover(home)
-	}
+	// In a user namespace an overlay cannot copy another user's directory, so nothing below one can be written yet.
+	// Only such directories get an overlay of their own, since no file can be renamed from one overlay to another.
+	for _, dir := range outputDirs {
+		if canCreateIn(dir) {
+			continue
+		}
 
-	if err := c.cover(workDir); err != nil && !isWritableOverlay(workDir) {
-		return fmt.Errorf("covering %s: %w", workDir, err)
+		if err := c.cover(dir); err != nil && dir == workDir && !isWritableOverlay(workDir) {
+			return fmt.Errorf("covering %s: %w", workDir, err)
+		}
 	}
 
 	return nil
@@ -175,6 +186,10 @@ func (c *coverer) coverAll(workDir string) error {
 
 // cover mounts an overlay on a directory, and on each mount below it. It returns the directory's own error.
 func (c *coverer) cover(dir string) error {
+	if err, isTried := c.tried[dir]; isTried {
+		return err
+	}
+
 	below := c.mountsBelow(dir)
 
 	// An overlay hides the mounts below it.
@@ -184,6 +199,7 @@ func (c *coverer) cover(dir string) error {
 	}
 
 	coverErr := c.mountOverlay(dir)
+	c.tried[dir] = coverErr
 
 	switch {
 	case coverErr == nil:
@@ -219,11 +235,16 @@ func (c *coverer) mountsBelow(dir string) []string {
 
 func (c *coverer) mountOverlay(dir string) error {
 	// A descriptor keeps the directory's name out of the options, where a comma or a colon would break it.
-	lower, err := unix.Open(dir, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return err
+	lower, isOpen := c.originals[dir]
+	if !isOpen {
+		var err error
+
+		lower, err = openDir(dir)
+		if err != nil {
+			return err
+		}
+		defer unix.Close(lower)
 	}
-	defer unix.Close(lower)
 
 	c.count++
 	upper := fmt.Sprintf("%s/upper%d", changesDir, c.count)
@@ -236,6 +257,17 @@ func (c *coverer) mountOverlay(dir string) error {
 	options := fmt.Sprintf("lowerdir=/proc/self/fd/%d,upperdir=%s,workdir=%s,userxattr", lower, upper, work)
 
 	return unix.Mount("overlay", dir, "overlay", 0, options)
+}
+
+func openDir(dir string) (int, error) {
+	return unix.Open(dir, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+}
+
+// canCreateIn tries it. By now every directory is read-only or under an overlay, so no real one changes.
+func canCreateIn(dir string) bool {
+	probe, err := os.MkdirTemp(dir, "gorun-probe-")
+
+	return err == nil && os.Remove(probe) == nil
 }
 
 func subdirectories(dir string) []string {
@@ -256,6 +288,10 @@ func isWritableOverlay(dir string) bool {
 	var info unix.Statfs_t
 
 	return unix.Statfs(dir, &info) == nil && info.Type == unix.OVERLAYFS_SUPER_MAGIC && info.Flags&unix.ST_RDONLY == 0
+}
+
+func isWithinAny(path string, dirs []string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool { return isWithin(path, dir) })
 }
 
 func isWithin(path, dir string) bool {

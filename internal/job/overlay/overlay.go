@@ -23,9 +23,12 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gorun/gorun/launcher"
 )
 
-// The hidden commands. Each takes the directories that stay real, a "--", and a program's path and argv.
+// The hidden commands. Each takes the scratch directory's two names, the other directories that stay real, a "--", and
+// a program's path and argv. For a check, each takes only the "--".
 const (
 	outsideCommand = "__overlay"
 	insideCommand  = "__overlay-inside"
@@ -33,11 +36,13 @@ const (
 	self = "/proc/self/exe"
 )
 
-// Command returns a command line that runs another under an overlay. Writes below realDirs are kept.
-func Command(realDirs []string, path string, argv []string) (string, []string) {
+// Command returns a command line that runs another under an overlay. Writes below scratch and realDirs are kept.
+func Command(scratch *launcher.Scratch, realDirs []string, path string, argv []string) (string, []string) {
 	gorun, _ := os.Executable() // gorun does not start without it
 
-	return gorun, slices.Concat([]string{gorun, outsideCommand}, realDirs, []string{"--", path}, argv)
+	start := []string{gorun, outsideCommand, scratch.Path, scratch.Dir}
+
+	return gorun, slices.Concat(start, realDirs, []string{"--", path}, argv)
 }
 
 // Check returns why [Command] would fail here, or nil.
@@ -127,21 +132,60 @@ func namespaces() *syscall.SysProcAttr {
 }
 
 // runInside becomes the command, which is a path and then an argv. With none, it only tries the mounts.
-func runInside(realDirs, command []string) error {
+func runInside(dirs, command []string) error {
 	// Capabilities belong to a thread.
 	runtime.LockOSThread()
 
-	if err := mountAll(realDirs); err != nil {
+	if len(dirs) < 2 || len(command) == 0 {
+		return mountAll(nil, nil)
+	}
+
+	scratchPath, realDirs := dirs[0], dirs[1:]
+
+	if err := mountAll(realDirs, command[1:]); err != nil {
 		return err
 	}
 
-	if len(command) == 0 {
-		return nil
+	env, err := relinkScratch(scratchPath, realDirs[0], os.Environ())
+	if err != nil {
+		return err
 	}
 
 	if err := unix.Prctl(unix.PR_CAP_AMBIENT, unix.PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0); err != nil {
 		return fmt.Errorf("dropping capabilities: %w", err)
 	}
 
-	return fmt.Errorf("starting %s: %w", command[0], syscall.Exec(command[0], command[1:], os.Environ()))
+	return fmt.Errorf("starting %s: %w", command[0], syscall.Exec(command[0], command[1:], env))
+}
+
+// relinkScratch returns an environment in which the command can reach the scratch directory. That directory's short
+// path may be a link to one of gorun's descriptors, which a process in another user namespace may not follow. The link
+// is then replaced with one to a descriptor of the command's own.
+func relinkScratch(path, dir string, env []string) ([]string, error) {
+	const lowestDescriptor = 100 // shell scripts take the low ones
+
+	if path == dir {
+		return env, nil
+	}
+
+	opened, err := os.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer opened.Close()
+
+	// Unlike the original, the copy stays open across exec.
+	descriptor, err := unix.FcntlInt(opened.Fd(), unix.F_DUPFD, lowestDescriptor)
+	if err != nil {
+		return nil, fmt.Errorf("keeping %s open: %w", dir, err)
+	}
+
+	link := fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), descriptor)
+
+	relinked := make([]string, len(env))
+	for i, variable := range env {
+		relinked[i] = strings.ReplaceAll(variable, path+"/", link+"/")
+	}
+
+	return relinked, nil
 }

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import functools
 import inspect
-import os
 import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -24,14 +23,17 @@ def tell(*words: object) -> None:
 def refuse(reason: str) -> NoReturn:
     """End the prediction. No exception is raised, since the script might catch it and go on."""
     tell("refuse", reason)
-    exit_now(1)
+    await_end()
 
 
-def exit_now(status: int) -> NoReturn:
+def await_end() -> NoReturn:
+    """Wait for gorun to kill the whole rank. If this process exited, a shell script would go on to its next command."""
     for stream in (sys.stdout, sys.stderr):
         if stream and not stream.closed:
             stream.flush()
-    os._exit(status)
+
+    library().gorun_predict_await_end()
+    raise AssertionError("gorun_predict_await_end does not return")
 
 
 def uses_gpu() -> bool:
