@@ -28,21 +28,24 @@ type trainingSeries struct {
 }
 
 // The sources are mosaicml/llm-foundry 8c8dd48, Hugging Face's Ultra-Scale Playbook, pytorch/torchtitan b5bcd76 and
-// foundation-model-stack/fms-fsdp 5a296af.
+// foundation-model-stack/fms-fsdp 5a296af. Only TorchTitan and the Playbook's nanotron take the loss in 32 bits.
+// fms-fsdp compiles the whole model, and the script here compiles each block.
 var (
-	mpt1B      = trainingSeries{"mpt-1b-mb12", "h100-ib", "--model mpt-1b --fsdp1 --zero 2 --batch 12", 12 * 2048, 0}
-	mpt1BSmall = trainingSeries{"mpt-1b-mb20", "h100-ib", "--model mpt-1b --fsdp1 --zero 3 --batch 20", 20 * 2048, 0}
-	mpt7B      = trainingSeries{"mpt-7b-mb6", "h100-ib", "--model mpt-7b --fsdp1 --zero 3 --batch 6", 6 * 2048, 0}
+	mpt1B      = trainingSeries{"mpt-1b-mb12", "h100-ib", mptArgs + "--model mpt-1b --zero 2 --batch 12", 12 * 2048, 0}
+	mpt1BSmall = trainingSeries{"mpt-1b-mb20", "h100-ib", mptArgs + "--model mpt-1b --zero 3 --batch 20", 20 * 2048, 0}
+	mpt7B      = trainingSeries{"mpt-7b-mb6", "h100-ib", mptArgs + "--model mpt-7b --zero 3 --batch 6", 6 * 2048, 0}
 	playbook   = trainingSeries{"playbook-1b", "h100-efa", "--model llama-1b --sequence 4096", 4096, 256}
 	titan      = trainingSeries{
 		"titan-8b-eager", "h100-ib", "--model llama3-8b --zero 3 --batch 2 --sequence 8192 --checkpoint", 2 * 8192, 0,
 	}
 	fms = trainingSeries{
-		"fms-7b", fmsCluster,
-		"--model llama2-7b --zero 3 --hybrid --batch 2 --sequence 4096 --reduce bfloat16 --compile", 2 * 4096, 0,
+		"fms-7b", fmsCluster, "--model llama2-7b --fsdp1 --zero 3 --hybrid --compile --batch 2 --sequence 4096 " +
+			"--reduce bfloat16 --logits bfloat16", 2 * 4096, 0,
 	}
 	llama8B = trainingSeries{"Llama-3-8B", "h100-ib", "--model llama3-8b --zero 3 --sequence 4096", 4096, 0}
 )
+
+const mptArgs = "--fsdp1 --logits bfloat16 "
 
 // fmsCluster has 800 Gb/s a node.
 const fmsCluster = "{schema: 1, node_link: {bandwidth: 361.9GB/s, latency: 5.1us}," +
@@ -100,17 +103,19 @@ func predictions(on device) {
 	}
 
 	began := time.Now()
-	firstOfSeries := map[string]predictedRow{}
+	predicted := predictedRows{}
 
-	trainingRows[0].report(runs.next(), firstOfSeries)
+	trainingRows[0].report(runs.next(), predicted)
 	took := time.Since(began)
 	show("  the whole command", "%.1f s %s", took.Seconds(), target("under a minute", took < time.Minute))
 
 	compareWithRealRun(runs.next(), runs.next())
 
 	for _, row := range trainingRows[1:] {
-		row.report(runs.next(), firstOfSeries)
+		row.report(runs.next(), predicted)
 	}
+
+	predicted.judgeRatios(show)
 }
 
 // command returns gorun's flags and the script's.
@@ -121,9 +126,9 @@ func (r trainingRow) command(dir string) ([]string, string) {
 		check(os.WriteFile(cluster, []byte(r.cluster), 0o644))
 	}
 
-	// TorchTitan's H100s have 96 GB.
+	// TorchTitan's H100s have 96 GB. A run that waits for its turn has not stalled.
 	flags := []string{
-		"predict", "--json", "--allow-writes", "--steps", "2", "--gpu-memory", "94g",
+		"predict", "--json", "--allow-writes", "--steps", "2", "--gpu-memory", "94g", "--stall-timeout", "1h",
 		"--cluster", cluster, "--nproc", "8", "--nnodes", strconv.Itoa(r.gpus / 8),
 	}
 	return flags, fmt.Sprint(r.args, " --microbatches ", r.microbatches())
@@ -131,16 +136,8 @@ func (r trainingRow) command(dir string) ([]string, string) {
 
 func (r trainingRow) microbatches() int { return max(1, r.sequences/r.gpus) }
 
-// predictedRow holds tokens a second for each GPU.
-type predictedRow struct {
-	gpus                                int
-	published, predicted, ifNetworkFree float64
-}
-
-// report goes on after a failure. A ratio is to the first row of the series that was run.
-func (r trainingRow) report(output kit.Output, firstOfSeries map[string]predictedRow) {
-	const gibibyte = 1 << 30
-
+// report goes on after a failure.
+func (r trainingRow) report(output kit.Output, predicted predictedRows) {
 	name := fmt.Sprint(r.name, " on ", r.gpus)
 
 	result, ok := readPrediction(name, output)
@@ -153,18 +150,11 @@ func (r trainingRow) report(output kit.Output, firstOfSeries map[string]predicte
 
 	show(name, "%.0f tokens/s/GPU (published %.0f); step %.1f ms, communication %.1f, exposed %.1f; "+
 		"reserved %.1f GiB of %.1f; on %s; %q", row.predicted, row.published, result.StepMS, result.CommunicationMS,
-		result.ExposedMS, float64(result.PeakReservedBytes)/gibibyte, float64(result.PeakMemoryBytes)/gibibyte,
+		result.ExposedMS, float64(result.PeakReservedBytes)/bytesPerGiB, float64(result.PeakMemoryBytes)/bytesPerGiB,
 		result.Device.Name, result.Warnings)
 
-	first := cmp.Or(firstOfSeries[r.name], row)
-	firstOfSeries[r.name] = first
-
-	if first != row {
-		published := row.published / first.published
-		show(fmt.Sprint("  ratio to ", first.gpus, " GPUs"), "published %.3f; error %+.1f%%, or %+.1f%% if "+
-			"communication were free", published, 100*(row.predicted/first.predicted/published-1),
-			100*(row.ifNetworkFree/first.ifNetworkFree/published-1))
-	}
+	r.judgeAlone(show, row, result)
+	predicted.add(show, r.name, row)
 }
 
 func readPrediction(name string, output kit.Output) (predict.Result, bool) {
@@ -205,7 +195,7 @@ func compareWithRealRun(measured, predicted kit.Output) {
 type trainingRuns struct {
 	dir      string
 	commands [][]string
-	outputs  []chan kit.Output // of those that have started
+	waits    []func() kit.Output // of those that have started
 	ended    int
 }
 
@@ -221,14 +211,11 @@ func (r *trainingRuns) add(flags []string, args string) {
 func (r *trainingRuns) next() kit.Output {
 	const startedAhead = 4
 
-	for len(r.outputs) < min(r.ended+startedAhead, len(r.commands)) {
-		command, output := r.commands[len(r.outputs)], make(chan kit.Output, 1)
-		r.outputs = append(r.outputs, output)
-
-		go func() { output <- kit.Run(nil, command...) }()
+	for len(r.waits) < min(r.ended+startedAhead, len(r.commands)) {
+		r.waits = append(r.waits, kit.Start(nil, r.commands[len(r.waits)]...))
 	}
 
 	check(os.WriteFile(r.gate(r.ended), nil, 0o644))
 	r.ended++
-	return <-r.outputs[r.ended-1]
+	return r.waits[r.ended-1]()
 }

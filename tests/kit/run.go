@@ -39,6 +39,31 @@ func Run(env []string, argv ...string) Output {
 	ctx, cancel := context.WithTimeout(context.Background(), commandTimeout)
 	defer cancel()
 
+	return run(ctx, env, argv)
+}
+
+// Start starts a command that first waits for something, such as its turn. Its time limit begins only when the
+// returned function is called, which waits for it to end.
+func Start(env []string, argv ...string) (wait func() Output) {
+	return startWithLateLimit(func(ctx context.Context) Output { return run(ctx, env, argv) })
+}
+
+func startWithLateLimit(work func(context.Context) Output) (wait func() Output) {
+	ctx, cancel := context.WithCancel(context.Background())
+	output := make(chan Output, 1)
+
+	go func() {
+		defer cancel()
+		output <- work(ctx)
+	}()
+
+	return func() Output {
+		defer time.AfterFunc(commandTimeout, cancel).Stop()
+		return <-output
+	}
+}
+
+func run(ctx context.Context, env, argv []string) Output {
 	var stdout, stderr bytes.Buffer
 	command := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	command.Env = append(os.Environ(), env...)
