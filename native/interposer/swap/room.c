@@ -37,7 +37,7 @@ static void await_room(struct room_attempt *attempt) {
   attempt->is_due = attempt->has_room;
   granted = attempt->has_room ? &attempt->request : NULL;
 
-  if (attempt->request.is_all && attempt->races < MAX_RACES && swapper_has_neighbours()) {
+  if (attempt->request.is_all && attempt->races < MAX_RACES) {
     attempt->request.is_all = false;
     attempt->races++;
   }

@@ -27,8 +27,6 @@
 
 #define MAX_FETCH_GAP (20 * MILLISECONDS)
 
-/* A neighbour's row may lag behind its memory, so a need must look impossible for this long. */
-#define SETTLING_TIME (100 * MILLISECONDS)
 /* A row may be missing for this long because the table was spoiled or removed, and not because its process has ended.
  */
 #define HEALING_TIME (1 * SECONDS)
@@ -235,9 +233,8 @@ static void explain_host_limit(const struct situation *situation, CUdevice devic
 
 static bool is_surely_impossible(const struct situation *situation, const struct gpu_situation *gpu) {
   int64_t now = situation->view.now;
-  int64_t settling_ns = situation->view.count > situation->own_count ? SETTLING_TIME : 0;
-  bool is_settled = now - gpu->impossible_since >= settling_ns && now - situation->row_lost_at >= HEALING_TIME;
-  return gpu->impossible_since != 0 && is_settled;
+  bool is_alone = situation->view.count == situation->own_count;
+  return patience_has_settled(gpu->impossible_since, is_alone, now) && now - situation->row_lost_at >= HEALING_TIME;
 }
 
 static void answer_request(struct situation *situation, CUdevice device) {

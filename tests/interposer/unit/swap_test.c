@@ -310,6 +310,14 @@ TEST(swap_keeps_short_bursts_interactive_and_sinks_steady_work) {
   EXPECT_EQUAL(feedback_level(&feedback), 0);
 }
 
+TEST(swap_refuses_nothing_on_one_reading_of_the_table) {
+  EXPECT_FALSE(patience_has_settled(START, true, START));
+  EXPECT_TRUE(patience_has_settled(START, true, START + 1 * MILLISECONDS));
+  EXPECT_FALSE(patience_has_settled(START, false, START + 1 * MILLISECONDS));
+  EXPECT_TRUE(patience_has_settled(START, false, START + 1 * SECONDS));
+  EXPECT_FALSE(patience_has_settled(0, true, START));
+}
+
 static int64_t time_until_failure(bool is_queued, int *warnings) {
   struct patience patience = {0};
   int64_t now = START;

@@ -12,6 +12,15 @@
 /* Waiting for a turn, or for memory that is on its way, may take this many timeouts. */
 #define PATIENCE_QUEUE_FACTOR 10
 
+/* A neighbour's row may lag behind its memory by this much. */
+#define PATIENCE_SETTLING_TIME (100 * MILLISECONDS)
+
+/* Reports whether a need that has looked impossible since then, which is 0 if it does not, may be refused. Even a
+ * process that seems alone reads the table again, since others may have joined and allocated after it last did. */
+static inline bool patience_has_settled(int64_t impossible_since, bool is_alone, int64_t now) {
+  return impossible_since != 0 && now - impossible_since > (is_alone ? 0 : PATIENCE_SETTLING_TIME);
+}
+
 /* All zeroes is no wait. */
 struct patience {
   int64_t waiting_since; /* identifies the wait */
