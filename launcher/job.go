@@ -1,7 +1,6 @@
 package launcher
 
 import (
-	"encoding/gob"
 	"errors"
 	"fmt"
 	"os"
@@ -186,11 +185,9 @@ func (j *Job) watch() {
 
 // readEvents applies the supervisor's events. It returns the outcome, or nil if the supervisor was lost first.
 func (j *Job) readEvents() *Outcome {
-	events := gob.NewDecoder(j.supervisor.control)
-
 	for {
 		var e event
-		if err := events.Decode(&e); err != nil {
+		if err := j.supervisor.events.Decode(&e); err != nil {
 			return nil
 		}
 

@@ -2,6 +2,7 @@ package launcher
 
 import (
 	"os"
+	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
@@ -14,6 +15,7 @@ import (
 // A nil Standby is valid, and holds none.
 type Standby struct {
 	supervisor *supervisorProcess
+	greeting   sync.WaitGroup
 	isTaken    atomic.Bool
 }
 
@@ -29,7 +31,10 @@ func ClaimStandby() *Standby {
 	control := os.NewFile(uintptr(early.Control), "socket")
 	wait := func() error { return waitForChild(early.PID) }
 
-	return &Standby{supervisor: newSupervisorProcess(early.PID, wait, control)}
+	standby := &Standby{supervisor: newSupervisorProcess(early.PID, wait, control)}
+	standby.greeting.Go(standby.supervisor.greet)
+
+	return standby
 }
 
 // take returns the supervisor, or nil if there is none for these files.
@@ -38,6 +43,8 @@ func (s *Standby) take(files Files) *supervisorProcess {
 	if s == nil || !hasOwnStreams || s.isTaken.Swap(true) {
 		return nil
 	}
+
+	s.greeting.Wait()
 
 	return s.supervisor
 }

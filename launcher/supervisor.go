@@ -55,18 +55,18 @@ type supervisor struct {
 // newSupervisor begins to start the plan's processes. channels is empty, or has a descriptor for each.
 func newSupervisor(plan Plan, channels []int, commands <-chan command, events *gob.Encoder) *supervisor {
 	s := &supervisor{
-		plan:           plan,
-		output:         newOutput(plan),
-		commands:       commands,
-		events:         events,
-		pids:           make([]int, len(plan.Specs)),
-		indexOf:        map[int]int{},
-		unstarted:      len(plan.Specs),
-		unfinished:     len(plan.Specs),
-		stdinModes:     readLineModes(),
-		oomKillsBefore: countOOMKills(ownCgroupFile, cgroupRoot),
+		plan:       plan,
+		output:     newOutput(plan),
+		commands:   commands,
+		events:     events,
+		pids:       make([]int, len(plan.Specs)),
+		indexOf:    map[int]int{},
+		unstarted:  len(plan.Specs),
+		unfinished: len(plan.Specs),
+		stdinModes: readLineModes(),
 	}
 	s.spawner = startSpawner(plan, channels, s.output)
+	s.oomKillsBefore = countOOMKills(ownCgroupFile, cgroupRoot) // while the first processes start
 
 	return s
 }

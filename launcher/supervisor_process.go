@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -23,6 +24,7 @@ type supervisorProcess struct {
 	control  *os.File
 	sender   *fileSender
 	commands *gob.Encoder
+	events   *gob.Decoder
 }
 
 // startSupervisor starts a supervisor, which waits for its plan.
@@ -65,6 +67,16 @@ func newSupervisorProcess(pid int, wait func() error, control *os.File) *supervi
 		control:  control,
 		sender:   sender,
 		commands: gob.NewEncoder(sender),
+		events:   gob.NewDecoder(control),
+	}
+}
+
+// greet exchanges an empty message each way, because gob is slow with its first. An error will come again.
+func (s *supervisorProcess) greet() {
+	_ = s.control.SetDeadline(time.Now().Add(killTimeout))
+
+	if s.send(command{}, nil) == nil && s.events.Decode(&event{}) == nil {
+		_ = s.control.SetDeadline(time.Time{})
 	}
 }
 

@@ -1,4 +1,8 @@
 // Command gorun starts the ranks of a GPU job, optionally under a CUDA interposer, and measures what that costs.
+//
+// Listening with Multipath TCP, as Go does by default, slows every start.
+//
+//go:debug multipathtcp=0
 package main
 
 import (

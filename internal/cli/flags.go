@@ -48,14 +48,26 @@ type parsedFlag struct {
 
 func (f parsedFlag) Names() []string { return f.names }
 
+// parsedRepeatedFlag also keeps the method by which urfave/cli tells it not to split its values at commas.
+type parsedRepeatedFlag struct {
+	*cli.StringSliceFlag
+
+	names []string
+}
+
+func (f parsedRepeatedFlag) Names() []string { return f.names }
+
+func (parsedRepeatedFlag) GetCategory() string { return "" }
+
 // forParsingOnly spares urfave/cli work that took a tenth of a small job's time. It formats the help of each flag that
 // has a category. And for each flag it asks all the others for their names, which runs a regular expression.
 func forParsingOnly(flags []cli.Flag) []cli.Flag {
-	parsed := slices.Clone(flags)
+	parsed := make([]cli.Flag, len(flags))
 
 	for i, flag := range flags {
-		// A repeated flag must be seen for what it is, or its values would be split at commas.
-		if _, isRepeated := flag.(*cli.StringSliceFlag); !isRepeated {
+		if repeated, isRepeated := flag.(*cli.StringSliceFlag); isRepeated {
+			parsed[i] = parsedRepeatedFlag{StringSliceFlag: repeated, names: flag.Names()}
+		} else {
 			parsed[i] = parsedFlag{Flag: flag, names: flag.Names()}
 		}
 	}
