@@ -2,6 +2,7 @@ package launcher
 
 import (
 	"bytes"
+	"cmp"
 	"io"
 	"sync"
 	"time"
@@ -127,17 +128,18 @@ func (w *lineWriter) write(data []byte) {
 }
 
 func (w *lineWriter) writeComplete(lines []byte) {
-	if len(lines) == 0 {
-		return
+	// Only the line that was begun earlier needs a copy.
+	if len(lines) > 0 && len(w.partial) > 0 {
+		end := cmp.Or(bytes.IndexByte(lines, '\n')+1, len(lines))
+		w.partial = append(w.partial, lines[:end]...)
+		w.flush()
+
+		lines = lines[end:]
 	}
 
-	if len(w.partial) == 0 {
+	if len(lines) > 0 {
 		w.console.write(w, lines)
-		return
 	}
-
-	w.partial = append(w.partial, lines...)
-	w.flush()
 }
 
 func (w *lineWriter) buffer(text []byte) {
