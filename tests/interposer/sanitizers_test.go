@@ -55,6 +55,11 @@ func buildSanitized(t *testing.T, sanitizer string) string {
 	return dir
 }
 
+func limitedEnv(t *testing.T) []string {
+	return []string{capped, twoDevices, "CUDA_DEVICE_SM_LIMIT=60", "GORUN_GPU_CLOCK_DIR=" + t.TempDir()}
+}
+
+// runSanitized runs a scenario as a parallel subtest.
 func runSanitized(t *testing.T, dir, scenario string, settings []string) {
 	env := slices.Concat(kit.UnderLibrary(filepath.Join(dir, "libgorun-optimized.so"), t.TempDir()), settings, []string{
 		"LD_LIBRARY_PATH=" + dir,
@@ -65,9 +70,14 @@ func runSanitized(t *testing.T, dir, scenario string, settings []string) {
 	// Older sanitizer runtimes do not start under the wide address randomisation of newer kernels.
 	withoutASLR := []string{"setarch", "-R", "env"}
 	argv := slices.Concat(withoutASLR, env, []string{filepath.Join(dir, "limits")}, strings.Fields(scenario))
-	if output := kit.Run(nil, argv...); output.Status != 0 {
-		t.Errorf("%s: exit status %d\n%s", scenario, output.Status, output.Stderr)
-	}
+
+	t.Run(scenario, func(t *testing.T) {
+		t.Parallel()
+
+		if output := kit.Run(nil, argv...); output.Status != 0 {
+			t.Errorf("exit status %d\n%s", output.Status, output.Stderr)
+		}
+	})
 }
 
 // These builds also check the lock order of native/interposer/core/lock.h.
@@ -81,15 +91,14 @@ func TestUnderSanitizers(t *testing.T) {
 			t.Parallel()
 
 			dir := buildSanitized(t, sanitizer)
-			limited := []string{capped, twoDevices, "CUDA_DEVICE_SM_LIMIT=60", "GORUN_GPU_CLOCK_DIR=" + dir}
 			for _, scenario := range sanitizedScenarios(sanitizer) {
-				runSanitized(t, dir, scenario, limited)
+				runSanitized(t, dir, scenario, limitedEnv(t))
 			}
 			for _, scenario := range sanitizedSwapScenarios {
 				runSanitized(t, dir, scenario, swapEnv(t.TempDir()))
 			}
 			for _, scenario := range []string{"copy_forms", "shared_time graph", "shared_meeting"} {
-				runSanitized(t, dir, scenario, append(limited, "GORUN_CPU_DEVICE_DIR="+t.TempDir()))
+				runSanitized(t, dir, scenario, append(limitedEnv(t), "GORUN_CPU_DEVICE_DIR="+t.TempDir()))
 			}
 		})
 	}
