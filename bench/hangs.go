@@ -1,9 +1,7 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -40,7 +38,7 @@ next_batch(sys.argv[1]) if os.environ["RANK"] == "200" else wait_for_peers()
 
 // hangReports measures how long a hung job of 256 Python ranks takes from its --hang-timeout to its exit.
 func hangReports(device) {
-	python := cmp.Or(os.Getenv("PYTHON_EXEC"), "python3")
+	python := kit.Python()
 	if !isInstalled(python) {
 		showAbsent("Python", "python3 on PATH, or PYTHON_EXEC")
 

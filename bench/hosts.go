@@ -82,7 +82,7 @@ func rankOrder(device) {
 		rounds     = 5
 	)
 
-	python := cmp.Or(os.Getenv("PYTHON_EXEC"), "python3")
+	python := kit.Python()
 	if !netlab.IsAvailable() || kit.Run(nil, python, "-c", "import torch").Err() != nil {
 		showAbsent("the racks", "PyTorch in PYTHON_EXEC, "+labNeeds)
 		return

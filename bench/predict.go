@@ -150,7 +150,7 @@ func (r trainingRow) report(output kit.Output, predicted predictedRows) {
 
 	show(name, "%.0f tokens/s/GPU (published %.0f); step %.1f ms, communication %.1f, exposed %.1f; "+
 		"reserved %.1f GiB of %.1f; on %s; %q", row.predicted, row.published, result.StepMS, result.CommunicationMS,
-		result.ExposedMS, float64(result.PeakReservedBytes)/bytesPerGiB, float64(result.PeakMemoryBytes)/bytesPerGiB,
+		result.ExposedMS, float64(result.PeakReservedBytes)/gibibyte, float64(result.PeakMemoryBytes)/gibibyte,
 		result.Device.Name, result.Warnings)
 
 	r.judgeAlone(show, row, result)

@@ -12,8 +12,6 @@ import (
 	"github.com/gorun/gorun/internal/analyze/predict"
 )
 
-const bytesPerGiB = 1 << 30
-
 // showFunc is [show], or a test's.
 type showFunc func(name, format string, args ...any)
 
@@ -38,7 +36,7 @@ func (r trainingRow) judgeAlone(show showFunc, row predictedRow, result predict.
 
 	switch {
 	case r.name == titan.name:
-		off := percentOff(float64(result.PeakReservedBytes)/bytesPerGiB, titanReservedGiB)
+		off := percentOff(float64(result.PeakReservedBytes)/gibibyte, titanReservedGiB)
 		show("  reserved memory", "published %.1f GiB; error %+.1f%% %s", titanReservedGiB, off,
 			target("within 5%", math.Abs(off) <= 5))
 	case r.name == fms.name && strings.Contains(result.Device.Name, "H100"):

@@ -37,7 +37,7 @@ func TestPredictionsAreJudged(t *testing.T) {
 	rows.judgeRatios(show)
 	expect("3.0% over 4 series (target: within 5%, over 4 or more, met)")
 
-	result := predict.Result{PeakReservedBytes: 63 * bytesPerGiB, Device: predict.Device{Name: "NVIDIA H100"}}
+	result := predict.Result{PeakReservedBytes: 63 * gibibyte, Device: predict.Device{Name: "NVIDIA H100"}}
 	trainingRow{trainingSeries: titan}.judgeAlone(show, base, result)
 	expect("published 67.0 GiB; error -6.0% (target: within 5%, MISSED)")
 

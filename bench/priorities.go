@@ -3,10 +3,8 @@ package main
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"fmt"
 	"io"
-	"os"
 	"os/exec"
 	"time"
 
@@ -31,7 +29,7 @@ type pytorchTenant struct {
 }
 
 func startPyTorchTenant(node *sharedNode, role string, env ...string) *pytorchTenant {
-	python := cmp.Or(os.Getenv("PYTHON_EXEC"), "python3")
+	python := kit.Python()
 	env = append(env, fmt.Sprint("CUDA_DEVICE_MEMORY_LIMIT=", tenantMemoryCap))
 
 	return startTenant(node.command(env, python, kit.Path("tests/gpu/testdata/tenant.py"), role))

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"encoding/binary"
 	"fmt"
 	"os"
@@ -94,7 +93,7 @@ func swappingRowNames() []string {
 
 func openSmallCard(bare, optimized *sharedNode) *smallCard {
 	start := func(node *sharedNode, env ...string) *pytorchTenant {
-		python := cmp.Or(os.Getenv("PYTHON_EXEC"), "python3")
+		python := kit.Python()
 		command := node.command(env, python, kit.Path("tests/gpu/testdata/swap_tenant.py"))
 		command.Stderr = os.Stderr // for the library's warnings, and with LIBCUDA_LOG_LEVEL=4 its moves
 

@@ -5,6 +5,7 @@
 package kit
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -81,6 +82,11 @@ func Path(relative string) string {
 // Gorun returns the path of the built gorun.
 func Gorun() string {
 	return Path("bin/gorun")
+}
+
+// Python returns the interpreter that PYTHON_EXEC names, or else python3.
+func Python() string {
+	return cmp.Or(os.Getenv("PYTHON_EXEC"), "python3")
 }
 
 // Fixture returns the path of a program or library built from tests/fixtures.

@@ -36,10 +36,8 @@ type Output struct {
 
 // Run runs a command, with env added to this process's environment.
 func Run(env []string, argv ...string) Output {
-	ctx, cancel := context.WithTimeout(context.Background(), commandTimeout)
-	defer cancel()
-
-	return run(ctx, env, argv)
+	wait := Start(env, argv...)
+	return wait()
 }
 
 // Start starts a command that first waits for something, such as its turn. Its time limit begins only when the

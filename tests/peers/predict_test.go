@@ -3,7 +3,6 @@
 package peers
 
 import (
-	"cmp"
 	"os"
 	"slices"
 	"strings"
@@ -121,9 +120,9 @@ func TestEachStageOfAPipelineIsRun(t *testing.T) {
 }
 
 func TestTheExampleIgnoresNoArgument(t *testing.T) {
-	python := cmp.Or(os.Getenv("PYTHON_EXEC"), "python3")
+	script := kit.Path("tests/peers/testdata/pretrain_arguments.py")
 
-	output := kit.Run(nil, python, kit.Path("tests/peers/testdata/pretrain_arguments.py"), kit.Path("examples/predict"))
+	output := kit.Run(nil, kit.Python(), script, kit.Path("examples/predict"))
 	if err := output.Err(); err != nil {
 		t.Error(err)
 	}
