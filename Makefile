@@ -164,12 +164,12 @@ C_SOURCES   = $(shell find native tests examples -name '*.[ch]')
 # cupti_records.c needs NVIDIA's headers, so check-headers compiles it.
 C_UNITS     = $(shell find native tests/fixtures examples -name '*.c' ! -name cupti_records.c)
 
-# With -trimpath, golangci-lint finds the packages in Go's build cache and does not compile them again. But cgo's
-# output and the linter's own cache name files by full paths, which may be those of a checkout that is gone. So each
-# checkout has its own linter cache, and a harmless flag that keeps its cgo packages apart in Go's.
-CHECKOUT = $(firstword $(shell pwd -P | cksum))
-GOLANGCI = GOFLAGS="$$(go env GOFLAGS) -trimpath -gcflags=$(MODULE)/native/...=-D=/$(CHECKOUT)" \
-           GOLANGCI_LINT_CACHE='$(CURDIR)/build/lint-$(CHECKOUT)' golangci-lint run
+# With -trimpath, go vet and golangci-lint find the packages in Go's build cache and do not compile them again. But
+# cgo's output and golangci-lint's own cache name files by full paths, which may be those of a checkout that is gone.
+# So each checkout has its own linter cache, and a harmless flag that keeps its cgo packages apart in Go's.
+CHECKOUT   = $(firstword $(shell pwd -P | cksum))
+LINT_FLAGS = GOFLAGS="$$(go env GOFLAGS) -trimpath -gcflags=$(MODULE)/native/...=-D=/$(CHECKOUT)"
+GOLANGCI   = $(LINT_FLAGS) GOLANGCI_LINT_CACHE='$(CURDIR)/build/lint-$(CHECKOUT)' golangci-lint run
 
 .PHONY: format lint check-headers
 
@@ -180,7 +180,7 @@ format: ## rewrites the sources as lint wants them
 
 lint: ## needs golangci-lint, clang-format, ruff, mypy and MPICH
 	clang-format --dry-run --Werror $(C_SOURCES)
-	go vet -trimpath -tags gpu,peers,install,python ./...
+	$(LINT_FLAGS) go vet -tags gpu,peers,install,python ./...
 	$(GOLANGCI)
 	for module in examples/go-workload tests/kubernetes; do \
 		(cd $$module && $(GOLANGCI)) || exit; \
