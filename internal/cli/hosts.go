@@ -214,8 +214,7 @@ func (in *invocation) showOnHosts(request remote.Job, showHere func() error) err
 
 // serveAgent runs one host's part of a job for the gorun that started this one.
 func serveAgent(from, to *os.File) {
-	ctx, stop := job.WithInterrupts(context.Background())
-	defer stop()
+	ctx := job.WithInterrupts(context.Background())
 
 	remote.Serve(ctx, from, to, func(node *remote.Node) error {
 		in := newInvocation(node.Files, node.Messages)

@@ -68,8 +68,7 @@ func Main(args []string, stdin, stdout, stderr *os.File) int {
 		return exitStatus(in.finish(context.Background(), hidden()))
 	}
 
-	ctx, stop := job.WithInterrupts(context.Background())
-	defer stop()
+	ctx := job.WithInterrupts(context.Background())
 
 	return exitStatus(in.execute(ctx, args))
 }

@@ -76,8 +76,6 @@ func NewNode(catalog host.Catalog, log hclog.Logger, stderr io.Writer, say func(
 
 // Close stops the plugins and removes the private directory.
 func (n *Node) Close() error {
-	defer n.signals.close()
-
 	return errors.Join(n.closePlugins(host.Workload, host.Interposer), n.Scratch.Close())
 }
 

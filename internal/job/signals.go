@@ -15,7 +15,9 @@ import (
 
 // WithInterrupts returns a context that is cancelled by the signals that end a job. Its cause is
 // then a failure of kind [failure.Interrupted].
-func WithInterrupts(parent context.Context) (ctx context.Context, stop func()) {
+//
+// The signals stay caught until the process exits, so that a late one cannot replace the job's exit status.
+func WithInterrupts(parent context.Context) context.Context {
 	// With SIGPIPE caught, a write to a closed pipe is an error, and gorun cleans up before it exits.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
@@ -25,17 +27,11 @@ func WithInterrupts(parent context.Context) (ctx context.Context, stop func()) {
 	ctx, cancel := context.WithCancelCause(parent)
 
 	go func() {
-		select {
-		case received := <-signals:
-			cancel(interruptedBy(received.(syscall.Signal)))
-		case <-ctx.Done():
-		}
+		received := <-signals
+		cancel(interruptedBy(received.(syscall.Signal)))
 	}()
 
-	return ctx, func() {
-		signal.Stop(signals)
-		cancel(nil)
-	}
+	return ctx
 }
 
 // stopSignals returns the signals that end a job.
@@ -68,8 +64,7 @@ type signalRelay struct {
 	hasSuspended atomic.Bool // its ranks, and not yet continued them
 
 	mu         sync.Mutex
-	signals    chan os.Signal // nil until the first job starts
-	monitors   map[*monitor]struct{}
+	monitors   map[*monitor]struct{} // nil until the first job starts
 	interrupts int
 }
 
@@ -84,7 +79,7 @@ func (r *signalRelay) add(m *monitor) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 
-	if r.signals == nil {
+	if r.monitors == nil {
 		r.listen()
 	}
 
@@ -98,13 +93,12 @@ func (r *signalRelay) remove(m *monitor) {
 	delete(r.monitors, m)
 }
 
-// listen starts the relay's goroutine. The caller holds r.mu.
+// listen starts the relay's goroutine, which lasts as long as the process. The caller holds r.mu.
 func (r *signalRelay) listen() {
 	signals := make(chan os.Signal, 8)
 	signal.Notify(signals,
 		syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGINT, syscall.SIGTSTP, syscall.SIGCONT, syscall.SIGWINCH)
 
-	r.signals = signals
 	r.monitors = map[*monitor]struct{}{}
 
 	go func() {
@@ -162,16 +156,5 @@ func (r *signalRelay) signalPrograms(received syscall.Signal) {
 		}
 
 		m.ranks.Signal(received)
-	}
-}
-
-func (r *signalRelay) close() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-
-	if r.signals != nil {
-		signal.Stop(r.signals)
-		close(r.signals)
-		r.signals = nil
 	}
 }
