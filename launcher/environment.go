@@ -32,25 +32,17 @@ type World struct {
 // Env returns the variables that torchrun gives a rank. base is the environment that the rank
 // otherwise inherits: a default is left out if base sets that variable.
 func (w World) Env(localRank int, base []string) []string {
-	return append(w.RankEnv(localRank), w.NodeEnv(base)...)
-}
-
-// RankEnv returns the part of [World.Env] that differs from rank to rank.
-func (w World) RankEnv(localRank int) []string {
 	rank := strconv.Itoa(w.FirstRank + localRank)
-
-	return []string{"RANK=" + rank, "LOCAL_RANK=" + strconv.Itoa(localRank), "ROLE_RANK=" + rank}
-}
-
-// NodeEnv returns the part of [World.Env] that a node's ranks have in common.
-func (w World) NodeEnv(base []string) []string {
 	size := strconv.Itoa(w.Size)
 
 	env := []string{
+		"RANK=" + rank,
+		"LOCAL_RANK=" + strconv.Itoa(localRank),
 		"WORLD_SIZE=" + size,
 		"LOCAL_WORLD_SIZE=" + strconv.Itoa(w.LocalSize),
 		"GROUP_RANK=" + strconv.Itoa(w.Node),
 		"GROUP_WORLD_SIZE=" + strconv.Itoa(w.Nodes),
+		"ROLE_RANK=" + rank,
 		"ROLE_WORLD_SIZE=" + size,
 		"ROLE_NAME=" + cmp.Or(w.Role, "default"),
 		"MASTER_ADDR=" + w.MasterAddr,

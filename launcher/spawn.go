@@ -11,8 +11,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// maxSpawnThreads lets some processes start while others wait in exec.
-const maxSpawnThreads = 4
+// Several threads let some processes start while others wait in exec. Each has a cost, which a small job cannot repay.
+const (
+	maxSpawnThreads    = 8
+	processesPerThread = 8
+)
 
 var errCancelled = errors.New("the job had already ended")
 
@@ -55,8 +58,8 @@ func startSpawner(plan Plan, channels []int, output *output) *spawner {
 		s.belowCopy = inheritedDescriptors(controlFD+1, plan.ChannelCopy)
 	}
 
-	// A thread keeps its processor while it forks, so any more would only wait.
-	for range min(maxSpawnThreads, runtime.GOMAXPROCS(0), len(plan.Specs)) {
+	wanted := max(runtime.GOMAXPROCS(0), len(plan.Specs)/processesPerThread)
+	for range min(wanted, maxSpawnThreads, len(plan.Specs)) {
 		go s.runThread()
 	}
 

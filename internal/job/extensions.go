@@ -175,10 +175,10 @@ func checkInherited(in planInput, inherited interpose.Inherited, setup *interpos
 // withTorchrunEnv gives each rank RANK, WORLD_SIZE and the rest of torchrun's variables.
 func withTorchrunEnv(_ context.Context, in planInput) (contribution, error) {
 	ranks := in.forEachRank(func(local int) rankContribution {
-		return rankContribution{env: in.world.RankEnv(local)}
+		return rankContribution{env: in.world.Env(local, in.env)}
 	})
 
-	return contribution{env: in.world.NodeEnv(in.env), ranks: ranks}, nil
+	return contribution{ranks: ranks}, nil
 }
 
 // withNCCL lets ranks use NCCL although they share a GPU, and keeps it on loopback where that is enough.

@@ -31,10 +31,6 @@ func NewEnv(ctx context.Context, job Job, endpoint Endpoint) (Env, error) {
 	world := job.World
 	env := Env{job: job, offersPMIx: world.Size > 1 && endpoint.Address != ""}
 
-	env.set("PMI_FD", strconv.Itoa(ChannelFD))
-	env.set("PMI_SIZE", strconv.Itoa(world.Size))
-	env.set("MPI_LOCALNRANKS", strconv.Itoa(world.LocalSize))
-
 	// Wrapper scripts that were written for mpirun read these.
 	env.set("OMPI_COMM_WORLD_SIZE", strconv.Itoa(world.Size))
 	env.set("OMPI_COMM_WORLD_LOCAL_SIZE", strconv.Itoa(world.LocalSize))
@@ -165,15 +161,18 @@ func describesPMIxServer(name string) bool {
 	return slices.Contains(names, rest) || strings.HasPrefix(rest, "SERVER_") || strings.HasPrefix(rest, "DSTORE_")
 }
 
-// OfRank returns the variables that tell one rank who it is.
+// OfRank returns the variables that tell one rank who it is, and where its PMI server is.
 func (e Env) OfRank(localRank int) []string {
 	world := e.job.World
 	rank := strconv.Itoa(world.FirstRank + localRank)
 	local := strconv.Itoa(localRank)
 
 	variables := []string{
+		"PMI_FD=" + strconv.Itoa(ChannelFD),
 		"PMI_RANK=" + rank,
+		"PMI_SIZE=" + strconv.Itoa(world.Size),
 		"MPI_LOCALRANKID=" + local,
+		"MPI_LOCALNRANKS=" + strconv.Itoa(world.LocalSize),
 		"OMPI_COMM_WORLD_RANK=" + rank,
 		"OMPI_COMM_WORLD_LOCAL_RANK=" + local,
 	}
