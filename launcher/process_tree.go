@@ -7,6 +7,8 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -105,10 +107,17 @@ func killOrphans(deadSupervisor int) {
 
 // processInfo is what /proc/PID/stat says of a process.
 type processInfo struct {
-	pid     int
-	parent  int
-	session int
-	name    string
+	pid      int
+	parent   int
+	group    int
+	session  int
+	name     string
+	isZombie bool
+	caught   uint64 // a bit for each signal that it has a handler for
+}
+
+func (p processInfo) catches(signal syscall.Signal) bool {
+	return p.caught&(1<<(signal-1)) != 0
 }
 
 // isSupervisor also looks at argv, because a supervisor that has only just started has not set its name.
@@ -186,7 +195,16 @@ func readProcessTree() processTree {
 	return tree
 }
 
-// readProcessInfo parses "PID (NAME) STATE PARENT GROUP SESSION ...". It returns false if the process is gone.
+// The fields of /proc/PID/stat that follow "PID (NAME)".
+const (
+	stateField   = 0
+	parentField  = 1
+	groupField   = 2
+	sessionField = 3
+	caughtField  = 31
+)
+
+// readProcessInfo parses /proc/PID/stat. It returns false if the process is gone.
 func readProcessInfo(pid int) (processInfo, bool) {
 	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
 
@@ -198,13 +216,17 @@ func readProcessInfo(pid int) (processInfo, bool) {
 		return processInfo{}, false
 	}
 
-	var (
-		process = processInfo{pid: pid, name: string(stat[opening+1 : closing])}
-		state   string
-		group   int
-	)
+	fields := strings.Fields(string(stat[closing+1:]))
+	if len(fields) <= caughtField {
+		return processInfo{}, false
+	}
 
-	_, err := fmt.Sscan(string(stat[closing+1:]), &state, &process.parent, &group, &process.session)
+	// The kernel writes only numbers in these.
+	process := processInfo{pid: pid, name: string(stat[opening+1 : closing]), isZombie: fields[stateField] == "Z"}
+	process.parent, _ = strconv.Atoi(fields[parentField])
+	process.group, _ = strconv.Atoi(fields[groupField])
+	process.session, _ = strconv.Atoi(fields[sessionField])
+	process.caught, _ = strconv.ParseUint(fields[caughtField], 10, 64)
 
-	return process, err == nil
+	return process, true
 }

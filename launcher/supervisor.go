@@ -50,6 +50,8 @@ type supervisor struct {
 	stopDeadline    <-chan time.Time // the end of the grace period, and then of the wait after SIGKILL
 	stoppedByCaller bool
 	callerDied      bool
+	// killedByStop holds the stop signal that killed a process, by the ID of the process and so of its group.
+	killedByStop map[int]syscall.Signal
 }
 
 // newSupervisor begins to start the plan's processes. channels is empty, or has a descriptor for each.
@@ -64,6 +66,8 @@ func newSupervisor(plan Plan, channels []int, commands <-chan command, events *g
 		unstarted:  len(plan.Specs),
 		unfinished: len(plan.Specs),
 		stdinModes: readLineModes(),
+
+		killedByStop: map[int]syscall.Signal{},
 	}
 	s.spawner = startSpawner(plan, channels, s.output)
 	s.oomKillsBefore = countOOMKills(ownCgroupFile, cgroupRoot) // while the first processes start
@@ -74,6 +78,7 @@ func newSupervisor(plan Plan, channels []int, commands <-chan command, events *g
 // run supervises the job to its end, cleans up, and sends the outcome.
 func (s *supervisor) run() {
 	s.waitForProcesses()
+	s.waitForWrappedPrograms()
 	killDescendants()
 	s.restoreTerminal()
 	s.flushOutput()
@@ -245,6 +250,10 @@ func (s *supervisor) handleExit(index int, exit Exit) {
 	s.pids[index] = 0
 	s.unfinished--
 	s.unsent.Exited = append(s.unsent.Exited, processExit{Index: index, Exit: exit})
+
+	if s.isStopping() && exit.killedBy(s.stopSignal) {
+		s.killedByStop[pid] = s.stopSignal
+	}
 
 	if exit.Status() == 0 || s.isStopping() {
 		return
