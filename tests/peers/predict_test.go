@@ -109,6 +109,19 @@ func TestAStepIsAWholeCycleOfOptimizerCalls(t *testing.T) {
 	}
 }
 
+func TestOptimizerCallsInNoOrderAreRefused(t *testing.T) {
+	script := kit.Path("tests/peers/testdata/unordered_calls.py")
+
+	output := kit.Run(nil, kit.Gorun(), "predict", "--device", "cpu", "--cluster", "h100-ib", script)
+	if output.Err() == nil || !strings.Contains(output.Stderr, "come in no fixed order") {
+		t.Errorf("it was not refused: %+v", output)
+	}
+
+	if strings.Contains(output.Stdout+output.Stderr, "the script went on") {
+		t.Errorf("it was not stopped: %+v", output)
+	}
+}
+
 func TestEachStageOfAPipelineIsRun(t *testing.T) {
 	result := predictOnCPU(t, kit.Path("examples/predict/pretrain.py"),
 		"--model", "tiny", "--sequence", "8", "--stages", "2", "--microbatches", "3")
