@@ -1,9 +1,12 @@
 package interposer
 
 import (
+	"errors"
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/gorun/gorun/tests/kit"
 )
 
 // node is a directory in which jobs share the CPU driver's device, and take turns on it.
@@ -36,11 +39,36 @@ func TestEachJobGetsItsShare(t *testing.T) {
 	start("the larger of two jobs", limited.newJob("CUDA_DEVICE_SM_LIMIT=50"), 50)
 }
 
-// How the processes divide the job's share is not promised, so only the sum is checked.
+// How the processes divide the job's share is not promised, so only the sum is checked. They have no warm-up, which one
+// could finish long before the other: the two shares must be of the same time.
 func TestAJobsProcessesHaveOneShareBetweenThem(t *testing.T) {
 	job := newNode(t).newJob("CUDA_DEVICE_SM_LIMIT=40")
 
-	shares := startBusyJobs(t, job, job)()
+	var (
+		tenants [2]*kit.Tenant
+		shares  [2]float64
+		errs    [2]error
+		runs    sync.WaitGroup
+	)
+
+	for i := range tenants {
+		tenant, err := kit.StartTenant(job.environment(), kit.Fixture("limits"), "tenant")
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer tenant.Kill()
+
+		tenants[i] = tenant
+	}
+
+	for i, tenant := range tenants {
+		runs.Go(func() { shares[i], errs[i] = tenant.Ask("share 2") })
+	}
+	runs.Wait()
+
+	if err := errors.Join(errs[:]...); err != nil {
+		t.Fatal(err)
+	}
 	if sum := shares[0] + shares[1]; sum < 40-2*shareTolerance || sum > 40+2*shareTolerance {
 		t.Errorf("two processes of a job with a share of 40 got %v", shares)
 	}
