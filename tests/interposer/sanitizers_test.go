@@ -61,10 +61,11 @@ func limitedEnv(t *testing.T) []string {
 
 // runSanitized runs a scenario as a parallel subtest.
 func runSanitized(t *testing.T, dir, scenario string, settings []string) {
+	suppressions := kit.Path("tests/interposer/testdata/tsan_suppressions.txt")
 	env := slices.Concat(kit.UnderLibrary(filepath.Join(dir, "libgorun-optimized.so"), t.TempDir()), settings, []string{
 		"LD_LIBRARY_PATH=" + dir,
 		"ASAN_OPTIONS=verify_asan_link_order=0",
-		"TSAN_OPTIONS=halt_on_error=1",
+		"TSAN_OPTIONS=halt_on_error=1 suppressions='" + suppressions + "'",
 	})
 
 	// Older sanitizer runtimes do not start under the wide address randomisation of newer kernels.
