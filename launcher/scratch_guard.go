@@ -21,25 +21,11 @@ const guardScript = `trap '' HUP INT QUIT TERM USR1 USR2; read _; exec rm -rf --
 // sleeps until [Scratch.Close] does the work. Where there is no /bin/sh, there is no guard.
 func (s *Scratch) Guard() {
 	s.guard = &scratchGuard{dir: s.Dir}
-	s.guard.timer = time.AfterFunc(guardDelay, s.guard.start)
-}
-
-// PostponeGuard keeps a guard that has not started yet from starting until a job is done. That job's [Plan] must name
-// the directory, so that its supervisor stands in for the guard.
-func (s *Scratch) PostponeGuard(done <-chan struct{}) {
-	if s.guard == nil || !s.guard.timer.Stop() {
-		return
-	}
-
-	go func() {
-		<-done
-		s.guard.timer.Reset(guardDelay)
-	}()
+	time.AfterFunc(guardDelay, s.guard.start)
 }
 
 type scratchGuard struct {
-	dir   string
-	timer *time.Timer // starts the shell
+	dir string
 
 	mu      sync.Mutex
 	stopped bool

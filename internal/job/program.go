@@ -192,8 +192,6 @@ func (n *Node) runPlan(
 		return ProgramOutcome{}, err
 	}
 
-	n.Scratch.PostponeGuard(ranks.Done())
-
 	watcher := &monitor{node: n, request: program.Request, plan: plan, ranks: ranks}
 	watcher.start(ctx)
 
