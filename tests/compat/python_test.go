@@ -5,14 +5,15 @@
 package compat
 
 import (
-	"cmp"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/gorun/gorun/tests/kit"
 )
 
-var python = cmp.Or(os.Getenv("PYTHON_EXEC"), "python3")
+var python = kit.Python()
 
 func TestThePythonSDKOnlyGrows(t *testing.T) {
 	t.Parallel()
