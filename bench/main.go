@@ -51,6 +51,7 @@ var benchmarks = map[string]func(device){
 	"hosts":       hostsOverSSH,
 	"launcher":    launcherSpeed,
 	"launches":    launchCost,
+	"lone":        loneTenant,
 	"model":       modelCosts,
 	"predict":     predictions,
 	"operator":    operatorTools,

@@ -1,71 +1,15 @@
 package main
 
 import (
-	"bufio"
-	"bytes"
 	"fmt"
-	"io"
-	"os/exec"
-	"time"
 
 	"github.com/gorun/gorun/tests/kit"
 )
 
 const (
-	// tenantMemoryCap is far above what the tenants need. That they see it proves that an interposer intercepts.
-	tenantMemoryCap = 60 << 30
-	answerTimeout   = 2 * time.Minute
-
 	secondsAlone    = 2.5
 	secondsTogether = 5
 )
-
-// pytorchTenant is a running program that answers each line of its input with a line of figures.
-type pytorchTenant struct {
-	command *exec.Cmd
-	stdin   io.WriteCloser
-	stdout  *bufio.Reader
-	stderr  bytes.Buffer
-}
-
-func startPyTorchTenant(node *sharedNode, role string, env ...string) *pytorchTenant {
-	python := kit.Python()
-	env = append(env, fmt.Sprint("CUDA_DEVICE_MEMORY_LIMIT=", tenantMemoryCap))
-
-	return startTenant(node.command(env, python, kit.Path("tests/gpu/testdata/tenant.py"), role))
-}
-
-func startTenant(command *exec.Cmd) *pytorchTenant {
-	tenant := &pytorchTenant{command: command}
-	tenant.stdin = must(tenant.command.StdinPipe())
-	tenant.stdout = bufio.NewReader(must(tenant.command.StdoutPipe()))
-	if command.Stderr == nil {
-		command.Stderr = &tenant.stderr
-	}
-	check(tenant.command.Start())
-	return tenant
-}
-
-func (t *pytorchTenant) ask(request any) *pytorchTenant {
-	must(fmt.Fprintln(t.stdin, request))
-	return t
-}
-
-func (t *pytorchTenant) answer() kit.Output {
-	timer := time.AfterFunc(answerTimeout, func() { _ = t.command.Process.Kill() })
-	defer timer.Stop()
-
-	line, err := t.stdout.ReadString('\n')
-	if err != nil {
-		check(fmt.Errorf("%v: %w\n%s", t.command.Args, t.command.Wait(), t.stderr.String()))
-	}
-	return kit.Output{Stdout: line}
-}
-
-func (t *pytorchTenant) stop() {
-	check(t.stdin.Close())
-	check(t.command.Wait())
-}
 
 // servingTenants are a trainer and two servers, of which at most one serves at a time.
 type servingTenants struct {
@@ -92,10 +36,7 @@ func startServingTenants(node *sharedNode) servingTenants {
 	}
 
 	for _, tenant := range tenants.all() {
-		seesCap := figure(tenant.answer(), "total_memory") == tenantMemoryCap
-		if node.layer.library != "" && !seesCap {
-			check(fmt.Errorf("%s does not intercept %v", node.layer.name, tenant.command.Args))
-		}
+		tenant.awaitReady(node.layer)
 	}
 	return tenants
 }
@@ -113,10 +54,10 @@ type aloneFigures struct {
 
 func (t servingTenants) measureAlone() aloneFigures {
 	alone := aloneFigures{servers: map[string]kit.Output{}}
-	alone.trainerRate = figure(t.trainer.ask(secondsAlone).answer(), "rate")
+	alone.trainerRate = call(t.trainer, "rate", "run", secondsAlone)
 
 	for _, role := range serverRoles {
-		output := t.servers[role].ask(secondsTogether).answer()
+		output := tell(t.servers[role], "run", secondsTogether)
 		alone.servers[role] = output
 		show(role+" alone", "p50 %.2f ms, p99 %.2f ms", figure(output, "p50"), figure(output, "p99"))
 	}
@@ -142,14 +83,11 @@ func priorities(on device) {
 			showServerBesideTrainer(layer, tenants, role, alone)
 		}
 		if layer.isOptimized() {
-			rate := figure(tenants.trainer.ask(secondsAlone).answer(), "rate")
-			show(layer.name+": trainer beside idle servers", "%.0f%% of its speed", 100*rate/alone.trainerRate)
+			showBesideIdleNeighbours(layer, tenants, alone)
 		}
 
 		if i == 0 {
-			alone.longestKernelMs = figure(tenants.trainer.ask("profile").answer(), "longest_kernel_ms")
-			show("trainer alone", "%.0f ms a step, longest kernel %.2f ms",
-				1000/alone.trainerRate, alone.longestKernelMs)
+			alone.longestKernelMs = tenants.showLeastLatency(alone)
 		}
 
 		for _, tenant := range tenants.all() {
@@ -159,9 +97,37 @@ func priorities(on device) {
 	}
 }
 
+// showLeastLatency shows what no scheduler in user space can spare a request: the rest of the trainer's running kernel,
+// and a context switch. It returns the trainer's longest kernel. The profiler slows the trainer, so it comes last.
+func (t servingTenants) showLeastLatency(alone aloneFigures) (longestKernelMs float64) {
+	aloneMs := figure(alone.servers["resnet"], "p50")
+
+	t.trainer.ask("tick", secondsAlone)
+	switchMs := call(t.servers["resnet"], "p50", "run", secondsAlone) - aloneMs
+	t.trainer.answer()
+
+	profile := tell(t.trainer, "profile")
+	longestKernelMs = figure(profile, "longest_kernel_ms")
+	remainderMs := figure(profile, "median_remainder_ms")
+
+	show("trainer alone", "%.0f ms a step, longest kernel %.2f ms", 1000/alone.trainerRate, longestKernelMs)
+	show("the least p50 for resnet beside it", "%.2f× alone: %.3f ms for the rest of a kernel, %.3f for a context switch",
+		(aloneMs+remainderMs+switchMs)/aloneMs, remainderMs, switchMs)
+	return longestKernelMs
+}
+
+func showBesideIdleNeighbours(layer sharingLayer, tenants servingTenants, alone aloneFigures) {
+	rate := call(tenants.trainer, "rate", "run", secondsAlone)
+	show(layer.name+": trainer beside idle servers", "%.0f%% of its speed", 100*rate/alone.trainerRate)
+
+	p50 := call(tenants.servers["resnet"], "p50", "run", secondsAlone)
+	show(layer.name+": resnet beside an idle trainer, p50", "%.3f ms, %.2f× alone",
+		p50, p50/figure(alone.servers["resnet"], "p50"))
+}
+
 func showServerBesideTrainer(layer sharingLayer, tenants servingTenants, role string, alone aloneFigures) {
-	tenants.trainer.ask(secondsTogether)
-	server := tenants.servers[role].ask(secondsTogether).answer()
+	tenants.trainer.ask("run", secondsTogether)
+	server := tell(tenants.servers[role], "run", secondsTogether)
 	trainerSpeed := figure(tenants.trainer.answer(), "rate") / alone.trainerRate
 
 	p50, p99 := figure(server, "p50"), figure(server, "p99")

@@ -117,16 +117,6 @@ func (c *smallCard) all() []*pytorchTenant {
 	return append([]*pytorchTenant{c.ballast, c.plain}, c.swapping...)
 }
 
-// tell has a tenant call a method, and waits for it.
-func tell(tenant *pytorchTenant, method string, args ...any) kit.Output {
-	return tenant.ask(strings.TrimSpace(fmt.Sprintln(append([]any{method}, args...)...))).answer()
-}
-
-// call is like tell, and returns one figure of the answer.
-func call(tenant *pytorchTenant, key, method string, args ...any) float64 {
-	return figure(tell(tenant, method, args...), key)
-}
-
 func (c *smallCard) unloadAll() {
 	for _, tenant := range c.all() {
 		tell(tenant, "unload")

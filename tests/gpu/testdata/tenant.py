@@ -1,16 +1,18 @@
-"""A served model or a trainer, for `bench priorities`. It knows nothing of gorun.
+"""A served model, a trainer or a launch-bound loop, for `bench priorities` and `lone`. It knows nothing of gorun.
 
-    tenant.py resnet|llm|trainer
+    tenant.py resnet|llm|trainer|loop
 
-It prints a line when it is ready. Each line of its input is then a number of seconds to run for, or `profile`, and
-is answered with a line of key=value figures.
+It prints a line when it is ready. Each line of its input is then `run SECONDS`, `tick SECONDS` or `profile`, and is
+answered with a line of key=value figures.
 """
 
 import random
+import runpy
 import statistics
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import models
 import torch
@@ -19,6 +21,7 @@ import torch.nn.functional as F
 Step = Callable[[], None]
 
 TOKENS_A_REQUEST = 4
+TICK_SECONDS = 0.0005
 MEAN_GAP_SECONDS = {"resnet": 0.008, "llm": 0.015}
 
 
@@ -70,6 +73,18 @@ def training_step() -> Step:
     return step
 
 
+def launch_bound_step() -> Step:
+    """One stage of the example's balanced assignment, with 256 centroids."""
+    example = runpy.run_path(str(Path(__file__).parents[3] / "examples/pytorch/balanced_loop.py"))
+    points = torch.randn(256, 50, device="cuda")
+    codebooks = torch.randn(1, 256, 50, device="cuda")
+
+    def step() -> None:
+        example["quantise"](points, codebooks).sum().item()
+
+    return step
+
+
 def serve(request: Step, mean_gap: float, seconds: float) -> str:
     gaps = random.Random(1)
     latencies = []
@@ -99,28 +114,50 @@ def train(step: Step, seconds: float) -> str:
     return f"rate={len(counted) / (counted[-1] - began)}"
 
 
+def tick(seconds: float) -> str:
+    """Leaves the GPU idle but in this process's context, so that a neighbour pays for a context switch and no more."""
+    cell = torch.zeros(1, device="cuda")
+    end = time.monotonic() + seconds
+
+    while time.monotonic() < end:
+        cell.add_(1).item()
+        time.sleep(TICK_SECONDS)
+    return f"ticks={cell.item()}"
+
+
+def median_remainder(kernels: list[float]) -> float:
+    """Returns how long the running kernel has left, by the median over the moments at which one runs."""
+    rng = random.Random(1)
+    running = rng.choices(kernels, weights=kernels, k=100_000)
+    return statistics.median(rng.uniform(0, length) for length in running)
+
+
 def profile(step: Step) -> str:
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profiler:
         step()
 
-    kernels = [event.device_time for event in profiler.events() if event.device_type.name == "CUDA"]
-    return f"longest_kernel_ms={max(kernels) / 1000}"
+    kernels_ms = [event.device_time / 1000 for event in profiler.events() if event.device_type.name == "CUDA"]
+    return f"longest_kernel_ms={max(kernels_ms)} median_remainder_ms={median_remainder(kernels_ms)}"
 
 
 def main() -> None:
     role = sys.argv[1]
-    step = {"resnet": resnet_request, "llm": llm_request, "trainer": training_step}[role]()
+    steps = {"resnet": resnet_request, "llm": llm_request, "trainer": training_step, "loop": launch_bound_step}
+    step = steps[role]()
     for _ in range(4):
         step()
     print(f"total_memory={torch.cuda.mem_get_info()[1]}", flush=True)
 
     for line in sys.stdin:
-        if line.strip() == "profile":
+        request, _, seconds = line.strip().partition(" ")
+        if request == "profile":
             figures = profile(step)
-        elif role == "trainer":
-            figures = train(step, float(line))
+        elif request == "tick":
+            figures = tick(float(seconds))
+        elif role in MEAN_GAP_SECONDS:
+            figures = serve(step, MEAN_GAP_SECONDS[role], float(seconds))
         else:
-            figures = serve(step, MEAN_GAP_SECONDS[role], float(line))
+            figures = train(step, float(seconds))
         print(figures, flush=True)
 
 

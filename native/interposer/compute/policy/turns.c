@@ -17,7 +17,7 @@
  * request of many launches, with Python between them, and loses little by lingering. */
 #define LINGER_DIVISOR 16
 #define MIN_LINGER (150 * MICROSECONDS)
-#define MAX_LINGER (2 * MILLISECONDS)
+#define MAX_LINGER (500 * MICROSECONDS)
 
 /* Turns taken out of order add up to at most this fraction of the time, however long the kernels are. */
 #define FORCED_TURN_DIVISOR 20
