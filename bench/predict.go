@@ -23,29 +23,52 @@ type trainingSeries struct {
 	// cluster is the network that is assumed. Only TorchTitan and fms-fsdp state their network's speed.
 	cluster string
 	args    string
+	env     string // KEY=VALUE, or empty
 	// tokens is those of one micro-batch. sequences, if not 0, fixes the global batch.
 	tokens, sequences int
 }
 
-// The sources are mosaicml/llm-foundry 8c8dd48, Hugging Face's Ultra-Scale Playbook, pytorch/torchtitan b5bcd76 and
-// foundation-model-stack/fms-fsdp 5a296af. Only TorchTitan and the Playbook's nanotron take the loss in 32 bits.
+// The sources are mosaicml/llm-foundry 8c8dd48, Hugging Face's Ultra-Scale Playbook (nanotron 0e0a27e),
+// pytorch/torchtitan b5bcd76 and foundation-model-stack/fms-fsdp 5a296af. All of them use flash attention and clip
+// their gradients. Only TorchTitan and nanotron take the loss in 32 bits, and only nanotron has a fused optimizer.
 // fms-fsdp compiles the whole model, and the script here compiles each block.
-var (
-	mpt1B      = trainingSeries{"mpt-1b-mb12", "h100-ib", mptArgs + "--model mpt-1b --zero 2 --batch 12", 12 * 2048, 0}
-	mpt1BSmall = trainingSeries{"mpt-1b-mb20", "h100-ib", mptArgs + "--model mpt-1b --zero 3 --batch 20", 20 * 2048, 0}
-	mpt7B      = trainingSeries{"mpt-7b-mb6", "h100-ib", mptArgs + "--model mpt-7b --zero 3 --batch 6", 6 * 2048, 0}
-	playbook   = trainingSeries{"playbook-1b", "h100-efa", "--model llama-1b --sequence 4096", 4096, 256}
-	titan      = trainingSeries{
-		"titan-8b-eager", "h100-ib", "--model llama3-8b --zero 3 --batch 2 --sequence 8192 --checkpoint", 2 * 8192, 0,
-	}
-	fms = trainingSeries{
-		"fms-7b", fmsCluster, "--model llama2-7b --fsdp1 --zero 3 --hybrid --compile --batch 2 --sequence 4096 " +
-			"--reduce bfloat16 --logits bfloat16", 2 * 4096, 0,
-	}
-	llama8B = trainingSeries{"Llama-3-8B", "h100-ib", "--model llama3-8b --zero 3 --sequence 4096", 4096, 0}
+const (
+	publishedArgs = "--attention flash --clip "
+	mptArgs       = publishedArgs + "--optimizer foreach --fsdp1 --logits bfloat16 "
 )
 
-const mptArgs = "--fsdp1 --logits bfloat16 "
+var (
+	mpt1B = trainingSeries{
+		name: "mpt-1b-mb12", cluster: "h100-ib", tokens: 12 * 2048,
+		args: mptArgs + "--model mpt-1b --zero 2 --batch 12",
+	}
+	mpt1BSmall = trainingSeries{
+		name: "mpt-1b-mb20", cluster: "h100-ib", tokens: 20 * 2048,
+		args: mptArgs + "--model mpt-1b --zero 3 --batch 20",
+	}
+	mpt7B = trainingSeries{
+		name: "mpt-7b-mb6", cluster: "h100-ib", tokens: 6 * 2048,
+		args: mptArgs + "--model mpt-7b --zero 3 --batch 6",
+	}
+	playbook = trainingSeries{
+		name: "playbook-1b", cluster: "h100-efa", tokens: 4096, sequences: 256,
+		args: publishedArgs + "--model llama-1b --sequence 4096",
+		env:  "CUDA_DEVICE_MAX_CONNECTIONS=1", // nanotron asks for it
+	}
+	titan = trainingSeries{
+		name: "titan-8b-eager", cluster: "h100-ib", tokens: 2 * 8192,
+		args: publishedArgs + "--optimizer foreach --model llama3-8b --zero 3 --batch 2 --sequence 8192 --checkpoint",
+	}
+	fms = trainingSeries{
+		name: "fms-7b", cluster: fmsCluster, tokens: 2 * 4096,
+		args: publishedArgs + "--optimizer foreach --model llama2-7b --fsdp1 --zero 3 --hybrid --compile --batch 2 " +
+			"--sequence 4096 --reduce bfloat16 --logits bfloat16",
+	}
+	llama8B = trainingSeries{
+		name: "Llama-3-8B", cluster: "h100-ib", tokens: 4096,
+		args: "--model llama3-8b --zero 3 --sequence 4096",
+	}
+)
 
 // fmsCluster has 800 Gb/s a node.
 const fmsCluster = "{schema: 1, node_link: {bandwidth: 361.9GB/s, latency: 5.1us}," +
@@ -75,6 +98,7 @@ var trainingRows = []trainingRow{
 	{mpt1B, 256, 42555},
 	{mpt7B, 256, 10119},
 	{mpt7B, 8, 10643},
+	{mpt1BSmall, 32, 45130},
 	{playbook, 128, 24494},
 	{playbook, 32, 35368},
 	{playbook, 16, 37610},
@@ -130,6 +154,9 @@ func (r trainingRow) command(dir string) ([]string, string) {
 	flags := []string{
 		"predict", "--json", "--allow-writes", "--steps", "2", "--gpu-memory", "94g", "--stall-timeout", "1h",
 		"--cluster", cluster, "--nproc", "8", "--nnodes", strconv.Itoa(r.gpus / 8),
+	}
+	if r.env != "" {
+		flags = append(flags, "--env", r.env)
 	}
 	return flags, fmt.Sprint(r.args, " --microbatches ", r.microbatches())
 }

@@ -40,6 +40,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--stages", type=int, default=0, help="pipeline stages; the rest is FSDP2")
     parser.add_argument("--checkpoint", action="store_true", help="recompute all but attention and half the matmuls")
     parser.add_argument("--compile", action="store_true")
+    parser.add_argument("--attention", choices=["auto", "flash"], default="auto", help="auto may choose cuDNN's")
+    parser.add_argument("--optimizer", choices=["fused", "foreach"], default="fused", help="AdamW's kernels")
+    parser.add_argument("--clip", action="store_true", help="limit the gradients' norm to 1")
 
     arguments = parser.parse_args()
     if conflict := find_conflict(arguments):
@@ -58,6 +61,8 @@ def find_conflict(arguments: argparse.Namespace) -> str | None:
         return "--fsdp1 and --hybrid need --zero 2 or 3, and neither --tp nor --stages"
     if splits_model and arguments.zero == 1:
         return "--tp and --stages use FSDP2, which has no --zero 1"
+    if splits_model and arguments.clip:
+        return "--clip needs the whole model's norm, so it excludes --tp and --stages"
     if arguments.reduce != "float32" and not splits_model and arguments.zero < 2:
         return "--reduce is for FSDP; add --zero 2 or 3"
     if arguments.tp and (world % arguments.tp or shape.kv_heads % arguments.tp):
@@ -229,22 +234,33 @@ def pipeline_parallel(arguments: argparse.Namespace) -> tuple[nn.Module, Callabl
 
 
 def new_optimizer(model: nn.Module, arguments: argparse.Namespace) -> torch.optim.Optimizer:
+    options: dict[str, Any] = {"lr": 1e-4, arguments.optimizer: True}
+
     if arguments.zero == 1:
         from torch.distributed.optim import ZeroRedundancyOptimizer
 
-        return ZeroRedundancyOptimizer(model.parameters(), torch.optim.AdamW, lr=1e-4, fused=True)
+        return ZeroRedundancyOptimizer(model.parameters(), torch.optim.AdamW, **options)
 
     # One fused update cannot mix tensors of different meshes.
     by_mesh: dict[Any, list[nn.Parameter]] = {}
     for parameter in model.parameters():
         by_mesh.setdefault(getattr(parameter, "device_mesh", None), []).append(parameter)
-    return torch.optim.AdamW([{"params": group} for group in by_mesh.values()], lr=1e-4, fused=True)
+    return torch.optim.AdamW([{"params": group} for group in by_mesh.values()], **options)
+
+
+def clip_gradients(model: Any, arguments: argparse.Namespace) -> None:
+    if arguments.fsdp1:
+        model.clip_grad_norm_(1.0)
+    else:
+        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
 
 
 def main() -> None:
     arguments = parse_arguments()
     if DEVICE.type == "cuda":
         torch.cuda.set_device(DEVICE)
+    if arguments.attention == "flash":
+        torch.backends.cuda.enable_cudnn_sdp(False)
     dist.init_process_group("nccl" if DEVICE.type == "cuda" else "gloo")
 
     model, compute_gradients = pipeline_parallel(arguments) if arguments.stages else data_parallel(arguments)
@@ -253,6 +269,8 @@ def main() -> None:
     for step in range(arguments.steps):
         began = time.perf_counter()
         loss = compute_gradients()
+        if arguments.clip:
+            clip_gradients(model, arguments)
         optimizer.step()
         optimizer.zero_grad()
 

@@ -21,5 +21,7 @@ def parse(words):
 for words in ("--fsdp1", "--hybrid --zero 3 --tp 2", "--tp 2 --stages 3", "--tp 3", "--stages 4", "--stages 6"):
     assert parse(words) is None, words
 
+assert parse("--clip --tp 2") is None
+
 uneven = parse("--stages 3")
 assert [len(pretrain.new_model(uneven, stage, 3).blocks) for stage in range(3)] == [2, 1, 1]
