@@ -98,21 +98,23 @@ func priorities(on device) {
 }
 
 // showLeastLatency shows what no scheduler in user space can spare a request: the rest of the trainer's running kernel,
-// and a context switch. It returns the trainer's longest kernel. The profiler slows the trainer, so it comes last.
+// and then a GPU that has the trainer's context, cache and clock speed. It returns the trainer's longest kernel.
+// The profiler slows the trainer, so it comes last.
 func (t servingTenants) showLeastLatency(alone aloneFigures) (longestKernelMs float64) {
-	aloneMs := figure(alone.servers["resnet"], "p50")
+	const requests = 25
 
-	t.trainer.ask("tick", secondsAlone)
-	switchMs := call(t.servers["resnet"], "p50", "run", secondsAlone) - aloneMs
-	t.trainer.answer()
+	afterTrainerMs := medians(requests, func() float64 {
+		tell(t.trainer, "once")
+		return call(t.servers["resnet"], "ms", "once")
+	})[0]
 
 	profile := tell(t.trainer, "profile")
 	longestKernelMs = figure(profile, "longest_kernel_ms")
 	remainderMs := figure(profile, "median_remainder_ms")
 
 	show("trainer alone", "%.0f ms a step, longest kernel %.2f ms", 1000/alone.trainerRate, longestKernelMs)
-	show("the least p50 for resnet beside it", "%.2f× alone: %.3f ms for the rest of a kernel, %.3f for a context switch",
-		(aloneMs+remainderMs+switchMs)/aloneMs, remainderMs, switchMs)
+	show("the least p50 for resnet beside it", "%.2f× alone: %.3f ms for the rest of a kernel, and %.3f just after one",
+		(remainderMs+afterTrainerMs)/figure(alone.servers["resnet"], "p50"), remainderMs, afterTrainerMs)
 	return longestKernelMs
 }
 

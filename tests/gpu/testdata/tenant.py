@@ -2,7 +2,7 @@
 
     tenant.py resnet|llm|trainer|loop
 
-It prints a line when it is ready. Each line of its input is then `run SECONDS`, `tick SECONDS` or `profile`, and is
+It prints a line when it is ready. Each line of its input is then `run SECONDS`, `once` or `profile`, and is
 answered with a line of key=value figures.
 """
 
@@ -21,7 +21,6 @@ import torch.nn.functional as F
 Step = Callable[[], None]
 
 TOKENS_A_REQUEST = 4
-TICK_SECONDS = 0.0005
 MEAN_GAP_SECONDS = {"resnet": 0.008, "llm": 0.015}
 
 
@@ -114,15 +113,10 @@ def train(step: Step, seconds: float) -> str:
     return f"rate={len(counted) / (counted[-1] - began)}"
 
 
-def tick(seconds: float) -> str:
-    """Leaves the GPU idle but in this process's context, so that a neighbour pays for a context switch and no more."""
-    cell = torch.zeros(1, device="cuda")
-    end = time.monotonic() + seconds
-
-    while time.monotonic() < end:
-        cell.add_(1).item()
-        time.sleep(TICK_SECONDS)
-    return f"ticks={cell.item()}"
+def time_once(step: Step) -> str:
+    began = time.monotonic()
+    step()
+    return f"ms={1000 * (time.monotonic() - began)}"
 
 
 def median_remainder(kernels: list[float]) -> float:
@@ -152,8 +146,8 @@ def main() -> None:
         request, _, seconds = line.strip().partition(" ")
         if request == "profile":
             figures = profile(step)
-        elif request == "tick":
-            figures = tick(float(seconds))
+        elif request == "once":
+            figures = time_once(step)
         elif role in MEAN_GAP_SECONDS:
             figures = serve(step, MEAN_GAP_SECONDS[role], float(seconds))
         else:
