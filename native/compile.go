@@ -22,8 +22,10 @@ const compileTimeout = 3 * time.Minute
 // These flags are every library's. -Bsymbolic keeps each library's calls and tables on its own functions, although the
 // driver and the interposers export the same names.
 var (
-	compileFlags = []string{"-std=gnu11", "-O2", "-D_GNU_SOURCE", "-fPIC", "-pthread", "-fvisibility=hidden"}
-	linkFlags    = []string{"-shared", "-Wl,-Bsymbolic", "-Wl,-z,nodelete"}
+	compileFlags = []string{
+		"-std=gnu11", "-O2", "-D_GNU_SOURCE", "-fPIC", "-fno-plt", "-pthread", "-fvisibility=hidden",
+	}
+	linkFlags = []string{"-shared", "-Wl,-Bsymbolic", "-Wl,-z,nodelete"}
 )
 
 // Compiler returns the command that compiles C: $CC, or the first usual compiler on the path.

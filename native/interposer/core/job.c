@@ -173,7 +173,13 @@ void job_count_memory(int device, int64_t bytes) {
   lock_acquire(&job_lock);
   attachment->memory_bytes += (uint64_t)bytes;
   struct shared_gpu *shared = *attachment->link;
-  shared->memory_bytes[job_region.slot] = attachment->memory_bytes;
+
+  /* Others must see an increase before this process reads their slots. A decrease may be late, which saves a fence. */
+  if (bytes > 0) {
+    shared->memory_bytes[job_region.slot] = attachment->memory_bytes;
+  } else {
+    atomic_store_explicit(&shared->memory_bytes[job_region.slot], attachment->memory_bytes, memory_order_release);
+  }
   lock_release(&job_lock);
 }
 

@@ -61,7 +61,7 @@ static unsigned index_of(const char *uuid) {
 static struct hami_memory memory_of(const struct status_gpu *gpu, CUdevice device) {
   int64_t total = (int64_t)gpu->used_bytes;
   int64_t overhead = accounts[device].overhead_bytes;
-  int64_t context = clamp_i64(accounts[device].bytes[MEMORY_CONTEXT] + min_i64(overhead, 0), 0, total);
+  int64_t context = clamp_i64(accounts[device].context_bytes + min_i64(overhead, 0), 0, total);
   int64_t modules = clamp_i64(overhead, 0, total - context);
 
   return (struct hami_memory){

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "../core/fork.h"
+#include "../core/job.h"
 #include "../core/log.h"
 #include "../core/swapped.h"
 #include "nvml_usage.h"
@@ -14,6 +15,41 @@ static void forget_accounts(void) {
   memset(accounts, 0, sizeof accounts);
 }
 AFTER_FORK(forget_accounts)
+
+static _Atomic int64_t *counter_of(const struct gpu *gpu, enum memory_kind kind) {
+  struct account *account = &accounts[gpu->device];
+  return kind == MEMORY_CONTEXT ? &account->context_bytes : &account->unbacked_bytes;
+}
+
+bool account_try_add(const struct gpu *gpu, enum memory_kind kind, uint64_t bytes) {
+  if (bytes == 0) {
+    return true;
+  }
+  if (kind == MEMORY_DEVICE) {
+    return ledger_reserve(gpu, bytes);
+  }
+
+  /* The ledger and the kind's counter disagree for a moment. */
+  account_begin_change(gpu);
+  bool fits = ledger_reserve(gpu, bytes);
+  if (fits) {
+    *counter_of(gpu, kind) += (int64_t)bytes;
+  }
+  account_end_change(gpu);
+  return fits;
+}
+
+void account_adjust(const struct gpu *gpu, enum memory_kind kind, int64_t bytes) {
+  if (kind == MEMORY_DEVICE) {
+    ledger_adjust(gpu, bytes);
+    return;
+  }
+
+  account_begin_change(gpu);
+  ledger_adjust(gpu, bytes);
+  *counter_of(gpu, kind) += bytes;
+  account_end_change(gpu);
+}
 
 void account_find_in_nvml(const struct gpu *gpu) {
   unsigned pid;
@@ -39,8 +75,9 @@ void account_reconcile(const struct gpu *gpu) {
   }
 
   uint64_t changes_before = account->changes_ended;
-  int64_t context_estimate = account->bytes[MEMORY_CONTEXT];
-  int64_t allocated_bytes = account->bytes[MEMORY_DEVICE];
+  int64_t context_estimate = account->context_bytes;
+  int64_t other_kinds = context_estimate + account->unbacked_bytes + account->overhead_bytes;
+  int64_t allocated_bytes = (int64_t)job_own_memory(gpu->device) - other_kinds;
   uint64_t nvml_bytes;
   if (!nvml_process_usage(gpu, account->nvml_pid, &nvml_bytes)) {
     return;

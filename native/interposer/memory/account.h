@@ -11,19 +11,21 @@ enum memory_kind {
   MEMORY_DEVICE,   /* memory that NVML's figure includes */
   MEMORY_UNBACKED, /* memory that it may not include: managed, or reserved for a graph */
   MEMORY_CONTEXT,  /* an estimate, which NVML's figure may lower */
-  MEMORY_KINDS,
 };
 
 struct account {
-  _Atomic int64_t bytes[MEMORY_KINDS];
+  /* The rest of what the process has in the ledger is MEMORY_DEVICE, so the usual allocation updates one counter. */
+  _Atomic int64_t unbacked_bytes;
+  _Atomic int64_t context_bytes;
   _Atomic int64_t overhead_bytes; /* counted in order to match NVML's figure */
+
   _Atomic uint64_t changes_begun;
   _Atomic uint64_t changes_ended;
   atomic_uint nvml_pid;     /* the PID by which NVML knows this process ... */
   atomic_bool has_nvml_pid; /* ... once it has been found */
 };
 
-/* By device. Use it only through the functions below, which are inline because every allocation calls them. */
+/* By device. Change it only through the functions below. */
 extern __attribute__((visibility("hidden"))) struct account accounts[MAX_GPUS];
 
 /* A driver call that changes the process's memory, and the counting of it, go between these two. The account is not
@@ -37,19 +39,10 @@ static inline void account_end_change(const struct gpu *gpu) {
 }
 
 /* Counts bytes if the job then stays within its limit. Returns false if it would not. */
-static inline bool account_try_add(const struct gpu *gpu, enum memory_kind kind, uint64_t bytes) {
-  if (bytes != 0 && !ledger_reserve(gpu, bytes)) {
-    return false;
-  }
-  accounts[gpu->device].bytes[kind] += (int64_t)bytes;
-  return true;
-}
+bool account_try_add(const struct gpu *gpu, enum memory_kind kind, uint64_t bytes);
 
 /* Counts a change that has already happened, whatever the limit. Negative bytes have been freed. */
-static inline void account_adjust(const struct gpu *gpu, enum memory_kind kind, int64_t bytes) {
-  accounts[gpu->device].bytes[kind] += bytes;
-  ledger_adjust(gpu, bytes);
-}
+void account_adjust(const struct gpu *gpu, enum memory_kind kind, int64_t bytes);
 
 /* Finds this process in NVML's list, which makes reconciling possible. A context of the GPU must be current. */
 void account_find_in_nvml(const struct gpu *gpu);

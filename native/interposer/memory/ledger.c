@@ -2,7 +2,6 @@
 
 #include "../core/arithmetic.h"
 #include "../core/clock.h"
-#include "../core/job.h"
 
 #define MAX_ATTEMPTS 16
 #define BACKOFF_STEP (50 * MICROSECONDS)
@@ -20,10 +19,6 @@ static uint64_t sum_slots(const struct shared_gpu *shared) {
 uint64_t ledger_total(const struct shared_gpu *shared) {
   job_reap();
   return sum_slots(shared);
-}
-
-void ledger_adjust(const struct gpu *gpu, int64_t bytes) {
-  job_count_memory(gpu->device, bytes);
 }
 
 /* Sleeps for a random time, whose range grows with each attempt. */

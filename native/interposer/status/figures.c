@@ -107,7 +107,7 @@ static bool is_in_use(CUdevice device) {
   bool has_launched = tenant_of(device) != NULL;
   lock_release(&streams_lock);
 
-  return has_launched || accounts[device].bytes[MEMORY_CONTEXT] != 0 || driver_primary_context_is_active(device);
+  return has_launched || accounts[device].context_bytes != 0 || driver_primary_context_is_active(device);
 }
 
 static void list_gpu(struct status_file *status, CUdevice device, int64_t now) {
