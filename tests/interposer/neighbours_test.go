@@ -39,81 +39,68 @@ func TestEachJobGetsItsShare(t *testing.T) {
 	start("the larger of two jobs", limited.newJob("CUDA_DEVICE_SM_LIMIT=50"), 50)
 }
 
-// How the processes divide the job's share is not promised, so only the sum is checked. They have no warm-up, which one
-// could finish long before the other: the two shares must be of the same time.
-func TestAJobsProcessesHaveOneShareBetweenThem(t *testing.T) {
-	job := newNode(t).newJob("CUDA_DEVICE_SM_LIMIT=40")
+// sharesTogether starts a process in each job, and returns their shares while they all want the whole device. They
+// have no warm-up, which one could finish long before another: the shares must be of the same time.
+func sharesTogether(t *testing.T, seconds string, jobs ...job) []float64 {
+	t.Helper()
 
-	var (
-		tenants [2]*kit.Tenant
-		shares  [2]float64
-		errs    [2]error
-		runs    sync.WaitGroup
-	)
-
-	for i := range tenants {
+	var tenants []*kit.Tenant
+	for _, job := range jobs {
 		tenant, err := kit.StartTenant(job.environment(), kit.Fixture("limits"), "tenant")
 		if err != nil {
 			t.Fatal(err)
 		}
 		defer tenant.Kill()
 
-		tenants[i] = tenant
+		tenants = append(tenants, tenant)
 	}
 
+	shares := make([]float64, len(jobs))
+	errs := make([]error, len(jobs))
+
+	var runs sync.WaitGroup
 	for i, tenant := range tenants {
-		runs.Go(func() { shares[i], errs[i] = tenant.Ask("share 2") })
+		runs.Go(func() { shares[i], errs[i] = tenant.Ask("share " + seconds) })
 	}
 	runs.Wait()
 
-	if err := errors.Join(errs[:]...); err != nil {
+	if err := errors.Join(errs...); err != nil {
 		t.Fatal(err)
 	}
+	return shares
+}
+
+// How the processes divide the job's share is not promised, so only the sum is checked.
+func TestAJobsProcessesHaveOneShareBetweenThem(t *testing.T) {
+	job := newNode(t).newJob("CUDA_DEVICE_SM_LIMIT=40")
+
+	shares := sharesTogether(t, "2", job, job)
 	if sum := shares[0] + shares[1]; sum < 40-2*shareTolerance || sum > 40+2*shareTolerance {
 		t.Errorf("two processes of a job with a share of 40 got %v", shares)
 	}
 }
 
-// startBusyJobs runs jobs that each want the whole device. The function that it returns waits for their shares.
-func startBusyJobs(t *testing.T, jobs ...job) func() []float64 {
-	var runs sync.WaitGroup
-	shares := make([]float64, len(jobs))
+// The GPU's own time slices would give two jobs the same. The simulation in unit/ has the exact figures.
+func TestPrioritiesAndBurst(t *testing.T) {
+	node := newNode(t)
+	bursting := []string{"CUDA_DEVICE_SM_LIMIT=10", "GORUN_GPU_BURST=1"}
 
-	for i, job := range jobs {
-		runs.Go(func() {
-			printed, err := numbers(job.try("share", "stream", "2000", "1.5", "0"), "share")
-			if err != nil {
-				t.Error(err)
-				return
-			}
-			shares[i] = printed[0]
-		})
+	if shares := sharesTogether(t, "1", node.newJob("CUDA_TASK_PRIORITY=0"), node.newJob()); shares[0] <= 2*shares[1] {
+		t.Errorf("a high priority and a job that asked for nothing got %v", shares)
 	}
-
-	return func() []float64 {
-		runs.Wait()
-		return shares
+	if shares := sharesTogether(t, "1", node.newJob(bursting...), node.newJob()); shares[1] <= 2*shares[0] {
+		t.Errorf("a share of 10 with burst and a job that asked for nothing got %v", shares)
+	}
+	if shares := sharesTogether(t, "1", node.newJob(bursting...)); shares[0] <= 2*10 {
+		t.Errorf("a share of 10 with burst, alone, got %v", shares)
 	}
 }
 
-// The GPU's own time slices would give each of two jobs half. The simulation in unit/ has the exact figures.
-func TestPrioritiesAndBurst(t *testing.T) {
-	bursting := []string{"CUDA_DEVICE_SM_LIMIT=20", "GORUN_GPU_BURST=1"}
-	first, second := newNode(t), newNode(t)
+func TestEveryKindOfWaitEndsAStep(t *testing.T) {
+	t.Parallel()
 
-	waitForPriorities := startBusyJobs(t, first.newJob("CUDA_TASK_PRIORITY=0"), first.newJob())
-	waitForNeighbours := startBusyJobs(t, second.newJob(bursting...), second.newJob())
-	waitForLoneJob := startBusyJobs(t, newNode(t).newJob(bursting...))
-
-	// The lower priority is still warming up when the higher one ends, so its own share says nothing.
-	if shares := waitForPriorities(); shares[0] <= 65 {
-		t.Errorf("a high priority, beside a job that asked for nothing, got %v", shares[0])
-	}
-	if shares := waitForNeighbours(); shares[0] == 0 || shares[1] <= 2*shares[0] {
-		t.Errorf("a share of 20 with burst and a job that asked for nothing got %v", shares)
-	}
-	if shares := waitForLoneJob(); shares[0] <= 2*20 {
-		t.Errorf("a share of 20 with burst, alone, got %v", shares)
+	for _, wait := range []string{"context", "stream", "event", "copy"} {
+		newNode(t).newJob("CUDA_TASK_PRIORITY=1").run("steps_are_published", wait)
 	}
 }
 

@@ -1,6 +1,13 @@
 /* Every copy and memset. Each wrapper only says which transfer (transfer.h) its arguments describe. */
 #include "admission.h"
 #include "transfer.h"
+#include "waits.h"
+
+/* A call that takes no stream may wait for all the work before it, however small the transfer is. */
+static bool count_wait_and_check(struct transfer transfer) {
+  waits_count++;
+  return transfer_is_scheduled(transfer);
+}
 
 /* Each of these macros takes the symbol, its transfer, its parameter list, and the same names to pass to the driver. */
 
@@ -9,10 +16,10 @@
   DEFINE_SCHEDULED_TWINS(symbol, stream, transfer_is_scheduled(transfer), transfer_work(transfer), __VA_ARGS__)
 
 /* Defines a function that takes no stream, and its _ptds twin. */
-#define DEFINE_BLOCKING(symbol, transfer, ...)                                                                    \
-  DEFINE_SCHEDULED(symbol, CU_STREAM_LEGACY, NO_STREAM, transfer_is_scheduled(transfer), transfer_work(transfer), \
-                   __VA_ARGS__)                                                                                   \
-  DEFINE_SCHEDULED(symbol##_ptds, CU_STREAM_PER_THREAD, NO_STREAM, transfer_is_scheduled(transfer),               \
+#define DEFINE_BLOCKING(symbol, transfer, ...)                                                                   \
+  DEFINE_SCHEDULED(symbol, CU_STREAM_LEGACY, NO_STREAM, count_wait_and_check(transfer), transfer_work(transfer), \
+                   __VA_ARGS__)                                                                                  \
+  DEFINE_SCHEDULED(symbol##_ptds, CU_STREAM_PER_THREAD, NO_STREAM, count_wait_and_check(transfer),               \
                    transfer_work(transfer), __VA_ARGS__)
 
 /* Defines both, where the second has the same parameters and then a stream. */

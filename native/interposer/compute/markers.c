@@ -32,6 +32,10 @@ static void close_locked(struct tracked_stream *stream, CUstream handle) {
     return;
   }
 
+  if (batch.work.resource == RESOURCE_COMPUTE) {
+    stream->tenant->queued_ns += batch.typical_ns;
+  }
+
   stream->has_unmarked = !record(stream, &stream->markers[queue_push_index(&stream->queue)].end, handle);
   if (!stream->has_unmarked) {
     queue_push(&stream->queue, batch);

@@ -46,11 +46,12 @@ int64_t share_pause_left(const struct tenant *tenant, int64_t now) {
   struct shared_gpu *shared = tenant->ceiling->shared;
   struct budget budget = {.earned_at = shared->earned_at, .paused_since = shared->paused_since};
 
-  int64_t paused_since = budget_paused_since(budget, tenant->waited_at, now);
+  int64_t margin_ns = budget_margin(tenant->steps.length_ns, tenant->waited_at, now);
+  int64_t paused_since = budget_paused_since(budget, margin_ns, now);
   if (paused_since != budget.paused_since) {
     shared->paused_since = paused_since;
   }
-  return paused_since != 0 ? budget_pause_left(budget.earned_at, tenant->waited_at, now) : 0;
+  return paused_since != 0 ? budget_pause_left(budget.earned_at, margin_ns, now) : 0;
 }
 
 int64_t share_remaining(const struct tenant *tenant, int64_t now) {

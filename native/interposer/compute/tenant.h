@@ -5,6 +5,7 @@
 #define GORUN_TENANT_H
 
 #include "../core/gpu.h"
+#include "policy/steps.h"
 #include "table.h"
 
 struct tenant {
@@ -24,6 +25,10 @@ struct tenant {
   int64_t waited_at;             /* when its work last waited for a peer; 0 if never */
   bool has_work[RESOURCE_COUNT]; /* at the last observation */
   bool is_launching;             /* it made short launches between the last two observations */
+
+  struct steps steps;
+  int64_t busy_ns;           /* in all */
+  _Atomic int64_t queued_ns; /* the estimates of all the compute that it has launched */
 
   /* How far ahead its streams may launch (struct queue_limits), as of the last observation. */
   _Atomic int64_t queue_limit_ns;

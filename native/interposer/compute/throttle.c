@@ -10,6 +10,7 @@
 #include "sampler.h"
 #include "share.h"
 #include "usage.h"
+#include "waits.h"
 
 /* A sleep ends about this much late. Where the GPU would idle meanwhile, a thread spins for the last of its wait. */
 #define WAKE_UP_DELAY (80 * MICROSECONDS)
@@ -48,6 +49,7 @@ static void wait_for_queue(struct tracked_stream *stream) {
     lock_release(&stream->lock);
 
     if (!is_too_long) {
+      waits_total_ns += now - waiting_since;
       return;
     }
 
@@ -152,7 +154,11 @@ static int64_t wait_for_turn(struct tracked_stream *stream, enum resource resour
     if (verdict.may_launch) {
       return now;
     }
+
     wait_after(verdict, request.queued_ns);
+    if (verdict.is_draining) {
+      waits_total_ns += now_ns() - now;
+    }
   }
 }
 

@@ -3,6 +3,7 @@
 #include "markers.h"
 #include "policy/sampling.h"
 #include "share.h"
+#include "waits.h"
 
 /* One sample of all of a tenant's streams. */
 struct sample {
@@ -23,8 +24,23 @@ static bool update_watch(struct tracked_stream *stream, int64_t now) {
   return stream->watch_until != 0;
 }
 
+static void update_status(struct tracked_stream *stream, int64_t now) {
+  int allowance_ns = stream->allowance_ns;
+  bool has_launched = allowance_ns != 0 && allowance_ns != stream->sampled_allowance_ns;
+  stream->sampled_allowance_ns = allowance_ns;
+
+  /* One burst of launches may have been the last, so it takes two to leave the driver alone. */
+  bool keeps_launching = has_launched && stream->has_launched && stream->fast_path_open;
+  stream->has_launched = has_launched;
+
+  if (!keeps_launching || now - stream->status_at >= SAMPLING_LAUNCHING_INTERVAL) {
+    markers_sample(stream, now);
+    stream->status_at = now;
+  }
+}
+
 static void sample_stream(struct tracked_stream *stream, struct sample *sample, int64_t now) {
-  markers_sample(stream, now);
+  update_status(stream, now);
   struct stream_status status = stream->status;
 
   if (status.progress != QUEUE_IDLE) {
@@ -33,10 +49,7 @@ static void sample_stream(struct tracked_stream *stream, struct sample *sample, 
     stream->watch_until = 0;
   }
 
-  int allowance_ns = stream->allowance_ns;
-  sample->any_launched |= allowance_ns != 0 && allowance_ns != stream->sampled_allowance_ns;
-  stream->sampled_allowance_ns = allowance_ns;
-
+  sample->any_launched |= stream->has_launched;
   sample->any_watched = true;
   sample->any_waiting |= status.progress == QUEUE_WAITING;
   sample->is_working[status.resource] |= status.progress == QUEUE_WORKING;
@@ -64,20 +77,32 @@ static void count_compute(struct tenant *tenant, const struct sample *sample, in
   bool is_busy = sample->is_working[RESOURCE_COMPUTE];
   int64_t busy_ns = sampling_busy_time(tenant->observed_at, is_busy, sample->expected_end, now);
 
-  share_report(tenant, is_busy, busy_ns, now);
-  if (busy_ns != 0) {
-    int processes = turns_running_processes(&tenant->contender, tenant_view(tenant), RESOURCE_COMPUTE, now);
-    tenant->contender.row.used_ns += (uint64_t)(busy_ns / processes);
-  }
+  struct running running = turns_running(&tenant->contender, tenant_view(tenant), RESOURCE_COMPUTE, now);
+  share_report(tenant, is_busy, busy_ns * running.own / running.all, now);
+  tenant->contender.row.used_ns += (uint64_t)(busy_ns / running.all);
+
+  tenant->busy_ns += busy_ns;
   tenant->observed_at = now;
   if (sample->any_waiting) {
     tenant->waited_at = now;
   }
 }
 
+static void describe_steps(struct tenant *tenant, int64_t now) {
+  struct step_totals totals = {
+      .waits = waits_count,
+      .queued_ns = tenant->queued_ns,
+      .busy_ns = tenant->busy_ns,
+      .blocked_ns = waits_total_ns,
+  };
+  steps_update(&tenant->steps, totals, now);
+  turns_describe_steps(&tenant->contender, &tenant->steps);
+}
+
 bool usage_observe(struct tenant *tenant, bool is_blocked, int64_t now) {
   struct sample sample = sample_streams(tenant, now);
   count_compute(tenant, &sample, now);
+  describe_steps(tenant, now);
   bool is_paused = share_pause_left(tenant, now) != 0;
   tenant->is_launching = sample.any_launched;
 

@@ -123,6 +123,12 @@ const struct hook hooks[] = {
     /* compute/copy_hooks.c */
     CUDA_ALL_COPIES(SCHEDULED_ROW, SCHEDULED_TWIN_ROWS)
 
+    /* compute/wait_hooks.c */
+    CUDA_HOOK(cuCtxSynchronize, may_be_scheduled),
+    CUDA_HOOK(cuCtxSynchronize_v2, may_be_scheduled),
+    CUDA_HOOK_TWINS(cuStreamSynchronize, may_be_scheduled),
+    CUDA_HOOK(cuEventSynchronize, may_be_scheduled),
+
     /* compute/stream_hooks.c */
     CUDA_HOOK(cuStreamDestroy_v2, may_be_scheduled),
     CUDA_HOOK_TWINS(cuStreamBeginCapture, may_be_scheduled),

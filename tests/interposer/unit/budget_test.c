@@ -64,13 +64,21 @@ TEST(a_pause_ends_as_soon_as_the_job_is_within_its_budget) {
   EXPECT_EQUAL(budget_paused_since(budget, 0, budget.earned_at), 0);
 }
 
-TEST(a_job_with_collectives_pauses_less_often_and_for_longer) {
+TEST(a_pause_lasts_until_the_job_is_a_margin_under_its_budget) {
   struct budget budget = {.earned_at = START + MILLISECONDS, .paused_since = START};
-  int64_t resume_at = budget.earned_at + BUDGET_COLLECTIVE_MARGIN;
+  int64_t resume_at = budget.earned_at + MILLISECONDS;
 
-  EXPECT_EQUAL(budget_paused_since(budget, START, resume_at - 1), START);
-  EXPECT_EQUAL(budget_paused_since(budget, START, resume_at), 0);
-  EXPECT_EQUAL(budget_paused_since(budget, START - BUDGET_COLLECTIVE_MEMORY, budget.earned_at), 0);
+  EXPECT_EQUAL(budget_paused_since(budget, MILLISECONDS, resume_at - 1), START);
+  EXPECT_EQUAL(budget_paused_since(budget, MILLISECONDS, resume_at), 0);
+}
+
+TEST(longer_steps_and_collectives_get_fewer_and_longer_pauses) {
+  EXPECT_EQUAL(budget_margin(0, 0, START), 0);
+  EXPECT_EQUAL(budget_margin(140 * MICROSECONDS, 0, START), 70 * MICROSECONDS);
+  EXPECT_EQUAL(budget_margin(SECONDS, 0, START), BUDGET_LONGEST_MARGIN);
+
+  EXPECT_EQUAL(budget_margin(0, START, START), BUDGET_COLLECTIVE_MARGIN);
+  EXPECT_EQUAL(budget_margin(0, START - BUDGET_COLLECTIVE_MEMORY, START), 0);
 }
 
 TEST(overrun_is_bounded) {

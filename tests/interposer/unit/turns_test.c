@@ -133,6 +133,60 @@ TEST(a_tenant_of_short_steps_keeps_up_beside_a_full_queue) {
   EXPECT_BETWEEN(share_of(steps, 3 * SECONDS), 385, 420);
 }
 
+/* Adds a tenant that keeps the GPU busy for half of its time when it is alone. */
+static struct simulated_process *add_launch_bound(struct simulation *simulation, int64_t step_ns) {
+  struct simulated_process *process = simulation_add(simulation, PRIORITY_NORMAL, 0, SIMULATION_STEP);
+  process->think_ns = SIMULATION_STEP;
+  turns_describe_steps(&process->contender, &(struct steps){.length_ns = step_ns, .is_launch_bound = true});
+  return process;
+}
+
+TEST(launch_bound_equals_run_together_unless_one_has_short_steps) {
+  struct simulation together = {.now = START};
+  struct simulated_process *first = add_launch_bound(&together, 3 * MILLISECONDS);
+  add_launch_bound(&together, 3 * MILLISECONDS);
+
+  /* The later to arrive has a credit to use up first. */
+  simulation_run(&together, 100 * MILLISECONDS);
+  simulation_run(&together, SECONDS);
+  EXPECT_BETWEEN(share_of(first, SECONDS), 330, 500);
+  EXPECT_EQUAL(first->longest_wait_ns, 0);
+
+  const int64_t short_steps[] = {0, MILLISECONDS};
+  for (size_t i = 0; i < sizeof short_steps / sizeof *short_steps; i++) {
+    struct simulation in_turn = {.now = START};
+    first = add_launch_bound(&in_turn, 3 * MILLISECONDS);
+    add_launch_bound(&in_turn, short_steps[i]);
+
+    simulation_run(&in_turn, SECONDS);
+    EXPECT_BETWEEN(share_of(first, SECONDS), 230, 260);
+  }
+}
+
+TEST(shares_converge_while_equals_run_together) {
+  for (uint64_t first_seed = 1; first_seed <= SEEDS; first_seed++) {
+    uint64_t seed = first_seed;
+    struct simulation simulation = {.now = START};
+    add_random_tenants(&simulation, &seed);
+
+    for (int index = 0; index < simulation.count; index++) {
+      struct steps steps = {.length_ns = SECONDS, .is_launch_bound = index == 0};
+      turns_describe_steps(&simulation.processes[index].contender, &steps);
+    }
+    expect_shares_to_converge(&simulation);
+  }
+}
+
+TEST(a_higher_priority_does_not_run_with_a_launch_bound_tenant) {
+  struct simulation simulation = {.now = START};
+  add_launch_bound(&simulation, SECONDS);
+  struct simulated_process *high = simulation_add(&simulation, PRIORITY_HIGH, 0, 300 * MICROSECONDS);
+  turns_describe_steps(&high->contender, &(struct steps){.length_ns = SECONDS});
+
+  simulation_run(&simulation, SECONDS);
+  EXPECT_BETWEEN(share_of(high, SECONDS), 995, 1000);
+}
+
 TEST(tenants_without_a_share_divide_what_the_shares_leave) {
   struct simulation simulation = {.now = START};
   struct simulated_process *with_share = simulation_add(&simulation, PRIORITY_NORMAL, 40, 300 * MICROSECONDS);

@@ -19,17 +19,20 @@ int64_t budget_spend(int64_t earned_at, int64_t cost_ns, int64_t now) {
   return min_i64(clamp_to_window(earned_at, now) + cost_ns, now + BUDGET_MAX_OVERRUN);
 }
 
-int64_t budget_pause_left(int64_t earned_at, int64_t waited_at, int64_t now) {
+int64_t budget_margin(int64_t step_ns, int64_t waited_at, int64_t now) {
   bool uses_collectives = waited_at != 0 && now - waited_at < BUDGET_COLLECTIVE_MEMORY;
-  int64_t margin_ns = uses_collectives ? BUDGET_COLLECTIVE_MARGIN : 0;
+  return uses_collectives ? BUDGET_COLLECTIVE_MARGIN : min_i64(step_ns / 2, BUDGET_LONGEST_MARGIN);
+}
+
+int64_t budget_pause_left(int64_t earned_at, int64_t margin_ns, int64_t now) {
   return max_i64(clamp_to_window(earned_at, now) + margin_ns - now, 0);
 }
 
-int64_t budget_paused_since(struct budget budget, int64_t waited_at, int64_t now) {
+int64_t budget_paused_since(struct budget budget, int64_t margin_ns, int64_t now) {
   if (budget.paused_since == 0) {
     return clamp_to_window(budget.earned_at, now) > now ? now : 0;
   }
-  return budget_pause_left(budget.earned_at, waited_at, now) > 0 ? budget.paused_since : 0;
+  return budget_pause_left(budget.earned_at, margin_ns, now) > 0 ? budget.paused_since : 0;
 }
 
 int64_t budget_remaining(int64_t earned_at, int limit_percent, int64_t now) {

@@ -12,8 +12,10 @@
 
 /* The limit applies to the average over this long. */
 #define BUDGET_WINDOW (100 * MILLISECONDS)
-/* A pause usually ends as soon as the job is within its budget, which paces it finely. But each pause can strand a rank
- * in a collective. So for a while after any work has waited, a pause lasts until the job is this far under budget. */
+/* A pause lasts until the job is under its budget by a margin. Each pause empties the GPU's queue, and refilling that
+ * takes time. So the margin is half of a step, which the step's latency can afford, but no more than this. */
+#define BUDGET_LONGEST_MARGIN (2 * MILLISECONDS)
+/* Each pause can also strand a rank in a collective. So for a while after any work has waited, this is the margin. */
 #define BUDGET_COLLECTIVE_MARGIN (25 * MILLISECONDS)
 #define BUDGET_COLLECTIVE_MEMORY (2 * SECONDS)
 /* Time over budget beyond this is dropped, which bounds a pause once the job's work has ended. */
@@ -31,11 +33,14 @@ int64_t budget_cost(int64_t busy_ns, int limit_percent, int processes);
 /* Returns the new `earned_at` after spending a cost. */
 int64_t budget_spend(int64_t earned_at, int64_t cost_ns, int64_t now);
 
-/* Returns the new `paused_since`: 0 if launches may run now. waited_at is when the job's work last waited, or 0. */
-int64_t budget_paused_since(struct budget budget, int64_t waited_at, int64_t now);
+/* Returns the margin for steps of this length. waited_at is when the job's work last waited for a peer, or 0. */
+int64_t budget_margin(int64_t step_ns, int64_t waited_at, int64_t now);
+
+/* Returns the new `paused_since`: 0 if launches may run now. */
+int64_t budget_paused_since(struct budget budget, int64_t margin_ns, int64_t now);
 
 /* Returns how long a pause will last if the job uses no more of the GPU. */
-int64_t budget_pause_left(int64_t earned_at, int64_t waited_at, int64_t now);
+int64_t budget_pause_left(int64_t earned_at, int64_t margin_ns, int64_t now);
 
 /* Returns how long the job could keep the GPU busy, starting now, before it is over budget. */
 int64_t budget_remaining(int64_t earned_at, int limit_percent, int64_t now);

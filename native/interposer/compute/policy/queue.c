@@ -7,7 +7,7 @@
 #define BATCH (1 * MILLISECONDS)
 
 /* Below a higher priority, the next kernel is launched only just before the running one ends. */
-#define YIELDING_QUEUE (20 * MICROSECONDS)
+#define YIELDING_QUEUE (60 * MICROSECONDS)
 #define YIELDING_BATCH (60 * MICROSECONDS)
 
 /* Any work that is this late is taken to be waiting, whatever it looks like. */

@@ -20,6 +20,7 @@ enum priority {
 enum row_flags {
   ROW_WANTS_SCHEDULING = 1, /* it asked for a priority or a share, which turns scheduling on for the GPU */
   ROW_BURSTS = 2,           /* its share is a guarantee, and not a ceiling */
+  ROW_IS_LAUNCH_BOUND = 4,  /* see steps.h */
 };
 
 /* A process's claim on one resource. */
@@ -42,7 +43,7 @@ struct row {
   int32_t priority;      /* enum priority */
   int32_t share_percent; /* 0 if it has none */
   uint32_t flags;        /* enum row_flags */
-  uint32_t reserved;
+  uint32_t step_us;      /* the work that it queues between two waits (steps.h); 0 if that is not known */
   uint64_t used_ns;      /* its part of its job's time computing, while scheduling was on */
   uint64_t throttled_ns; /* the total time that its launches waited for a turn or for its ceiling */
   struct claim claims[RESOURCE_COUNT];

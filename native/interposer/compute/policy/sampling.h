@@ -14,6 +14,9 @@
 #define SAMPLING_URGENT_INTERVAL (100 * MICROSECONDS)
 /* The interval while no stream is watched, which bounds how late a new neighbour is noticed. A launch ends it early. */
 #define SAMPLING_IDLE_INTERVAL (20 * MILLISECONDS)
+/* While a stream has launches between every two samples, the driver is asked only this often, and its answer stands
+ * meanwhile. Each question holds up the launches for about 10 µs. */
+#define SAMPLING_LAUNCHING_INTERVAL (2 * MILLISECONDS)
 /* A longer gap between samples means that the process was stopped or starved, and says little about the GPU. */
 #define SAMPLING_MAX_GAP (50 * MILLISECONDS)
 /* A stream is watched for this long after its last sign of work. */

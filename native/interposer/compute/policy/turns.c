@@ -5,13 +5,8 @@
 /* A tenant that returns from idleness is at most this far behind the others in virtual time. It gets the next turn,
  * but cannot make up for the time that it left unused. */
 #define RETURN_CREDIT (10 * MILLISECONDS)
-/* Virtual times further apart than this are unrelated: one is a newcomer's, or garbage. */
-#define MAX_LEAD (10 * SECONDS)
 /* A longer gap between updates means that the process was stopped, and others have long taken its turn. */
 #define STOPPED_GAP (2 * LEASE_DURATION)
-
-/* Tenants without a share divide what the shares leave, but at least this. */
-#define MIN_UNCLAIMED_WEIGHT (TURNS_FULL_WEIGHT / 20)
 
 /* An idle turn lingers for this fraction of its length so far, within these bounds. A long turn is most likely a
  * request of many launches, with Python between them, and loses little by lingering. */
@@ -23,145 +18,10 @@
 #define FORCED_TURN_DIVISOR 20
 #define LONGEST_WAIT (60 * SECONDS)
 
+/* The GPU runs each busy process for about this long. */
+#define TIME_SLICE (2 * MILLISECONDS)
+
 #define RECENTLY (1 * SECONDS)
-
-/* What the table says about one resource, from one process's point of view. */
-struct survey {
-  /* Its own tenant. */
-  uint64_t virtual_ns;
-  int running_processes;
-  int64_t turn_began; /* if any is running */
-
-  /* Other tenants that are running or waiting. */
-  bool higher_is_active;
-  bool equal_is_running;
-  const struct row *next_equal; /* the one with the lowest virtual time, or null */
-
-  const struct row *leading_equal; /* of all registered equals, the one with the highest virtual time, or null */
-};
-
-/* Returns how far virtual time a is ahead of b. */
-static int64_t lead_of(uint64_t a, uint64_t b) {
-  return (int64_t)(a - b);
-}
-
-static bool are_related(uint64_t a, uint64_t b) {
-  return lead_of(a, b) >= -MAX_LEAD && lead_of(a, b) <= MAX_LEAD;
-}
-
-static int64_t to_virtual(int64_t duration_ns, int weight) {
-  return duration_ns * TURNS_FULL_WEIGHT / clamp_i64(weight, 1, TURNS_FULL_WEIGHT);
-}
-
-/* Returns another process's row, or null if there is no live one at this index. */
-static const struct row *other_row(struct table_view table, int index, int64_t now) {
-  const struct row *row = &table.rows[index];
-  bool is_live = row->magic == ROW_MAGIC && lease_is_current(row->registered_until, now);
-  return is_live && index != table.own_index ? row : NULL;
-}
-
-static bool is_running(const struct claim *claim, int64_t now) {
-  return lease_is_current(claim->running_until, now);
-}
-
-static bool is_active(const struct claim *claim, int64_t now) {
-  return is_running(claim, now) || lease_is_current(claim->waiting_until, now);
-}
-
-/* Reports whether row a comes before row b in line. */
-static bool goes_before(const struct row *a, const struct row *b, enum resource resource) {
-  int64_t lead = lead_of(a->claims[resource].virtual_ns, b->claims[resource].virtual_ns);
-  return lead != 0 ? lead < 0 : a->tenant < b->tenant;
-}
-
-static void survey_sibling(struct survey *survey, const struct claim *claim, int64_t now) {
-  if (are_related(claim->virtual_ns, survey->virtual_ns) && lead_of(claim->virtual_ns, survey->virtual_ns) > 0) {
-    survey->virtual_ns = claim->virtual_ns;
-  }
-  if (is_running(claim, now)) {
-    survey->running_processes++;
-    survey->turn_began = clamp_i64(claim->turn_began, 0, survey->turn_began);
-  }
-}
-
-static void survey_equal(struct survey *survey, const struct row *row, enum resource resource, int64_t now) {
-  if (!survey->leading_equal || goes_before(survey->leading_equal, row, resource)) {
-    survey->leading_equal = row;
-  }
-  if (!is_active(&row->claims[resource], now)) {
-    return;
-  }
-
-  survey->equal_is_running |= is_running(&row->claims[resource], now);
-  if (!survey->next_equal || goes_before(row, survey->next_equal, resource)) {
-    survey->next_equal = row;
-  }
-}
-
-static struct survey survey_table(const struct contender *self, struct table_view table, enum resource resource,
-                                  int64_t now) {
-  const struct claim *own = &self->row.claims[resource];
-  struct survey survey = {.virtual_ns = own->virtual_ns, .turn_began = now};
-  survey_sibling(&survey, own, now);
-
-  for (int index = 0; index < table.count; index++) {
-    const struct row *row = other_row(table, index, now);
-    if (!row) {
-      continue;
-    }
-
-    if (row->tenant == self->row.tenant) {
-      survey_sibling(&survey, &row->claims[resource], now);
-    } else if (row->priority == self->row.priority) {
-      survey_equal(&survey, row, resource, now);
-    } else if (row->priority < self->row.priority) {
-      survey.higher_is_active |= is_active(&row->claims[resource], now);
-    }
-  }
-
-  const struct claim *next = survey.next_equal ? &survey.next_equal->claims[resource] : NULL;
-  if (next && !are_related(survey.virtual_ns, next->virtual_ns)) {
-    survey.virtual_ns = next->virtual_ns;
-  }
-  return survey;
-}
-
-/* Reports whether this row is the first of an equal tenant that is active, so that each tenant is counted once. */
-static bool is_first_active_row(const struct contender *self, struct table_view table, int index,
-                                enum resource resource, int64_t now) {
-  const struct row *row = other_row(table, index, now);
-  bool is_equal = row && row->tenant != self->row.tenant && row->priority == self->row.priority;
-  if (!is_equal || !is_active(&row->claims[resource], now)) {
-    return false;
-  }
-
-  for (int earlier = 0; earlier < index; earlier++) {
-    const struct row *other = other_row(table, earlier, now);
-    if (other && other->tenant == row->tenant && is_active(&other->claims[resource], now)) {
-      return false;
-    }
-  }
-  return true;
-}
-
-/* A tenant's weight is its share. Those without one divide the rest, so that every share is met if they fit. */
-static int weight_of(const struct contender *self, struct table_view table, enum resource resource, int64_t now) {
-  const int per_percent = TURNS_FULL_WEIGHT / 100;
-  if (self->row.share_percent != 0) {
-    return self->row.share_percent * per_percent;
-  }
-
-  int64_t unclaimed = TURNS_FULL_WEIGHT;
-  int tenants_without_share = 1;
-  for (int index = 0; index < table.count; index++) {
-    if (is_first_active_row(self, table, index, resource, now)) {
-      int64_t percent = clamp_i64(table.rows[index].share_percent, 0, 100);
-      unclaimed -= percent * per_percent;
-      tenants_without_share += percent == 0;
-    }
-  }
-  return (int)max_i64(max_i64(unclaimed, MIN_UNCLAIMED_WEIGHT) / tenants_without_share, 1);
-}
 
 /* Moves the virtual time of a process that becomes active, so that time spent away earns no later turns. It moves by no
  * more than the others can have advanced meanwhile, so a short absence keeps what the tenant is owed. */
@@ -181,7 +41,7 @@ static void rejoin(struct contender *self, const struct survey *survey, enum res
   if (left_at == 0 || !are_related(claim->virtual_ns, reference->virtual_ns)) {
     lead = -RETURN_CREDIT;
   } else if (lead < -RETURN_CREDIT) {
-    lead = min_i64(lead + to_virtual(min_i64(now - left_at, MAX_LEAD), reference->weight), -RETURN_CREDIT);
+    lead = min_i64(lead + to_virtual(min_i64(now - left_at, SURVEY_MAX_LEAD), reference->weight), -RETURN_CREDIT);
   }
   claim->virtual_ns = reference->virtual_ns + (uint64_t)lead;
 }
@@ -222,6 +82,18 @@ static void drop_expired_claim(struct contender *self, enum resource resource, i
   }
 }
 
+/* Reports whether the equals run at the same time. Each step then waits for a time slice of every other process. */
+static bool runs_with_equals(const struct survey *survey, enum resource resource) {
+  int64_t other_processes = survey->active_equals + max_i64(survey->running_processes - 1, 0);
+  bool steps_are_long = survey->shortest_step_us * MICROSECONDS >= other_processes * TIME_SLICE;
+  return resource == RESOURCE_COMPUTE && survey->any_is_launch_bound && steps_are_long;
+}
+
+static struct running running_of(const struct survey *survey, enum resource resource) {
+  int own = (int)max_i64(survey->running_processes, 1);
+  return (struct running){.own = own, .all = own + (runs_with_equals(survey, resource) ? survey->running_equals : 0)};
+}
+
 /* THE SCHEDULING RULES. Reports whether the process may launch now. */
 static bool may_launch(const struct contender *self, const struct survey *survey, enum resource resource,
                        int64_t queued_ns, int64_t now) {
@@ -240,9 +112,16 @@ static bool may_launch(const struct contender *self, const struct survey *survey
     return true;
   }
 
+  /* Equals that run together stop only while they are a turn ahead, and go on when that lead has halved. */
+  if (runs_with_equals(survey, resource)) {
+    int64_t lead = lead_of(survey->virtual_ns, survey->next_equal->claims[resource].virtual_ns);
+    int64_t longest_lead = to_virtual(TURNS_MIN_TURN, self->row.claims[resource].weight);
+    return lead < (memory->is_waiting ? longest_lead / 2 : longest_lead);
+  }
+
   /* A turn begins when the last one's work has drained, and goes to the first in line. */
   if (survey->running_processes == 0) {
-    return !survey->equal_is_running && goes_before(&self->row, survey->next_equal, resource);
+    return survey->running_equals == 0 && survey_goes_before(&self->row, survey->next_equal, resource);
   }
 
   /* It lasts for the minimum, and then for as long as the tenant is behind. Queued work counts as done. */
@@ -263,13 +142,13 @@ bool turns_request(struct contender *self, struct table_view table, enum resourc
   struct turn_memory *memory = &self->memory[resource];
 
   drop_expired_claim(self, resource, now);
-  struct survey survey = survey_table(self, table, resource, now);
+  struct survey survey = survey_table(&self->row, table, resource, now);
 
   if (memory->has_turn || memory->is_waiting) {
     claim->virtual_ns = survey.virtual_ns;
   } else {
     rejoin(self, &survey, resource, now);
-    claim->weight = weight_of(self, table, resource, now);
+    claim->weight = survey_weight(&self->row, table, resource, now);
   }
 
   bool is_granted = may_launch(self, &survey, resource, queued_ns, now);
@@ -291,13 +170,20 @@ bool turns_request(struct contender *self, struct table_view table, enum resourc
 }
 
 bool turns_may_continue(const struct contender *self, struct table_view table, enum resource resource, int64_t now) {
-  struct survey survey = survey_table(self, table, resource, now);
+  struct survey survey = survey_table(&self->row, table, resource, now);
   return self->memory[resource].has_turn && may_launch(self, &survey, resource, 0, now);
 }
 
-int turns_running_processes(const struct contender *self, struct table_view table, enum resource resource,
-                            int64_t now) {
-  return (int)max_i64(survey_table(self, table, resource, now).running_processes, 1);
+struct running turns_running(const struct contender *self, struct table_view table, enum resource resource,
+                             int64_t now) {
+  struct survey survey = survey_table(&self->row, table, resource, now);
+  return running_of(&survey, resource);
+}
+
+void turns_describe_steps(struct contender *self, const struct steps *steps) {
+  struct row *row = &self->row;
+  row->step_us = (uint32_t)min_i64(steps->length_ns / MICROSECONDS, UINT32_MAX);
+  row->flags = steps->is_launch_bound ? row->flags | ROW_IS_LAUNCH_BOUND : row->flags & ~ROW_IS_LAUNCH_BOUND;
 }
 
 void turns_withdraw(struct contender *self, enum resource resource, int64_t now) {
@@ -317,7 +203,7 @@ static void count_time(struct contender *self, const struct survey *survey, enum
   /* A lone tenant's queue is deep. Paying for it when a neighbour arrives would put the tenant below its share. */
   int64_t since = survey->next_equal ? max_i64(memory->counted_until, memory->free_until) : memory->counted_until;
   int64_t elapsed_ns = clamp_i64(now - since, 0, STOPPED_GAP);
-  int64_t own_part_ns = elapsed_ns / max_i64(survey->running_processes, 1);
+  int64_t own_part_ns = elapsed_ns / running_of(survey, resource).all;
   claim->virtual_ns = survey->virtual_ns + (uint64_t)to_virtual(own_part_ns, claim->weight);
   memory->counted_until = now;
 }
@@ -337,8 +223,8 @@ void turns_update(struct contender *self, struct table_view table, enum resource
     return;
   }
 
-  struct survey survey = survey_table(self, table, resource, now);
-  self->row.claims[resource].weight = weight_of(self, table, resource, now);
+  struct survey survey = survey_table(&self->row, table, resource, now);
+  self->row.claims[resource].weight = survey_weight(&self->row, table, resource, now);
 
   /* Work can start without a turn, when what it was queued behind has ended. It cannot be stopped, so it is counted. */
   if (memory->has_turn) {
@@ -357,7 +243,7 @@ void turns_update(struct contender *self, struct table_view table, enum resource
 bool turns_are_wanted(const struct contender *self, struct table_view table, int64_t now) {
   uint32_t flags = self->row.flags;
   for (int index = 0; index < table.count; index++) {
-    const struct row *row = other_row(table, index, now);
+    const struct row *row = survey_other_row(table, index, now);
     flags |= row ? row->flags : 0;
   }
   return (flags & ROW_WANTS_SCHEDULING) != 0;
@@ -365,7 +251,7 @@ bool turns_are_wanted(const struct contender *self, struct table_view table, int
 
 bool turns_are_contended(const struct contender *self, struct table_view table, int64_t now) {
   for (int index = 0; index < table.count; index++) {
-    const struct row *row = other_row(table, index, now);
+    const struct row *row = survey_other_row(table, index, now);
     if (row && row->tenant != self->row.tenant && row->active_at > now - RECENTLY) {
       return true;
     }
@@ -376,14 +262,14 @@ bool turns_are_contended(const struct contender *self, struct table_view table, 
 int turns_count_processes(struct table_view table, int64_t now) {
   int processes = 1;
   for (int index = 0; index < table.count; index++) {
-    processes += other_row(table, index, now) != NULL;
+    processes += survey_other_row(table, index, now) != NULL;
   }
   return processes;
 }
 
 enum queue_company turns_company(const struct contender *self, struct table_view table, int64_t now) {
   for (int index = 0; index < table.count; index++) {
-    const struct row *row = other_row(table, index, now);
+    const struct row *row = survey_other_row(table, index, now);
     if (row && row->priority < self->row.priority) {
       return QUEUE_BELOW_HIGHER_PRIORITY;
     }

@@ -4,28 +4,22 @@
  * priority first, and equals by weighted fair queueing. A tenant's virtual time is its time on the resource divided by
  * its weight, and among equals the lowest virtual time goes next.
  *
+ * A launch-bound tenant would leave most of an exclusive turn unused. So beside one, equals run at the same time and
+ * the GPU's time slices divide it, unless one of them has steps so short that it would spend them waiting for a slice.
+ *
  * There is no arbiter. Each process publishes its own row, reads all the others, and comes to its own decision here.
  * Two processes that decide at the same moment may overlap for one turn, which does no harm. */
 #ifndef GORUN_POLICY_TURNS_H
 #define GORUN_POLICY_TURNS_H
 
-#include "lease.h"
 #include "queue.h"
-#include "row.h"
+#include "steps.h"
+#include "survey.h"
 
 /* A turn is not ended for an equal before this, which pays for the switch: about 0.25 ms on an H200. */
 #define TURNS_MIN_TURN (4 * MILLISECONDS)
 /* No launch waits longer than this for a turn, whatever the table says. It is all that a low priority is guaranteed. */
 #define TURNS_MAX_WAIT (1 * SECONDS)
-/* A whole resource, in the units of a weight. */
-#define TURNS_FULL_WEIGHT 10000
-
-/* The rows of a table, as one process has read them. Its own row there may be stale or overwritten, and is ignored. */
-struct table_view {
-  const struct row *rows;
-  int count;
-  int own_index; /* -1 if it has no row */
-};
 
 /* What a process knows of one resource, and does not publish. All zeroes is a newcomer. */
 struct turn_memory {
@@ -65,8 +59,17 @@ bool turns_request(struct contender *self, struct table_view table, enum resourc
 /* Reports whether a process that has the turn may go on launching. */
 bool turns_may_continue(const struct contender *self, struct table_view table, enum resource resource, int64_t now);
 
-/* Returns how many of the tenant's processes have the turn, and so divide it. It is at least 1. */
-int turns_running_processes(const struct contender *self, struct table_view table, enum resource resource, int64_t now);
+/* The processes that have the turn, and so divide its time. Both counts include this one. */
+struct running {
+  int own; /* of its tenant */
+  int all;
+};
+
+struct running turns_running(const struct contender *self, struct table_view table, enum resource resource,
+                             int64_t now);
+
+/* Puts what others need to know of the process's steps in its row. */
+void turns_describe_steps(struct contender *self, const struct steps *steps);
 
 /* Leaves the line, because the launch now waits for something else. */
 void turns_withdraw(struct contender *self, enum resource resource, int64_t now);
