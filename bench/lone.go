@@ -3,6 +3,8 @@ package main
 import (
 	"os"
 	"slices"
+
+	"github.com/gorun/gorun/internal/measure/stats"
 )
 
 // One process differs from the next by more than an interposer costs, so each layer has several.
@@ -41,18 +43,19 @@ func loneTenant(on device) {
 		measurements = append(measurements, func() float64 { return 1000 / call(tenant, "rate", "run", loneSeconds) })
 	}
 
-	stepsMs := slices.Collect(slices.Chunk(medians(loneRounds, measurements...), loneProcesses))
+	// The host's noise only adds time, so a low quantile is steadier than the median.
+	var quartiles []float64
+	for _, sample := range interleave(loneRounds, measurements...) {
+		quartiles = append(quartiles, stats.Quantile(sample, 0.25))
+	}
+
+	stepsMs := slices.Collect(slices.Chunk(quartiles, loneProcesses))
 	show(layers[0].name, "%.2f ms a step in each process", stepsMs[0])
 	for i, layer := range layers[1:] {
 		showLoneCost(layer, stepsMs[i+1], stepsMs[0])
 	}
 
-	for _, tenant := range tenants {
-		check(tenant.stdin.Close())
-	}
-	for _, tenant := range tenants {
-		check(tenant.command.Wait())
-	}
+	stopTenants(tenants...)
 }
 
 func showLoneCost(layer sharingLayer, stepsMs, baselineMs []float64) {

@@ -2,13 +2,16 @@ package main
 
 import (
 	"fmt"
+	"time"
 
-	"github.com/gorun/gorun/tests/kit"
+	"github.com/gorun/gorun/internal/measure/stats"
 )
 
+// A host's speed drifts by more than the targets allow, so a server alone and beside the trainer take turns.
 const (
-	secondsAlone    = 2.5
-	secondsTogether = 5
+	servingRounds   = 4
+	secondsAlone    = 1
+	secondsTogether = 1.5
 )
 
 // servingTenants are a trainer and two servers, of which at most one serves at a time.
@@ -45,23 +48,27 @@ func (t servingTenants) all() []*pytorchTenant {
 	return []*pytorchTenant{t.trainer, t.servers["resnet"], t.servers["llm"]}
 }
 
-// aloneFigures are what each tenant does with no neighbour and no interposer.
-type aloneFigures struct {
-	trainerRate     float64
-	longestKernelMs float64
-	servers         map[string]kit.Output
+// requests are those that a server has answered, over several rounds.
+type requests struct {
+	latenciesMs []float64
+	seconds     float64
 }
 
-func (t servingTenants) measureAlone() aloneFigures {
-	alone := aloneFigures{servers: map[string]kit.Output{}}
-	alone.trainerRate = call(t.trainer, "rate", "run", secondsAlone)
+func (r *requests) serve(server *pytorchTenant, seconds float64) {
+	output := tell(server, "run", seconds)
+	r.latenciesMs = append(r.latenciesMs, figures(output, "ms")...)
+	r.seconds += figure(output, "seconds")
+}
 
-	for _, role := range serverRoles {
-		output := tell(t.servers[role], "run", secondsTogether)
-		alone.servers[role] = output
-		show(role+" alone", "p50 %.2f ms, p99 %.2f ms", figure(output, "p50"), figure(output, "p99"))
-	}
-	return alone
+func (r *requests) percentile(percent float64) float64 {
+	return stats.Quantile(r.latenciesMs, percent/100)
+}
+
+// prioritiesBenchmark holds what each layer is compared with: tenants that have no interposer, and run alone.
+type prioritiesBenchmark struct {
+	plain           servingTenants
+	trainerRate     float64
+	longestKernelMs float64
 }
 
 // priorities measures a high-priority served model beside a trainer.
@@ -71,70 +78,82 @@ func priorities(on device) {
 		return
 	}
 
-	var alone aloneFigures
-	for i, layer := range sharingLayers(on) {
+	bare := openSharedNode(on, sharingLayer{interposer: none})
+	defer bare.close()
+
+	bench := prioritiesBenchmark{plain: startServingTenants(bare)}
+	bench.trainerRate = call(bench.plain.trainer, "rate", "run", 2*secondsAlone)
+	bench.showLayer(bare.layer, bench.plain)
+	bench.profileTrainer()
+	stopTenants(bench.plain.trainer)
+
+	for _, layer := range sharingLayers(on) {
+		if layer.name == none.name {
+			continue
+		}
+
 		node := openSharedNode(on, layer)
 		tenants := startServingTenants(node)
-		if i == 0 {
-			alone = tenants.measureAlone()
-		}
-
-		for _, role := range serverRoles {
-			showServerBesideTrainer(layer, tenants, role, alone)
-		}
-		if layer.isOptimized() {
-			showBesideIdleNeighbours(layer, tenants, alone)
-		}
-
-		if i == 0 {
-			alone.longestKernelMs = tenants.showLeastLatency(alone)
-		}
-
-		for _, tenant := range tenants.all() {
-			tenant.stop()
-		}
+		bench.showLayer(layer, tenants)
+		stopTenants(tenants.all()...)
 		node.close()
+	}
+
+	stopTenants(bench.plain.servers["resnet"], bench.plain.servers["llm"])
+}
+
+func (b *prioritiesBenchmark) showLayer(layer sharingLayer, tenants servingTenants) {
+	for _, role := range serverRoles {
+		b.showServerBesideTrainer(layer, tenants, role)
+	}
+
+	if layer.isOptimized() {
+		rate := call(tenants.trainer, "rate", "run", 2*secondsAlone)
+		show(layer.name+": trainer beside idle servers", "%.0f%% of its speed", 100*rate/b.trainerRate)
 	}
 }
 
-// showLeastLatency shows what no scheduler in user space can spare a request: the rest of the trainer's running kernel,
-// and then a GPU that has the trainer's context, cache and clock speed. It returns the trainer's longest kernel.
-// The profiler slows the trainer, so it comes last.
-func (t servingTenants) showLeastLatency(alone aloneFigures) (longestKernelMs float64) {
-	const requests = 25
+// profileTrainer shows what no scheduler in user space can spare a request: the rest of the trainer's running kernel,
+// and then a GPU that has the trainer's context, cache and clock speed. The profiler slows the trainer for good.
+func (b *prioritiesBenchmark) profileTrainer() {
+	const pairs = 20
 
-	afterTrainerMs := medians(requests, func() float64 {
-		tell(t.trainer, "once")
-		return call(t.servers["resnet"], "ms", "once")
-	})[0]
+	trainer, server := b.plain.trainer, b.plain.servers["resnet"]
+	stepTime := time.Duration(float64(time.Second) / b.trainerRate)
 
-	profile := tell(t.trainer, "profile")
-	longestKernelMs = figure(profile, "longest_kernel_ms")
-	remainderMs := figure(profile, "median_remainder_ms")
+	// The server sleeps as long in both, since a CPU that has slept is slower.
+	ms := medians(pairs, func() float64 {
+		tell(trainer, "once")
+		return call(server, "ms", "once")
+	}, func() float64 {
+		time.Sleep(stepTime)
+		return call(server, "ms", "once")
+	})
 
-	show("trainer alone", "%.0f ms a step, longest kernel %.2f ms", 1000/alone.trainerRate, longestKernelMs)
-	show("the least p50 for resnet beside it", "%.2f× alone: %.3f ms for the rest of a kernel, and %.3f just after one",
-		(remainderMs+afterTrainerMs)/figure(alone.servers["resnet"], "p50"), remainderMs, afterTrainerMs)
-	return longestKernelMs
+	profile := tell(trainer, "profile")
+	b.longestKernelMs = figure(profile, "longest_kernel_ms")
+
+	show("trainer alone", "%.0f ms a step, longest kernel %.2f ms", 1000/b.trainerRate, b.longestKernelMs)
+	show("what resnet's p50 cannot be spared", "%.3f ms for the rest of a kernel, and %.3f for following the trainer",
+		figure(profile, "median_remainder_ms"), ms[0]-ms[1])
 }
 
-func showBesideIdleNeighbours(layer sharingLayer, tenants servingTenants, alone aloneFigures) {
-	rate := call(tenants.trainer, "rate", "run", secondsAlone)
-	show(layer.name+": trainer beside idle servers", "%.0f%% of its speed", 100*rate/alone.trainerRate)
+func (b *prioritiesBenchmark) showServerBesideTrainer(layer sharingLayer, tenants servingTenants, role string) {
+	var alone, together requests
+	var trainerRates []float64
 
-	p50 := call(tenants.servers["resnet"], "p50", "run", secondsAlone)
-	show(layer.name+": resnet beside an idle trainer, p50", "%.3f ms, %.2f× alone",
-		p50, p50/figure(alone.servers["resnet"], "p50"))
-}
+	for range servingRounds {
+		alone.serve(b.plain.servers[role], secondsAlone)
 
-func showServerBesideTrainer(layer sharingLayer, tenants servingTenants, role string, alone aloneFigures) {
-	tenants.trainer.ask("run", secondsTogether)
-	server := tell(tenants.servers[role], "run", secondsTogether)
-	trainerSpeed := figure(tenants.trainer.answer(), "rate") / alone.trainerRate
+		tenants.trainer.ask("run", secondsTogether)
+		together.serve(tenants.servers[role], secondsTogether)
+		trainerRates = append(trainerRates, figure(tenants.trainer.answer(), "rate"))
+	}
 
-	p50, p99 := figure(server, "p50"), figure(server, "p99")
-	aloneP50, aloneP99 := figure(alone.servers[role], "p50"), figure(alone.servers[role], "p99")
-	timeLeft := 1 - figure(server, "rate")*figure(alone.servers[role], "mean")/1000
+	p50, p99 := together.percentile(50), together.percentile(99)
+	aloneP50, aloneP99 := alone.percentile(50), alone.percentile(99)
+	trainerSpeed := stats.Mean(trainerRates) / b.trainerRate
+	timeLeft := 1 - float64(len(together.latenciesMs))*stats.Mean(alone.latenciesMs)/1000/together.seconds
 
 	p50Target, p99Target, trainerTarget := "", "", ""
 	if layer.isOptimized() {
@@ -143,14 +162,14 @@ func showServerBesideTrainer(layer sharingLayer, tenants servingTenants, role st
 		p99Target = target("1.1×", p99 <= 1.1*aloneP99)
 	}
 	if layer.isOptimized() && role == "resnet" {
-		bound := aloneP99 + alone.longestKernelMs + 0.3
+		bound := aloneP99 + b.longestKernelMs + 0.3
 		p50Target = target("1.2×", p50 <= 1.2*aloneP50)
 		p99Target = target(fmt.Sprintf("%.2f ms", bound), p99 <= bound)
 	}
 
 	name := layer.name + ": " + role + " beside the trainer"
-	show(name+", p50", "%.2f ms, %.2f× alone %s", p50, p50/aloneP50, p50Target)
-	show(name+", p99", "%.2f ms, %.2f× alone %s", p99, p99/aloneP99, p99Target)
+	show(name+", p50", "%.2f ms, %.2f alone: %.2f× %s", p50, aloneP50, p50/aloneP50, p50Target)
+	show(name+", p99", "%.2f ms, %.2f alone: %.2f× %s", p99, aloneP99, p99/aloneP99, p99Target)
 	show(name+", trainer", "%.0f%% of its speed, %.0f%% of the time left %s",
 		100*trainerSpeed, 100*trainerSpeed/timeLeft, trainerTarget)
 }

@@ -59,9 +59,14 @@ func (t *pytorchTenant) answer() kit.Output {
 	return kit.Output{Stdout: line}
 }
 
-func (t *pytorchTenant) stop() {
-	check(t.stdin.Close())
-	check(t.command.Wait())
+// stopTenants ends them all at once, since each takes a second or so.
+func stopTenants(tenants ...*pytorchTenant) {
+	for _, tenant := range tenants {
+		check(tenant.stdin.Close())
+	}
+	for _, tenant := range tenants {
+		check(tenant.command.Wait())
+	}
 }
 
 // awaitReady waits for a tenant of [startPyTorchTenant], and checks that the layer's interposer intercepts it.

@@ -34,10 +34,6 @@ func sharingLayers(on device) []sharingLayer {
 
 	if control, err := hardware.FindMPS(); err == nil && on == cuda {
 		layers = append(layers, sharingLayer{interposer: interposer{name: "MPS"}, mpsControl: control})
-
-		both := sharingLayer{interposer: thisBuild().optimized(), mpsControl: control}
-		both.name += "+MPS"
-		layers = append(layers, both)
 	} else {
 		showAbsent("MPS", "a GPU, and nvidia-cuda-mps-control")
 	}

@@ -75,12 +75,7 @@ func swapping(on device) {
 		}
 	}
 
-	for _, tenant := range card.all() {
-		check(tenant.stdin.Close())
-	}
-	for _, tenant := range card.all() {
-		check(tenant.command.Wait())
-	}
+	stopTenants(card.all()...)
 }
 
 func swappingRowNames() []string {

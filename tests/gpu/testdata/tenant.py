@@ -22,6 +22,7 @@ Step = Callable[[], None]
 
 TOKENS_A_REQUEST = 4
 MEAN_GAP_SECONDS = {"resnet": 0.008, "llm": 0.015}
+RANDOM = random.Random(1)
 
 
 def resnet_request() -> Step:
@@ -85,19 +86,14 @@ def launch_bound_step() -> Step:
 
 
 def serve(request: Step, mean_gap: float, seconds: float) -> str:
-    gaps = random.Random(1)
     latencies = []
 
-    end = time.monotonic() + seconds
-    while time.monotonic() < end:
-        time.sleep(gaps.expovariate(1 / mean_gap))
-        began = time.monotonic()
-        request()
-        latencies.append(1000 * (time.monotonic() - began))
+    began = time.monotonic()
+    while time.monotonic() < began + seconds:
+        time.sleep(RANDOM.expovariate(1 / mean_gap))
+        latencies.append(time_once(request))
 
-    percentiles = statistics.quantiles(latencies, n=100, method="inclusive")
-    mean = statistics.fmean(latencies)
-    return f"p50={percentiles[49]} p99={percentiles[98]} mean={mean} rate={len(latencies) / seconds}"
+    return " ".join([f"seconds={time.monotonic() - began}", *latencies])
 
 
 def train(step: Step, seconds: float) -> str:
@@ -121,9 +117,8 @@ def time_once(step: Step) -> str:
 
 def median_remainder(kernels: list[float]) -> float:
     """Returns how long the running kernel has left, by the median over the moments at which one runs."""
-    rng = random.Random(1)
-    running = rng.choices(kernels, weights=kernels, k=100_000)
-    return statistics.median(rng.uniform(0, length) for length in running)
+    running = RANDOM.choices(kernels, weights=kernels, k=100_000)
+    return statistics.median(RANDOM.uniform(0, length) for length in running)
 
 
 def profile(step: Step) -> str:
