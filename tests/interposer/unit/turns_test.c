@@ -163,6 +163,20 @@ TEST(launch_bound_equals_run_together_unless_one_has_short_steps) {
   }
 }
 
+TEST(a_tenant_with_a_ceiling_does_not_run_with_one_that_has_none) {
+  struct simulation simulation = {.now = START};
+  struct simulated_process *limited = add_launch_bound(&simulation, 3 * MILLISECONDS);
+  add_launch_bound(&simulation, 3 * MILLISECONDS);
+  limited->contender.row.share_percent = 50;
+
+  simulation_run(&simulation, SECONDS);
+  EXPECT_BETWEEN(share_of(limited, SECONDS), 230, 260);
+
+  limited->contender.row.flags |= ROW_BURSTS;
+  simulation_run(&simulation, SECONDS);
+  EXPECT_BETWEEN(share_of(limited, SECONDS), 330, 500);
+}
+
 TEST(shares_converge_while_equals_run_together) {
   for (uint64_t first_seed = 1; first_seed <= SEEDS; first_seed++) {
     uint64_t seed = first_seed;

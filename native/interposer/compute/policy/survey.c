@@ -24,15 +24,19 @@ bool survey_goes_before(const struct row *a, const struct row *b, enum resource 
   return lead != 0 ? lead < 0 : a->tenant < b->tenant;
 }
 
-static void survey_steps(struct survey *survey, const struct row *row) {
+static void survey_traits(struct survey *survey, const struct row *row) {
   survey->shortest_step_us = (uint32_t)min_i64(survey->shortest_step_us, row->step_us);
   survey->any_is_launch_bound |= (row->flags & ROW_IS_LAUNCH_BOUND) != 0;
+
+  bool has_ceiling = row->share_percent != 0 && !(row->flags & ROW_BURSTS);
+  survey->any_has_ceiling |= has_ceiling;
+  survey->any_lacks_ceiling |= !has_ceiling;
 }
 
 static void survey_sibling(struct survey *survey, const struct row *row, enum resource resource, int64_t now) {
   const struct claim *claim = &row->claims[resource];
   if (is_active(claim, now)) {
-    survey_steps(survey, row);
+    survey_traits(survey, row);
   }
   if (are_related(claim->virtual_ns, survey->virtual_ns) && lead_of(claim->virtual_ns, survey->virtual_ns) > 0) {
     survey->virtual_ns = claim->virtual_ns;
@@ -53,7 +57,7 @@ static void survey_equal(struct survey *survey, const struct row *row, enum reso
 
   survey->active_equals++;
   survey->running_equals += is_running(&row->claims[resource], now);
-  survey_steps(survey, row);
+  survey_traits(survey, row);
   if (!survey->next_equal || survey_goes_before(row, survey->next_equal, resource)) {
     survey->next_equal = row;
   }
@@ -63,7 +67,7 @@ struct survey survey_table(const struct row *self, struct table_view table, enum
   const struct claim *own = &self->claims[resource];
   struct survey survey = {.virtual_ns = own->virtual_ns, .turn_began = now, .shortest_step_us = UINT32_MAX};
   survey_sibling(&survey, self, resource, now);
-  survey_steps(&survey, self);
+  survey_traits(&survey, self);
 
   for (int index = 0; index < table.count; index++) {
     const struct row *row = survey_other_row(table, index, now);

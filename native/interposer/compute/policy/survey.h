@@ -33,6 +33,8 @@ struct survey {
   /* Of those equals and its own tenant. */
   uint32_t shortest_step_us;
   bool any_is_launch_bound;
+  bool any_has_ceiling;
+  bool any_lacks_ceiling;
 
   const struct row *leading_equal; /* of all registered equals, the one with the highest virtual time, or null */
 };

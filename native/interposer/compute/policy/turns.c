@@ -84,6 +84,11 @@ static void drop_expired_claim(struct contender *self, enum resource resource, i
 
 /* Reports whether the equals run at the same time. Each step then waits for a time slice of every other process. */
 static bool runs_with_equals(const struct survey *survey, enum resource resource) {
+  /* Time that is shared counts for less. A neighbour with no ceiling could always be there, and so loosen one. */
+  if (survey->any_has_ceiling && survey->any_lacks_ceiling) {
+    return false;
+  }
+
   int64_t other_processes = survey->active_equals + max_i64(survey->running_processes - 1, 0);
   bool steps_are_long = survey->shortest_step_us * MICROSECONDS >= other_processes * TIME_SLICE;
   return resource == RESOURCE_COMPUTE && survey->any_is_launch_bound && steps_are_long;
