@@ -83,16 +83,19 @@ func TestAJobsProcessesHaveOneShareBetweenThem(t *testing.T) {
 // The GPU's own time slices would give two jobs the same. The simulation in unit/ has the exact figures.
 func TestPrioritiesAndBurst(t *testing.T) {
 	node := newNode(t)
-	bursting := []string{"CUDA_DEVICE_SM_LIMIT=10", "GORUN_GPU_BURST=1"}
+	bursting := []string{"CUDA_DEVICE_SM_LIMIT=20", "GORUN_GPU_BURST=1"}
 
 	if shares := sharesTogether(t, "1", node.newJob("CUDA_TASK_PRIORITY=0"), node.newJob()); shares[0] <= 2*shares[1] {
 		t.Errorf("a high priority and a job that asked for nothing got %v", shares)
 	}
-	if shares := sharesTogether(t, "1", node.newJob(bursting...), node.newJob()); shares[1] <= 2*shares[0] {
-		t.Errorf("a share of 10 with burst and a job that asked for nothing got %v", shares)
+
+	together := sharesTogether(t, "1", node.newJob(bursting...), node.newJob())
+	if together[0] == 0 || together[1] <= 2*together[0] {
+		t.Errorf("a share of 20 with burst and a job that asked for nothing got %v", together)
 	}
-	if shares := sharesTogether(t, "1", node.newJob(bursting...)); shares[0] <= 2*10 {
-		t.Errorf("a share of 10 with burst, alone, got %v", shares)
+
+	if shares := sharesTogether(t, "1", node.newJob(bursting...)); shares[0] <= 2*20 {
+		t.Errorf("a share of 20 with burst, alone, got %v", shares)
 	}
 }
 
