@@ -289,7 +289,7 @@ func compareSpeeds(name, kind string, bare, swapping []*pytorchTenant) {
 func totalRate(tenants []*pytorchTenant, kind string, seconds float64) measurement {
 	return func() float64 {
 		for _, tenant := range tenants {
-			tenant.ask(fmt.Sprint("run ", kind, " ", seconds))
+			tenant.ask("run", kind, seconds)
 		}
 
 		total := 0.0
@@ -318,7 +318,7 @@ func (c *smallCard) serveBesideTrainer() {
 	tell(trainer, "run", "train", 0)
 	alone := call(trainer, "rate", "run", "train", 0.5)
 
-	trainer.ask(fmt.Sprint("run train ", requestPeriod.Seconds()))
+	trainer.ask("run", "train", requestPeriod.Seconds())
 	time.Sleep(requestPeriod / 2)
 	times := []float64{call(server, "ms", "request", 0)}
 	percent := 100 * figure(trainer.answer(), "rate") / alone

@@ -77,7 +77,11 @@ static void count_compute(struct tenant *tenant, const struct sample *sample, in
   bool is_busy = sample->is_working[RESOURCE_COMPUTE];
   int64_t busy_ns = sampling_busy_time(tenant->observed_at, is_busy, sample->expected_end, now);
 
-  struct running running = turns_running(&tenant->contender, tenant_view(tenant), RESOURCE_COMPUTE, now);
+  struct running running = {.own = 1, .all = 1};
+  if (busy_ns != 0) {
+    running = turns_running(&tenant->contender, tenant_view(tenant), RESOURCE_COMPUTE, now);
+  }
+
   share_report(tenant, is_busy, busy_ns * running.own / running.all, now);
   tenant->contender.row.used_ns += (uint64_t)(busy_ns / running.all);
 
