@@ -2,7 +2,6 @@ package main
 
 import (
 	"os"
-	"slices"
 
 	"github.com/gorun/gorun/internal/measure/stats"
 )
@@ -26,12 +25,18 @@ func loneTenant(on device) {
 	withPriority.env = append(withPriority.env, "CUDA_TASK_PRIORITY=0")
 	layers := append(sharingLayers(on), withPriority)
 
-	var tenants []*pytorchTenant
+	var nodes []*sharedNode
 	for _, layer := range layers {
 		node := openSharedNode(on, layer)
 		defer node.close()
 
-		for range loneProcesses {
+		nodes = append(nodes, node)
+	}
+
+	// The layers alternate, so that a slow spell of the host falls on all of them.
+	var tenants []*pytorchTenant
+	for range loneProcesses {
+		for _, node := range nodes {
 			ownTable := "GORUN_GPU_CLOCK_DIR=" + must(os.MkdirTemp(node.dir, "table"))
 			tenants = append(tenants, startPyTorchTenant(node, "loop", ownTable))
 		}
@@ -39,17 +44,17 @@ func loneTenant(on device) {
 
 	var measurements []measurement
 	for i, tenant := range tenants {
-		tenant.awaitReady(layers[i/loneProcesses])
+		tenant.awaitReady(layers[i%len(layers)])
 		measurements = append(measurements, func() float64 { return 1000 / call(tenant, "rate", "run", loneSeconds) })
 	}
 
 	// The host's noise only adds time, so a low quantile is steadier than the median.
-	var quartiles []float64
-	for _, sample := range interleave(loneRounds, measurements...) {
-		quartiles = append(quartiles, stats.Quantile(sample, 0.25))
+	stepsMs := make([][]float64, len(layers))
+	for i, sample := range interleave(loneRounds, measurements...) {
+		layer := i % len(layers)
+		stepsMs[layer] = append(stepsMs[layer], stats.Quantile(sample, 0.25))
 	}
 
-	stepsMs := slices.Collect(slices.Chunk(quartiles, loneProcesses))
 	show(layers[0].name, "%.2f ms a step in each process", stepsMs[0])
 	for i, layer := range layers[1:] {
 		showLoneCost(layer, stepsMs[i+1], stepsMs[0])

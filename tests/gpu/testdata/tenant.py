@@ -6,6 +6,7 @@ It prints a line when it is ready. Each line of its input is then `run SECONDS`,
 answered with a line of key=value figures.
 """
 
+import os
 import random
 import runpy
 import statistics
@@ -135,6 +136,11 @@ def main() -> None:
     step = steps[role]()
     for _ in range(4):
         step()
+
+    # CPUs differ by more than an interposer costs. Threads that have started, an interposer's too, stay free to move.
+    if role == "loop":
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+
     print(f"total_memory={torch.cuda.mem_get_info()[1]}", flush=True)
 
     for line in sys.stdin:
