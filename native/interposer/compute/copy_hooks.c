@@ -5,7 +5,7 @@
 
 /* A call that takes no stream may wait for all the work before it, however small the transfer is. */
 static bool count_wait_and_check(struct transfer transfer) {
-  waits_count++;
+  waits_end_step();
   return transfer_is_scheduled(transfer);
 }
 

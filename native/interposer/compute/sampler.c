@@ -9,6 +9,7 @@
 #include "policy/sampling.h"
 #include "share.h"
 #include "usage.h"
+#include "waits.h"
 
 /* The kernel's default of 50 µs would be half of the shortest interval. */
 #define TIMER_SLACK (5 * MICROSECONDS)
@@ -64,6 +65,7 @@ static int64_t observe_tenants(void) {
   bool is_wanted = changes_want_scheduling() || swap_is_contended;
   bool any_watched = false;
   bool is_urgent = false;
+  bool ends_turns_with_steps = false;
 
   lock_acquire(&streams_lock);
   int64_t now = now_ns();
@@ -80,7 +82,9 @@ static int64_t observe_tenants(void) {
 
     is_wanted |= turns_are_wanted(&tenant->contender, tenant_view(tenant), now);
     is_urgent |= needs_urgent_sample(tenant, now);
+    ends_turns_with_steps |= turns_end_with_steps(&tenant->contender, tenant_view(tenant), now);
   }
+  waits_close_fast_paths = ends_turns_with_steps;
 
   if (tenant_is_scheduled != is_wanted) {
     tenant_is_scheduled = is_wanted;

@@ -27,6 +27,7 @@ struct tenant {
   bool is_launching;             /* it made short launches between the last two observations */
 
   struct steps steps;
+  int64_t waits_seen;        /* waits_count, when a launch last asked for a turn */
   int64_t busy_ns;           /* in all */
   _Atomic int64_t queued_ns; /* the estimates of all the compute that it has launched */
 

@@ -100,6 +100,10 @@ static struct verdict decide(struct request *request, int64_t now) {
     tenant_read_table(tenant, share_remaining(tenant, now), now);
   }
 
+  int64_t waits = waits_count;
+  tenant->contender.is_between_steps |= waits != tenant->waits_seen;
+  tenant->waits_seen = waits;
+
   /* A ceiling limits compute. Copies only divide the link. */
   struct verdict verdict = {.ticket = table_ticket_of(&tenant->table)};
   verdict.pause_left_ns = resource == RESOURCE_COMPUTE ? share_pause_left(tenant, now) : 0;

@@ -13,7 +13,7 @@
     int64_t began = now_ns();                    \
     CUresult result = REAL(symbol, __VA_ARGS__); \
     waits_total_ns += now_ns() - began;          \
-    waits_count++;                               \
+    waits_end_step();                            \
     return result;                               \
   }
 

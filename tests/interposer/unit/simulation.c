@@ -14,7 +14,7 @@ struct simulated_process *simulation_add(struct simulation *simulation, enum pri
 }
 
 static bool wants_to_launch(const struct simulated_process *process, struct table_view table, int64_t now) {
-  if (process->think_ns != 0) {
+  if (process->waits_for_each || process->think_ns != 0) {
     return process->queued_ns == 0 && now >= process->idle_until;
   }
 
@@ -69,6 +69,7 @@ static void step_gpu(struct simulation *simulation) {
       process->queued_ns -= done_ns;
       process->worked_ns += done_ns;
       process->idle_until = simulation->now + process->think_ns;
+      process->contender.is_between_steps = process->waits_for_each && process->queued_ns == 0;
     }
   }
 }

@@ -12,8 +12,9 @@ struct simulated_process {
   /* What the test sets. */
   struct contender contender;
   int64_t kernel_ns;
-  int64_t think_ns; /* if set, it waits for each kernel and then idles this long; else it keeps its queue full */
-  bool is_stopped;  /* it does nothing, and its work has left the GPU */
+  int64_t think_ns;    /* if set, it waits for each kernel and then idles this long; else it keeps its queue full */
+  bool waits_for_each; /* each kernel is a step, whose end the policy is told of */
+  bool is_stopped;     /* it does nothing, and its work has left the GPU */
 
   /* What the test reads. */
   int64_t worked_ns;

@@ -32,6 +32,14 @@ TEST(a_change_of_steps_is_seen_within_a_tenth_of_a_second) {
   EXPECT_FALSE(stepper.steps.is_launch_bound);
 }
 
+TEST(waiting_for_time_slices_does_not_change_whether_it_is_launch_bound) {
+  for (int is_launch_bound = 0; is_launch_bound <= 1; is_launch_bound++) {
+    struct stepper stepper = {.now = START, .steps.is_launch_bound = is_launch_bound};
+    run_steps(&stepper, 5 * MILLISECONDS, 3 * MILLISECONDS, SECONDS);
+    EXPECT_EQUAL(stepper.steps.is_launch_bound, is_launch_bound);
+  }
+}
+
 TEST(a_process_that_is_not_seen_to_wait_has_unknown_steps) {
   struct stepper stepper = {.now = START};
   run_steps(&stepper, 100 * MILLISECONDS, 0, SECONDS);

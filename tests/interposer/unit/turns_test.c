@@ -133,6 +133,27 @@ TEST(a_tenant_of_short_steps_keeps_up_beside_a_full_queue) {
   EXPECT_BETWEEN(share_of(steps, 3 * SECONDS), 385, 420);
 }
 
+static struct simulated_process *add_stepping(struct simulation *simulation, int64_t step_ns) {
+  struct simulated_process *process = simulation_add(simulation, PRIORITY_NORMAL, 0, step_ns);
+  process->waits_for_each = true;
+  turns_describe_steps(&process->contender, &(struct steps){.length_ns = step_ns});
+  return process;
+}
+
+TEST(a_long_step_waits_for_about_its_own_length) {
+  for (int64_t step_ns = 2 * MILLISECONDS; step_ns <= 6 * MILLISECONDS; step_ns += 500 * MICROSECONDS) {
+    struct simulation simulation = {.now = START};
+    struct simulated_process *victim = add_stepping(&simulation, step_ns);
+    struct simulated_process *neighbour = add_stepping(&simulation, 150 * MICROSECONDS);
+
+    simulation_run(&simulation, 100 * MILLISECONDS);
+    simulation_run(&simulation, SECONDS);
+    EXPECT_BETWEEN(victim->longest_wait_ns, 0, step_ns + 500 * MICROSECONDS);
+    EXPECT_BETWEEN(share_of(victim, SECONDS), 470, 510);
+    EXPECT_BETWEEN(share_of(neighbour, SECONDS), 470, 510);
+  }
+}
+
 /* Adds a tenant that keeps the GPU busy for half of its time when it is alone. */
 static struct simulated_process *add_launch_bound(struct simulation *simulation, int64_t step_ns) {
   struct simulated_process *process = simulation_add(simulation, PRIORITY_NORMAL, 0, SIMULATION_STEP);

@@ -16,9 +16,12 @@ void steps_update(struct steps *steps, struct step_totals totals, int64_t now) {
   int64_t busy_ns = totals.busy_ns - before.busy_ns;
   int64_t blocked_ns = totals.blocked_ns - before.blocked_ns;
 
+  /* Once it runs with others it waits for their time slices too, and that must not change the verdict back. */
+  int64_t most_blocked_ns = steps->is_launch_bound ? busy_ns * 4 / 5 : busy_ns / 2;
+
   *steps = (struct steps){
       .length_ns = waits != 0 ? (totals.queued_ns - before.queued_ns) / waits : 0,
-      .is_launch_bound = blocked_ns < busy_ns / 2,
+      .is_launch_bound = blocked_ns < most_blocked_ns,
       .at_window_start = totals,
       .window_began = now,
   };

@@ -99,6 +99,18 @@ static struct running running_of(const struct survey *survey, enum resource reso
   return (struct running){.own = own, .all = own + (runs_with_equals(survey, resource) ? survey->running_equals : 0)};
 }
 
+static bool has_long_steps(const struct row *row) {
+  return row->step_us * MICROSECONDS >= TIME_SLICE;
+}
+
+/* A step that fills most of a turn gets a turn to itself. Otherwise two would share one, and the next would wait for as
+ * long as both took. The neighbour's turns are as short, since each of them delays one such step. */
+static int64_t minimum_turn(const struct contender *self, const struct survey *survey, enum resource resource) {
+  bool is_at_step_end = resource == RESOURCE_COMPUTE && self->is_between_steps;
+  bool any_has_long_steps = has_long_steps(&self->row) || has_long_steps(survey->next_equal);
+  return is_at_step_end && any_has_long_steps ? TIME_SLICE : TURNS_MIN_TURN;
+}
+
 /* THE SCHEDULING RULES. Reports whether the process may launch now. */
 static bool may_launch(const struct contender *self, const struct survey *survey, enum resource resource,
                        int64_t queued_ns, int64_t now) {
@@ -130,7 +142,7 @@ static bool may_launch(const struct contender *self, const struct survey *survey
   }
 
   /* It lasts for the minimum, and then for as long as the tenant is behind. Queued work counts as done. */
-  if (now - survey->turn_began + queued_ns < TURNS_MIN_TURN) {
+  if (now - survey->turn_began + queued_ns < minimum_turn(self, survey, resource)) {
     return true;
   }
   uint64_t after_queue = survey->virtual_ns + (uint64_t)to_virtual(queued_ns, self->row.claims[resource].weight);
@@ -167,6 +179,7 @@ bool turns_request(struct contender *self, struct table_view table, enum resourc
   self->row.active_at = now;
   if (is_granted) {
     renew_turn(self, resource, survey.turn_began, now);
+    self->is_between_steps &= resource != RESOURCE_COMPUTE;
   }
   if (is_granted && !turns_are_contended(self, table, now)) {
     memory->free_until = now + queued_ns;
@@ -189,6 +202,10 @@ void turns_describe_steps(struct contender *self, const struct steps *steps) {
   struct row *row = &self->row;
   row->step_us = (uint32_t)min_i64(steps->length_ns / MICROSECONDS, UINT32_MAX);
   row->flags = steps->is_launch_bound ? row->flags | ROW_IS_LAUNCH_BOUND : row->flags & ~ROW_IS_LAUNCH_BOUND;
+}
+
+bool turns_end_with_steps(const struct contender *self, struct table_view table, int64_t now) {
+  return has_long_steps(&self->row) && turns_are_contended(self, table, now);
 }
 
 void turns_withdraw(struct contender *self, enum resource resource, int64_t now) {

@@ -16,7 +16,7 @@
 #include "steps.h"
 #include "survey.h"
 
-/* A turn is not ended for an equal before this, which pays for the switch: about 0.25 ms on an H200. */
+/* Within a step, a turn is not ended for an equal before this, which pays for the switch: 0.25 ms on an H200. */
 #define TURNS_MIN_TURN (4 * MILLISECONDS)
 /* No launch waits longer than this for a turn, whatever the table says. It is all that a low priority is guaranteed. */
 #define TURNS_MAX_WAIT (1 * SECONDS)
@@ -37,6 +37,7 @@ struct turn_memory {
 struct contender {
   struct row row;
   struct turn_memory memory[RESOURCE_COUNT];
+  bool is_between_steps; /* it has waited for the GPU since it was last let compute */
 };
 
 /* Reports whether any tenant has asked for a priority or a share. If none has, nobody is held back. */
@@ -70,6 +71,9 @@ struct running turns_running(const struct contender *self, struct table_view tab
 
 /* Puts what others need to know of the process's steps in its row. */
 void turns_describe_steps(struct contender *self, const struct steps *steps);
+
+/* Reports whether the end of a step may end the process's turn, so that it should ask again before its next launch. */
+bool turns_end_with_steps(const struct contender *self, struct table_view table, int64_t now);
 
 /* Leaves the line, because the launch now waits for something else. */
 void turns_withdraw(struct contender *self, enum resource resource, int64_t now);
