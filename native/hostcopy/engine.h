@@ -13,12 +13,18 @@
 #include "../cuda/cuda_functions.h"
 
 #define HOSTCOPY_DEFAULT_BLOCK_BYTES (1 << 20)
-#define HOSTCOPY_DEFAULT_WINDOW_BLOCKS 32
+#define HOSTCOPY_DEFAULT_WINDOW_BLOCKS 48
+
+/* The workers of each direction. An engine that is used in one direction only needs none for the other. */
+struct hostcopy_threads {
+  int to_device;
+  int to_host;
+};
 
 struct hostcopy_options {
   size_t block_bytes; /* whole pages of the host */
   int window_blocks;
-  int threads;
+  struct hostcopy_threads threads;
 };
 
 /* The host's side begins at a page, and its length is whole pages. */
@@ -32,8 +38,8 @@ struct hostcopy_transfer {
 
 struct hostcopy;
 
-/* Returns the threads for one engine, which leave as many of these CPUs to the engine of the other direction. */
-int hostcopy_default_threads(int cpus);
+/* Divides so many CPUs between the two directions, which run at once in a switch. */
+struct hostcopy_threads hostcopy_default_threads(int cpus);
 
 CUresult hostcopy_open(const struct cuda_driver *driver, struct hostcopy_options options, struct hostcopy **engine);
 

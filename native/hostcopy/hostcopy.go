@@ -23,16 +23,24 @@ const (
 
 const wordBytes = 4
 
-// DefaultThreads returns the threads for one of two engines that share so many CPUs.
-func DefaultThreads(cpus int) int {
-	return int(C.hostcopy_default_threads(C.int(cpus)))
+// Threads are the workers of each direction. An engine that is used in one direction needs none for the other.
+type Threads struct {
+	ToDevice int
+	ToHost   int
+}
+
+// DefaultThreads divides so many CPUs between the two directions.
+func DefaultThreads(cpus int) Threads {
+	threads := C.hostcopy_default_threads(C.int(cpus))
+
+	return Threads{ToDevice: int(threads.to_device), ToHost: int(threads.to_host)}
 }
 
 // Options size an engine.
 type Options struct {
 	BlockBytes   int // whole pages
 	WindowBlocks int
-	Threads      int
+	Threads      Threads
 }
 
 // Transfer is one copy. Its host side begins at a page, and is whole pages.
@@ -54,7 +62,10 @@ func Open(options Options) (*Engine, error) {
 	settings := C.struct_hostcopy_options{
 		block_bytes:   C.size_t(options.BlockBytes),
 		window_blocks: C.int(options.WindowBlocks),
-		threads:       C.int(options.Threads),
+		threads: C.struct_hostcopy_threads{
+			to_device: C.int(options.Threads.ToDevice),
+			to_host:   C.int(options.Threads.ToHost),
+		},
 	}
 
 	var engine *C.struct_hostcopy

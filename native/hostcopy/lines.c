@@ -16,6 +16,7 @@ typedef uint32_t cache_line __attribute__((vector_size(LINE_BYTES), may_alias));
  * of each page. So these functions prefetch for themselves. */
 enum {
   PREFETCH_LINES_AHEAD = 32,
+  PREFETCH_LINES_FAR_AHEAD = 256, /* for memory that is in no cache */
   PREFETCH_FOR_READING = 0,
   PREFETCH_FOR_WRITING = 1,
   PREFETCH_INTO_L2 = 2,
@@ -26,7 +27,7 @@ BULK_COPY void lines_copy_into_cache(void *to, const void *from, size_t bytes) {
   const cache_line *source = from;
 
   for (size_t line = 0; line < bytes / LINE_BYTES; line++) {
-    __builtin_prefetch(source + line + PREFETCH_LINES_AHEAD, PREFETCH_FOR_READING, PREFETCH_INTO_L2);
+    __builtin_prefetch(source + line + PREFETCH_LINES_FAR_AHEAD, PREFETCH_FOR_READING, PREFETCH_INTO_L2);
     __builtin_prefetch(target + line + PREFETCH_LINES_AHEAD, PREFETCH_FOR_WRITING, PREFETCH_INTO_L2);
     target[line] = source[line];
   }

@@ -26,13 +26,9 @@ type link struct {
 
 // newLink divides the window and the threads between the two directions.
 func newLink(gpu *cuda.Context, rank *plugins.Rank, size sizes) (*link, error) {
-	options := hostcopy.Options{
-		BlockBytes:   size.block,
-		WindowBlocks: size.window / size.block / 2,
-		Threads:      max(1, rank.Params.Int("threads")/2),
-	}
-	if rank.Params.Int("threads") == 0 {
-		options.Threads = hostcopy.DefaultThreads(shareOfCPUs(rank.LocalSize))
+	threads := hostcopy.DefaultThreads(shareOfCPUs(rank.LocalSize))
+	if total := rank.Params.Int("threads"); total != 0 {
+		threads = hostcopy.Threads{ToDevice: max(1, total/2), ToHost: max(1, total/2)}
 	}
 
 	deviceSet, err := cuda.Alloc[uint32](gpu, size.set/wordBytes)
@@ -41,15 +37,28 @@ func newLink(gpu *cuda.Context, rank *plugins.Rank, size sizes) (*link, error) {
 	}
 	l := &link{deviceSet: deviceSet, blockLen: size.block / wordBytes}
 
-	for _, engine := range []**hostcopy.Engine{&l.out, &l.in} {
-		*engine, err = hostcopy.Open(options)
-		if err != nil {
-			return nil, err
-		}
-		rank.Defer((*engine).Close)
+	l.out, err = openEngine(rank, size, hostcopy.Threads{ToHost: threads.ToHost})
+	if err != nil {
+		return nil, err
 	}
 
-	return l, nil
+	l.in, err = openEngine(rank, size, hostcopy.Threads{ToDevice: threads.ToDevice})
+
+	return l, err
+}
+
+func openEngine(rank *plugins.Rank, size sizes, threads hostcopy.Threads) (*hostcopy.Engine, error) {
+	engine, err := hostcopy.Open(hostcopy.Options{
+		BlockBytes:   size.block,
+		WindowBlocks: size.window / size.block / 2,
+		Threads:      threads,
+	})
+	if err != nil {
+		return nil, err
+	}
+	rank.Defer(engine.Close)
+
+	return engine, nil
 }
 
 func (l *link) blockCount() int {

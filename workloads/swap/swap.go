@@ -57,7 +57,7 @@ var Workload = plugins.Workload{
 			Range(0, 16<<30).OnCPU(2 << 20),
 		plugins.Int("threads", 0,
 			"threads that move blocks between the window and pageable memory, half in each direction; "+
-				"0 is all but two of the rank's share of the CPUs, from 2 to 24").
+				"0 is all but two of the rank's share of the CPUs, from 2 to 24, with five eighths of them fetching").
 			Range(0, 256),
 	},
 	Plan:  plan,

@@ -4,6 +4,7 @@ It prints a line once it has a CUDA context. Each line of its input then names a
 and is answered with a line of key=value figures.
 """
 
+import os
 import sys
 import time
 import zlib
@@ -80,12 +81,21 @@ class Tenant:
     def run(self, kind: str, seconds: float) -> str:
         """Repeats one kind of step for so long, and at least once."""
         step = {"serve": lambda: self.request(0), "train": self.train_step, "launch": self.launch_step}[kind]
+
+        # CPUs differ by more than an interposer costs, and tiny kernels run at the CPU's pace.
+        all_cpus = os.sched_getaffinity(0)
+        if kind == "launch":
+            os.sched_setaffinity(0, {max(all_cpus)})
+
         began = time.monotonic()
         steps = 0
         while steps == 0 or time.monotonic() < began + seconds:
             step()
             steps += 1
-        return f"rate={steps / (time.monotonic() - began)}"
+        rate = steps / (time.monotonic() - began)
+
+        os.sched_setaffinity(0, all_cpus)
+        return f"rate={rate}"
 
     def move_by_hand(self, gib: float) -> str:
         """Takes as long as a switch between two such models, if their program moves so much each way with .to()."""
