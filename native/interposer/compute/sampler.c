@@ -61,10 +61,19 @@ static bool needs_urgent_sample(const struct tenant *tenant, int64_t now) {
   return may_end && turns_are_contended(&tenant->contender, tenant_view(tenant), now);
 }
 
+static int64_t mean_interval_for(const struct tenant *tenant, int64_t now) {
+  if (needs_urgent_sample(tenant, now)) {
+    return SAMPLING_URGENT_INTERVAL;
+  }
+
+  bool is_alone = turns_count_processes(tenant_view(tenant), now) == 1;
+  return is_alone && !tenant->ceiling ? SAMPLING_RELAXED_INTERVAL : SAMPLING_MEAN_INTERVAL;
+}
+
 static int64_t observe_tenants(void) {
   bool is_wanted = changes_want_scheduling() || swap_is_contended;
   bool any_watched = false;
-  bool is_urgent = false;
+  int64_t mean_interval = SAMPLING_RELAXED_INTERVAL;
   bool ends_turns_with_steps = false;
 
   lock_acquire(&streams_lock);
@@ -81,7 +90,7 @@ static int64_t observe_tenants(void) {
     any_watched |= usage_observe(tenant, false, now);
 
     is_wanted |= turns_are_wanted(&tenant->contender, tenant_view(tenant), now);
-    is_urgent |= needs_urgent_sample(tenant, now);
+    mean_interval = min_i64(mean_interval, mean_interval_for(tenant, now));
     ends_turns_with_steps |= turns_end_with_steps(&tenant->contender, tenant_view(tenant), now);
   }
   waits_close_fast_paths = ends_turns_with_steps;
@@ -100,7 +109,7 @@ static int64_t observe_tenants(void) {
   }
   lock_release(&streams_lock);
 
-  return is_sleeping ? SAMPLING_IDLE_INTERVAL : sampling_next_interval(is_urgent, now);
+  return is_sleeping ? SAMPLING_IDLE_INTERVAL : sampling_next_interval(mean_interval, now);
 }
 
 static int64_t tick(void) {

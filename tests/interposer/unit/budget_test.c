@@ -12,7 +12,7 @@ static int64_t simulate(int limit_percent, int64_t wanted_ns, int64_t *paused_ns
   *paused_ns = 0;
 
   for (int64_t now = START; now < START + duration;) {
-    int64_t interval = sampling_next_interval(false, now);
+    int64_t interval = sampling_next_interval(SAMPLING_MEAN_INTERVAL, now);
     bool wants_gpu = now % BUDGET_WINDOW < wanted_ns;
     budget.paused_since = budget_paused_since(budget, 0, now);
     now += interval;

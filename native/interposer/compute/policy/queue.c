@@ -5,6 +5,8 @@
 /* Enough to keep the GPU busy while the launching thread sleeps, and short beside a turn. */
 #define SHARED_QUEUE (1500 * MICROSECONDS)
 #define BATCH (1 * MILLISECONDS)
+/* Each batch costs a marker. With no neighbour and no ceiling, nothing needs them to be close together. */
+#define UNLIMITED_BATCH (5 * MILLISECONDS)
 
 /* Below a higher priority, the next kernel is launched only just before the running one ends. */
 #define YIELDING_QUEUE (60 * MICROSECONDS)
@@ -70,7 +72,10 @@ struct queue_limits queue_choose_limits(enum queue_company company, int64_t budg
   case QUEUE_BESIDE_OTHERS:
     return (struct queue_limits){.queued_ns = SHARED_QUEUE, .batch_ns = BATCH};
   default:
-    return (struct queue_limits){.queued_ns = clamp_i64(budget_ns, SHARED_QUEUE, LONE_QUEUE), .batch_ns = BATCH};
+    return (struct queue_limits){
+        .queued_ns = clamp_i64(budget_ns, SHARED_QUEUE, LONE_QUEUE),
+        .batch_ns = budget_ns == INT64_MAX ? UNLIMITED_BATCH : BATCH,
+    };
   }
 }
 

@@ -86,7 +86,7 @@ void queue_pop(struct queue *queue, int64_t now);
 /* Returns how long the queued work is expected to take from now. */
 int64_t queue_remaining(const struct queue *queue, int64_t now);
 
-/* Returns the limits for a job that could use budget_ns before it is throttled. */
+/* Returns the limits for a job that could use budget_ns before it is throttled: INT64_MAX if it has no ceiling. */
 struct queue_limits queue_choose_limits(enum queue_company company, int64_t budget_ns);
 
 /* Reports whether the next launch must wait for the queue. */

@@ -12,6 +12,8 @@
 /* The mean interval when a turn that another tenant may be waiting for could end: the GPU idles until that is noticed.
  * It is not used while the program is launching, because a sample competes with launches for the driver's lock. */
 #define SAMPLING_URGENT_INTERVAL (100 * MICROSECONDS)
+/* The mean interval of a process that has no ceiling, and its GPUs to itself. Samples then only report its use. */
+#define SAMPLING_RELAXED_INTERVAL (3 * MILLISECONDS)
 /* The interval while no stream is watched, which bounds how late a new neighbour is noticed. A launch ends it early. */
 #define SAMPLING_IDLE_INTERVAL (20 * MILLISECONDS)
 /* While a stream has launches between every two samples, the driver is asked only this often, and its answer stands
@@ -23,8 +25,7 @@
 #define SAMPLING_WATCH_DURATION (20 * MILLISECONDS)
 
 /* Returns the time until the next sample. It varies at random, so that samples cannot fall in step with a program. */
-static inline int64_t sampling_next_interval(bool is_urgent, int64_t now) {
-  int64_t mean = is_urgent ? SAMPLING_URGENT_INTERVAL : SAMPLING_MEAN_INTERVAL;
+static inline int64_t sampling_next_interval(int64_t mean, int64_t now) {
   int64_t jitter = (int64_t)(hash_u64((uint64_t)now) >> 33) % mean;
   return mean / 2 + jitter;
 }
