@@ -20,13 +20,22 @@ import (
 // trainingSeries is a published training run, written again from its stated shape.
 type trainingSeries struct {
 	name string
-	// cluster is the network that is assumed. Only TorchTitan and fms-fsdp state their network's speed.
+	// cluster is the network that is assumed: a preset, or a model in YAML. MPT's is not published.
 	cluster string
 	args    string
 	env     string // KEY=VALUE, or empty
 	// tokens is those of one micro-batch. sequences, if not 0, fixes the global batch.
 	tokens, sequences int
+	// steps is how many are measured, if not shortRunSteps.
+	steps int
 }
+
+const (
+	// shortRunSteps is enough for a ratio, in which the GPU's speed cancels out.
+	shortRunSteps = 2
+	// sustainedSteps lets the GPU settle at its power limit, as it had in a published speed.
+	sustainedSteps = 20
+)
 
 // The sources are mosaicml/llm-foundry 8c8dd48, Hugging Face's Ultra-Scale Playbook (nanotron 0e0a27e),
 // pytorch/torchtitan b5bcd76 and foundation-model-stack/fms-fsdp 5a296af. All of them use flash attention and clip
@@ -51,7 +60,7 @@ var (
 		args: mptArgs + "--model mpt-7b --zero 3 --batch 6",
 	}
 	playbook = trainingSeries{
-		name: "playbook-1b", cluster: "h100-efa", tokens: 4096, sequences: 256,
+		name: "playbook-1b", cluster: playbookCluster(), tokens: 4096, sequences: 256,
 		args: publishedArgs + "--model llama-1b --sequence 4096",
 		env:  "CUDA_DEVICE_MAX_CONNECTIONS=1", // nanotron asks for it
 	}
@@ -60,7 +69,7 @@ var (
 		args: publishedArgs + "--optimizer foreach --model llama3-8b --zero 3 --batch 2 --sequence 8192 --checkpoint",
 	}
 	fms = trainingSeries{
-		name: "fms-7b", cluster: fmsCluster, tokens: 2 * 4096,
+		name: "fms-7b", cluster: fmsCluster, tokens: 2 * 4096, steps: sustainedSteps,
 		args: publishedArgs + "--optimizer foreach --model llama2-7b --fsdp1 --zero 3 --hybrid --compile --batch 2 " +
 			"--sequence 4096 --reduce bfloat16 --logits bfloat16",
 	}
@@ -73,6 +82,26 @@ var (
 // fmsCluster has 800 Gb/s a node.
 const fmsCluster = "{schema: 1, node_link: {bandwidth: 361.9GB/s, latency: 5.1us}," +
 	" network: {bandwidth: 100Gb/s, latency: 8.9us}}"
+
+// playbookCluster has the links of `h100-efa`, and the all-reduce that the Playbook measured on its own cluster, apart
+// from any training run. That is at one size, in its figure "Communication Bandwidth by Number of Nodes".
+func playbookCluster() string {
+	const bytes = 256 << 20
+	busGBPerSecond := []float64{436.0, 361.7, 160.1, 99.6, 84.7, 64.9} // on 1, 2, 4 ... nodes
+
+	var tables []string
+	for i, bandwidth := range busGBPerSecond {
+		nodes := 1 << i
+		ranks := float64(8 * nodes)
+		timeUS := bytes * 2 * (ranks - 1) / ranks / (1e3 * bandwidth)
+
+		tables = append(tables,
+			fmt.Sprintf("{op: all-reduce, nodes: %d, gpus_per_node: 8, times_us: {%d: %.0f}}", nodes, bytes, timeUS))
+	}
+
+	return "{schema: 1, node_link: {bandwidth: 361.9GB/s, latency: 5.1us}," +
+		" network: {bandwidth: 400Gb/s, latency: 35.9us}, measured: [" + strings.Join(tables, ", ") + "]}"
+}
 
 type trainingRow struct {
 	trainingSeries
@@ -152,7 +181,8 @@ func (r trainingRow) command(dir string) ([]string, string) {
 
 	// TorchTitan's H100s have 96 GB. A run that waits for its turn has not stalled.
 	flags := []string{
-		"predict", "--json", "--allow-writes", "--steps", "2", "--gpu-memory", "94g", "--stall-timeout", "1h",
+		"predict", "--json", "--allow-writes", "--gpu-memory", "94g", "--stall-timeout", "1h",
+		"--steps", strconv.Itoa(cmp.Or(r.steps, shortRunSteps)),
 		"--cluster", cluster, "--nproc", "8", "--nnodes", strconv.Itoa(r.gpus / 8),
 	}
 	if r.env != "" {
