@@ -66,7 +66,7 @@ static int64_t mean_interval_for(const struct tenant *tenant, int64_t now) {
     return SAMPLING_URGENT_INTERVAL;
   }
 
-  bool is_alone = turns_count_processes(tenant_view(tenant), now) == 1;
+  bool is_alone = turns_company(&tenant->contender, tenant_view(tenant), now) == QUEUE_ALONE;
   return is_alone && !tenant->ceiling ? SAMPLING_RELAXED_INTERVAL : SAMPLING_MEAN_INTERVAL;
 }
 

@@ -12,7 +12,7 @@
 /* The mean interval when a turn that another tenant may be waiting for could end: the GPU idles until that is noticed.
  * It is not used while the program is launching, because a sample competes with launches for the driver's lock. */
 #define SAMPLING_URGENT_INTERVAL (100 * MICROSECONDS)
-/* The mean interval of a process that has no ceiling, and its GPUs to itself. Samples then only report its use. */
+/* The mean interval of a process that has no ceiling and no company. Samples then only report its use. */
 #define SAMPLING_RELAXED_INTERVAL (3 * MILLISECONDS)
 /* The interval while no stream is watched, which bounds how late a new neighbour is noticed. A launch ends it early. */
 #define SAMPLING_IDLE_INTERVAL (20 * MILLISECONDS)
