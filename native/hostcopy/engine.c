@@ -1,13 +1,11 @@
 #include "engine.h"
 
-#include <pthread.h>
-#include <semaphore.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include "lines.h"
+#include "spin.h"
+#include "workers.h"
 
 /* More threads than this only compete for the memory's bandwidth. */
 #define MAX_DEFAULT_THREADS 24
@@ -17,11 +15,6 @@
 #define MAX_BLOCKS_PER_COPY 4
 /* A copy waits for all of its blocks, so it takes no more than this fraction of the window. */
 #define MIN_COPIES_PER_WINDOW 8
-
-/* A thread spins for this long before it sleeps, since waking takes longer than a block does. It never yields: on a
- * busy machine that would cost a whole time slice. */
-#define SPIN_NS 500000
-#define POLL_INTERVAL_NS 20000
 
 /* One block's worth of the window. Slots are used in a ring, and each block has two stages: the GPU's copy and then a
  * worker's on the way out, and the reverse on the way in. */
@@ -33,15 +26,6 @@ struct slot {
   CUevent device_done; /* its own event, or that of the last block in the same copy */
   atomic_bool worker_done;
 } __attribute__((aligned(LINE_BYTES)));
-
-/* The workers of one direction. Those of the other direction sleep meanwhile. */
-struct pool {
-  struct hostcopy *engine;
-  sem_t offers;
-  pthread_t *workers;
-  int size;
-  int started;
-};
 
 struct hostcopy {
   const struct cuda_driver *driver;
@@ -59,8 +43,7 @@ struct hostcopy {
   uint64_t offered; /* to the workers */
   _Atomic uint64_t taken;
 
-  struct pool pools[2]; /* indexed by to_device */
-  atomic_bool is_closing;
+  struct workers *workers[2]; /* indexed by to_device; those of the other direction sleep */
 };
 
 static int clamp(int value, int least, int most) {
@@ -81,43 +64,8 @@ static struct slot *slot_of(const struct hostcopy *engine, uint64_t block) {
   return &engine->slots[block % (uint64_t)engine->options.window_blocks];
 }
 
-static int64_t monotonic_ns(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return now.tv_sec * 1000000000LL + now.tv_nsec;
-}
-
-/* Returns when a wait that begins now should stop spinning. A pool of one worker has no CPU to spare. */
-static int64_t end_of_spinning(const struct pool *pool) {
-  return pool->size > 1 ? monotonic_ns() + SPIN_NS : 0;
-}
-
-/* Spins for a moment, and leaves the core to its other hardware thread. Returns false once the time is up. */
-static bool spin_until(int64_t deadline) {
-#ifdef __x86_64__
-  for (int i = 0; i < 16; i++) {
-    __builtin_ia32_pause();
-  }
-#endif
-  return monotonic_ns() < deadline;
-}
-
-static void wait_a_moment(int64_t spin_deadline) {
-  if (!spin_until(spin_deadline)) {
-    nanosleep(&(struct timespec){.tv_nsec = POLL_INTERVAL_NS}, NULL);
-  }
-}
-
-static void wait_for_offer(struct pool *pool) {
-  for (int64_t deadline = end_of_spinning(pool); spin_until(deadline);) {
-    if (sem_trywait(&pool->offers) == 0) {
-      return;
-    }
-  }
-
-  while (sem_wait(&pool->offers) != 0) {
-    continue;
-  }
+static int threads_for(const struct hostcopy *engine, bool to_device) {
+  return to_device ? engine->options.threads.to_device : engine->options.threads.to_host;
 }
 
 static void copy_on_host(const struct slot *slot) {
@@ -132,60 +80,23 @@ static void copy_on_host(const struct slot *slot) {
   }
 }
 
-static void *work(void *argument) {
-  struct pool *pool = argument;
-  struct hostcopy *engine = pool->engine;
-  pthread_setname_np(pthread_self(), "gorun-copy");
+/* The workers' task. */
+static void copy_next_block(void *argument) {
+  struct hostcopy *engine = argument;
+  struct slot *slot = slot_of(engine, engine->taken++);
 
-  for (wait_for_offer(pool); !engine->is_closing; wait_for_offer(pool)) {
-    struct slot *slot = slot_of(engine, engine->taken++);
-    copy_on_host(slot);
-    slot->worker_done = true;
-  }
-  return NULL;
+  copy_on_host(slot);
+  slot->worker_done = true;
 }
 
-/* The workers take no signals, so that the program's own threads receive them. */
-static CUresult start_workers(struct pool *pool) {
-  if (pool->size == 0) {
+static CUresult start_workers(struct hostcopy *engine, bool to_device) {
+  int threads = threads_for(engine, to_device);
+  if (threads == 0) {
     return CUDA_SUCCESS;
   }
 
-  pool->workers = calloc((size_t)pool->size, sizeof(pthread_t));
-  if (!pool->workers) {
-    return CUDA_ERROR_OUT_OF_MEMORY;
-  }
-
-  sigset_t blocked;
-  sigset_t previous;
-  sigfillset(&blocked);
-  pthread_sigmask(SIG_SETMASK, &blocked, &previous);
-
-  while (pool->started < pool->size && pthread_create(&pool->workers[pool->started], NULL, work, pool) == 0) {
-    pool->started++;
-  }
-
-  pthread_sigmask(SIG_SETMASK, &previous, NULL);
-  return pool->started > 0 ? CUDA_SUCCESS : CUDA_ERROR_OPERATING_SYSTEM;
-}
-
-static void open_pool(struct hostcopy *engine, bool to_device, int size) {
-  struct pool *pool = &engine->pools[to_device];
-  *pool = (struct pool){.engine = engine, .size = size};
-  sem_init(&pool->offers, 0, 0);
-}
-
-/* The engine's is_closing must be set. */
-static void close_pool(struct pool *pool) {
-  for (int i = 0; i < pool->started; i++) {
-    sem_post(&pool->offers);
-  }
-  for (int i = 0; i < pool->started; i++) {
-    pthread_join(pool->workers[i], NULL);
-  }
-
-  sem_destroy(&pool->offers);
-  free(pool->workers);
+  engine->workers[to_device] = workers_start(threads, copy_next_block, engine);
+  return engine->workers[to_device] ? CUDA_SUCCESS : CUDA_ERROR_OPERATING_SYSTEM;
 }
 
 static CUresult create_window(struct hostcopy *engine) {
@@ -228,8 +139,6 @@ CUresult hostcopy_open(const struct cuda_driver *driver, struct hostcopy_options
       .options = options,
       .slots = aligned_alloc(LINE_BYTES, (size_t)options.window_blocks * sizeof(struct slot)),
   };
-  open_pool(engine, true, options.threads.to_device);
-  open_pool(engine, false, options.threads.to_host);
   if (!engine->slots) {
     hostcopy_close(engine, false);
     return CUDA_ERROR_OUT_OF_MEMORY;
@@ -240,7 +149,7 @@ CUresult hostcopy_open(const struct cuda_driver *driver, struct hostcopy_options
 
   CUresult result = create_window(engine);
   for (int to_device = 0; to_device <= 1 && result == CUDA_SUCCESS; to_device++) {
-    result = start_workers(&engine->pools[to_device]);
+    result = start_workers(engine, to_device);
   }
   if (result != CUDA_SUCCESS) {
     hostcopy_close(engine, true);
@@ -252,9 +161,8 @@ CUresult hostcopy_open(const struct cuda_driver *driver, struct hostcopy_options
 }
 
 void hostcopy_close(struct hostcopy *engine, bool has_context) {
-  engine->is_closing = true;
-  close_pool(&engine->pools[true]);
-  close_pool(&engine->pools[false]);
+  workers_stop(engine->workers[true]);
+  workers_stop(engine->workers[false]);
 
   if (has_context) {
     destroy_window(engine);
@@ -291,7 +199,7 @@ static CUresult start_on_device(struct hostcopy *engine, struct slot *slots, int
 static void start_on_host(struct hostcopy *engine, struct slot *slot) {
   slot->worker_done = false;
   engine->offered++;
-  sem_post(&engine->pools[engine->to_device].offers);
+  workers_offer(engine->workers[engine->to_device]);
 }
 
 /* Returns CUDA_ERROR_NOT_READY while the stage is in progress. */
@@ -362,7 +270,7 @@ static CUresult count_finished(struct hostcopy *engine) {
 static CUresult abandon(struct hostcopy *engine, CUresult error) {
   for (uint64_t block = engine->finished; block < engine->offered; block++) {
     while (!slot_of(engine, block)->worker_done) {
-      wait_a_moment(0);
+      spin_or_sleep(0);
     }
   }
   engine->driver->cuStreamSynchronize(engine->stream);
@@ -376,7 +284,7 @@ static CUresult abandon(struct hostcopy *engine, CUresult error) {
 
 /* Moves blocks on until no more than so many are in the window. */
 static CUresult advance_until(struct hostcopy *engine, uint64_t blocks_left) {
-  int64_t spin_deadline = end_of_spinning(&engine->pools[engine->to_device]);
+  int64_t deadline = spin_deadline(threads_for(engine, engine->to_device));
 
   for (;;) {
     CUresult result = start_second_stages(engine);
@@ -389,7 +297,7 @@ static CUresult advance_until(struct hostcopy *engine, uint64_t blocks_left) {
     if (engine->submitted - engine->finished <= blocks_left) {
       return CUDA_SUCCESS;
     }
-    wait_a_moment(spin_deadline);
+    spin_or_sleep(deadline);
   }
 }
 
@@ -424,7 +332,7 @@ static CUresult submit_block(struct hostcopy *engine, struct hostcopy_transfer b
 
 CUresult hostcopy_submit(struct hostcopy *engine, struct hostcopy_transfer transfer) {
   size_t block_bytes = engine->options.block_bytes;
-  if (engine->pools[transfer.to_device].size == 0) {
+  if (!engine->workers[transfer.to_device]) {
     return CUDA_ERROR_INVALID_VALUE;
   }
 

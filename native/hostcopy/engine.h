@@ -49,7 +49,8 @@ void hostcopy_close(struct hostcopy *engine, bool has_context);
 /* Makes the engine's context current on this thread. */
 CUresult hostcopy_use_context(const struct hostcopy *engine);
 
-/* Starts a transfer, and returns once its last block is under way. Transfers finish in order. */
+/* Starts a transfer, and returns once its last block is under way. Transfers finish in order.
+ * The engine must have threads for its direction. */
 CUresult hostcopy_submit(struct hostcopy *engine, struct hostcopy_transfer transfer);
 
 /* Waits for every transfer. After an error, here or in hostcopy_submit, the engine is empty, and the transfers that
