@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gorun/gorun/internal/analyze/fit"
 	"github.com/gorun/gorun/internal/analyze/predict"
 	"github.com/gorun/gorun/internal/measure/stats"
 	"github.com/gorun/gorun/tests/kit"
@@ -92,8 +93,7 @@ func playbookCluster() string {
 	var tables []string
 	for i, bandwidth := range busGBPerSecond {
 		nodes := 1 << i
-		ranks := float64(8 * nodes)
-		timeUS := bytes * 2 * (ranks - 1) / ranks / (1e3 * bandwidth)
+		timeUS := bytes * fit.AllReduce.BusFactor(8*nodes) / (1e3 * bandwidth)
 
 		tables = append(tables,
 			fmt.Sprintf("{op: all-reduce, nodes: %d, gpus_per_node: 8, times_us: {%d: %.0f}}", nodes, bytes, timeUS))
