@@ -6,6 +6,7 @@ import time
 
 import torch
 import torch.distributed as dist
+import torch.distributed.nn  # before the process group exists, or this module would keep it alive
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
@@ -46,6 +47,9 @@ def main() -> None:
     step_ms = 1000 * (time.perf_counter() - began) / args.steps
     if dist.get_rank() == 0:
         print(f"{dist.get_world_size()} ranks on {device.type}, loss {last_loss:.3f}, step: {step_ms:.1f} ms")
+
+    # The model holds the group too. If gloo's threads outlive this call, they can abort Python as it exits.
+    del model
     dist.destroy_process_group()
 
 

@@ -3,6 +3,7 @@
 package peers
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/gorun/gorun/tests/kit"
@@ -27,6 +28,26 @@ func TestPyTorchDDP(t *testing.T) {
 		expectOutput(t, outputs[1], 0)
 		expectGradient(t, outputs[0], 3)
 	})
+}
+
+// Gloo's threads live as long as their group. One that frees its last work while Python exits aborts the rank.
+func TestDDPScriptsFreeTheirProcessGroup(t *testing.T) {
+	for name, script := range map[string][]string{
+		"example": {kit.Path("examples/train.py"), "--steps", "1"},
+		"ddp":     {testdata("ddp.py"), "0"},
+		"traced":  {testdata("traced.py"), "train"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+
+			command := append([]string{kit.Gorun(), testdata("group_is_freed.py")}, script...)
+			output := kit.Run([]string{"GLOO_SOCKET_IFNAME=lo"}, command...)
+
+			if output.Status != 0 || !strings.Contains(output.Stdout, "the group is freed") {
+				t.Errorf("want status 0, and the group freed: %+v", output)
+			}
+		})
+	}
 }
 
 func expectGradient(t *testing.T, output kit.Output, want float64) {

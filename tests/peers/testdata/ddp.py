@@ -5,6 +5,7 @@ import sys
 
 import torch
 import torch.distributed as dist
+import torch.distributed.nn  # with `del model`, lets gloo's threads end: see examples/train.py
 from torch.distributed.elastic.multiprocessing.errors import record
 
 
@@ -21,6 +22,8 @@ def main():
     model(torch.tensor([[2.0 * dist.get_rank()]])).sum().backward()
     if dist.get_rank() == 0:
         print(f"gradient={model.module.weight.grad.item()}")
+
+    del model
     dist.destroy_process_group()
 
 

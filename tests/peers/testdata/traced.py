@@ -6,6 +6,7 @@ import time
 
 import torch
 import torch.distributed as dist
+import torch.distributed.nn  # with `del model`, lets gloo's threads end: see examples/train.py
 
 mode = sys.argv[1]
 backend = sys.argv[2] if len(sys.argv) > 2 else "gloo"
@@ -37,4 +38,5 @@ for step in range(12):
             torch.ones(1).neg()
         print("own events:", *[event.name for event in own.events()])
 
+del model
 dist.destroy_process_group()
