@@ -8,6 +8,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import functools
+import gc
 import os
 import time
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+import torch.distributed.nn  # before the process group exists, or this module would keep it alive
 import torch.nn.functional as F
 from model import SHAPES, Transformer
 from torch import Tensor, nn
@@ -255,14 +257,7 @@ def clip_gradients(model: Any, arguments: argparse.Namespace) -> None:
         nn.utils.clip_grad_norm_(model.parameters(), 1.0)
 
 
-def main() -> None:
-    arguments = parse_arguments()
-    if DEVICE.type == "cuda":
-        torch.cuda.set_device(DEVICE)
-    if arguments.attention == "flash":
-        torch.backends.cuda.enable_cudnn_sdp(False)
-    dist.init_process_group("nccl" if DEVICE.type == "cuda" else "gloo")
-
+def train(arguments: argparse.Namespace) -> None:
     model, compute_gradients = pipeline_parallel(arguments) if arguments.stages else data_parallel(arguments)
     optimizer = new_optimizer(model, arguments)
 
@@ -278,6 +273,19 @@ def main() -> None:
         if dist.get_rank() == 0:
             print(f"step {step}: loss {value:.3f}, {1e3 * (time.perf_counter() - began):.2f} ms")
 
+
+def main() -> None:
+    arguments = parse_arguments()
+    if DEVICE.type == "cuda":
+        torch.cuda.set_device(DEVICE)
+    if arguments.attention == "flash":
+        torch.backends.cuda.enable_cudnn_sdp(False)
+
+    dist.init_process_group("nccl" if DEVICE.type == "cuda" else "gloo")
+    train(arguments)
+
+    # The model holds the group too. If gloo's threads outlive the next call, they can abort Python as it exits.
+    gc.collect()
     dist.destroy_process_group()
 
 

@@ -32,16 +32,19 @@ func TestPyTorchDDP(t *testing.T) {
 
 // Gloo's threads live as long as their group. One that frees its last work while Python exits aborts the rank.
 func TestDDPScriptsFreeTheirProcessGroup(t *testing.T) {
+	pretrain := kit.Path("examples/predict/pretrain.py")
+
 	for name, script := range map[string][]string{
-		"example": {kit.Path("examples/train.py"), "--steps", "1"},
-		"ddp":     {testdata("ddp.py"), "0"},
-		"traced":  {testdata("traced.py"), "train"},
+		"pretrain": {pretrain, "--model", "tiny", "--sequence", "8", "--steps", "1"},
+		"example":  {kit.Path("examples/train.py"), "--steps", "1"},
+		"ddp":      {testdata("ddp.py"), "0"},
+		"traced":   {testdata("traced.py"), "train"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 
 			command := append([]string{kit.Gorun(), testdata("group_is_freed.py")}, script...)
-			output := kit.Run([]string{"GLOO_SOCKET_IFNAME=lo"}, command...)
+			output := kit.Run([]string{"GLOO_SOCKET_IFNAME=lo", "PYTHONDONTWRITEBYTECODE=1"}, command...)
 
 			if output.Status != 0 || !strings.Contains(output.Stdout, "the group is freed") {
 				t.Errorf("want status 0, and the group freed: %+v", output)

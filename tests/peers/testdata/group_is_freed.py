@@ -1,5 +1,6 @@
 """group_is_freed.py SCRIPT [ARG...] runs SCRIPT, and says whether its destroy_process_group frees the group."""
 
+import os
 import runpy
 import sys
 import weakref
@@ -17,4 +18,5 @@ def destroy_and_report():
 
 dist.destroy_process_group = destroy_and_report
 del sys.argv[0]
+sys.path[0] = os.path.dirname(sys.argv[0])
 runpy.run_path(sys.argv[0], run_name="__main__")
