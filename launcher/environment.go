@@ -115,19 +115,34 @@ func newSharedEnv(env []string) sharedEnv {
 	return shared
 }
 
-// with returns what [MergeEnv] would for the shared variables and a process's own.
-func (s sharedEnv) with(own []string) []string {
-	merged := append(make([]string, 0, len(s.entries)+len(own)), s.entries...)
+// envMerger makes the environments of one process after another, in buffers that it reuses.
+type envMerger struct {
+	shared          sharedEnv
+	merged          []string
+	addedPositionOf map[string]int // of the variables that are not shared
+}
 
-	for _, entry := range MergeEnv(own) {
+func newEnvMerger(shared sharedEnv) *envMerger {
+	return &envMerger{shared: shared, addedPositionOf: map[string]int{}}
+}
+
+// with returns what [MergeEnv] would for the shared variables and a process's own. It is valid until the next call.
+func (m *envMerger) with(own []string) []string {
+	m.merged = append(m.merged[:0], m.shared.entries...)
+	clear(m.addedPositionOf)
+
+	for _, entry := range own {
 		key, _, _ := strings.Cut(entry, "=")
 
-		if position, isShared := s.positionOf[key]; isShared {
-			merged[position] = entry
+		if position, isShared := m.shared.positionOf[key]; isShared {
+			m.merged[position] = entry
+		} else if position, isAdded := m.addedPositionOf[key]; isAdded {
+			m.merged[position] = entry
 		} else {
-			merged = append(merged, entry)
+			m.addedPositionOf[key] = len(m.merged)
+			m.merged = append(m.merged, entry)
 		}
 	}
 
-	return merged
+	return m.merged
 }

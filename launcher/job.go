@@ -107,13 +107,21 @@ func Start(plan Plan, files Files) (*Job, error) {
 
 	go job.watch()
 
-	for batch := range slices.Chunk(files.Channels, maxFilesPerMessage) {
-		job.send(command{}, batch...)
-	}
-
-	job.send(command{Plan: &plan})
+	job.sendPlan(plan, files.Channels)
 
 	return job, nil
+}
+
+// sendPlan has the supervisor start the plan. channels is empty, or has a file for each spec.
+func (j *Job) sendPlan(plan Plan, channels []*os.File) {
+	for specs := range slices.Chunk(plan.Specs, specsPerCommand) {
+		count := min(len(specs), len(channels))
+		j.send(command{Specs: specs}, channels[:count]...)
+		channels = channels[count:]
+	}
+
+	plan.Specs = nil
+	j.send(command{Plan: &plan})
 }
 
 // Signal forwards a signal to each process. The job goes on.

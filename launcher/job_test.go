@@ -174,7 +174,7 @@ func TestDescendantsDieWithAJobThatSucceeds(t *testing.T) {
 }
 
 func TestEachProcessGetsItsOwnChannelAndNoOther(t *testing.T) {
-	const ranks = maxFilesPerMessage + 2
+	const ranks = 255 // more than the kernel passes in one message, and no multiple of specsPerCommand
 
 	var ourEnds, theirEnds []*os.File
 

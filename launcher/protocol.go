@@ -15,14 +15,18 @@ const (
 
 	// controlFD is the supervisor's end of the socket.
 	controlFD = 3
+	// specsPerCommand keeps gob's buffers small: it holds a whole message, and keeps the room for good. Their
+	// channels go with the specs, and the kernel passes at most 253 files at once.
+	specsPerCommand = 16
 	// killTimeout bounds the wait for processes that were sent SIGKILL. A GPU driver can delay an exit for seconds.
 	killTimeout = 30 * time.Second
 )
 
-// command is a message to the supervisor. Empty ones come first, and may bring the processes' channels. Then comes one
-// with the plan, and each later one has a signal.
+// command is a message to the supervisor. The first ones bring the specs in batches, and the processes' channels. Then
+// comes one with the rest of the plan, and each later one has a signal.
 type command struct {
-	Plan *Plan
+	Specs []Spec
+	Plan  *Plan
 
 	Signal syscall.Signal
 	Stop   bool // the signal ends the job

@@ -39,13 +39,10 @@ func explainResourceLimit(err error) error {
 	}
 }
 
-// maxFilesPerMessage is the kernel's limit, SCM_MAX_FD.
-const maxFilesPerMessage = 253
-
 // fileSender writes to a Unix socket, and passes files along with the next write.
 type fileSender struct {
 	socket  *os.File
-	pending []*os.File // at most maxFilesPerMessage
+	pending []*os.File // at most specsPerCommand
 }
 
 func (s *fileSender) Write(data []byte) (int, error) {
@@ -96,7 +93,7 @@ type fileReceiver struct {
 func (r *fileReceiver) Read(data []byte) (int, error) {
 	const bytesPerFile = 4
 
-	control := make([]byte, unix.CmsgSpace(maxFilesPerMessage*bytesPerFile))
+	control := make([]byte, unix.CmsgSpace(specsPerCommand*bytesPerFile))
 
 	for {
 		count, controlCount, flags, _, err := unix.Recvmsg(r.socket, data, control, unix.MSG_CMSG_CLOEXEC)

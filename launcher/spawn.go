@@ -90,19 +90,21 @@ func inheritedDescriptors(first, end int) []uintptr {
 func (s *spawner) runThread() {
 	runtime.LockOSThread()
 
+	env := newEnvMerger(s.env)
+
 	for {
 		index := int(s.claimed.Add(1)) - 1
 		if index >= len(s.plan.Specs) {
 			select {}
 		}
 
-		pid, err := s.spawn(index)
+		pid, err := s.spawn(index, env)
 		s.results <- spawnResult{index: index, pid: pid, err: err}
 	}
 }
 
 // spawn starts one process, in a process group of its own, and returns its ID.
-func (s *spawner) spawn(index int) (int, error) {
+func (s *spawner) spawn(index int, env *envMerger) (int, error) {
 	spec := s.plan.Specs[index]
 	hasChannel := len(s.channels) > 0
 
@@ -162,7 +164,7 @@ func (s *spawner) spawn(index int) (int, error) {
 
 	pid, err := syscall.ForkExec(spec.Path, spec.Args, &syscall.ProcAttr{
 		Dir:   spec.Dir,
-		Env:   s.env.with(spec.Env),
+		Env:   env.with(spec.Env),
 		Files: fds,
 		Sys:   &syscall.SysProcAttr{Setpgid: true, Pdeathsig: unix.SIGKILL},
 	})

@@ -46,17 +46,13 @@ func supervise() error {
 	// gob is slow with its first message. A standby has time for that now. If the caller is gone, the read says so.
 	_ = events.Encode(event{})
 
-	var first command
+	plan, err := readPlan(decoder)
+	if errors.Is(err, unix.EMFILE) {
+		return explainResourceLimit(err)
+	}
 
-	for first.Plan == nil {
-		err := decoder.Decode(&first)
-		if errors.Is(err, unix.EMFILE) {
-			return explainResourceLimit(err)
-		}
-
-		if err != nil {
-			return nil // the caller has died, or has no job after all
-		}
+	if err != nil {
+		return nil // the caller has died, or has no job after all
 	}
 
 	channels := control.received
@@ -66,9 +62,29 @@ func supervise() error {
 	commands := make(chan command)
 	go readCommands(decoder, commands)
 
-	newSupervisor(*first.Plan, channels, commands, events).run()
+	newSupervisor(plan, channels, commands, events).run()
 
 	return nil
+}
+
+// readPlan puts together what [Job.sendPlan] sends.
+func readPlan(decoder *gob.Decoder) (Plan, error) {
+	var specs []Spec
+
+	for {
+		var c command
+		if err := decoder.Decode(&c); err != nil {
+			return Plan{}, err
+		}
+
+		specs = append(specs, c.Specs...)
+
+		if c.Plan != nil {
+			c.Plan.Specs = specs
+
+			return *c.Plan, nil
+		}
+	}
 }
 
 // surviveSignals keeps the supervisor alive when a scheduler signals every process of a job: the caller
