@@ -34,8 +34,17 @@ func (b build) version() string {
 	return strings.TrimSpace(output.Stdout)
 }
 
+// copyTo copies the build into a new directory.
+func (b build) copyTo(dir string) build {
+	for _, part := range []string{"bin", "lib"} {
+		check(os.CopyFS(filepath.Join(dir, part), os.DirFS(filepath.Join(string(b), part))))
+	}
+	return build(dir)
+}
+
 // sideBySide compares this build of gorun with another. Less is better for every figure.
 type sideBySide struct {
+	this   build
 	other  build
 	rounds int
 }
@@ -57,11 +66,25 @@ func newSideBySide(dir string, rounds int) (*sideBySide, error) {
 			return nil, fmt.Errorf("-against: %w; name a directory with the bin and lib of `make build`", err)
 		}
 	}
-	return &sideBySide{other: other, rounds: rounds}, nil
+	return &sideBySide{this: thisBuild(), other: other, rounds: rounds}, nil
 }
 
 func (s *sideBySide) benchmarks() map[string]func(device) {
-	return map[string]func(device){"launcher": s.launcher, "calls": s.calls}
+	return map[string]func(device){"launcher": s.launcherOfCopies, "calls": s.calls}
+}
+
+// launcherOfCopies runs copies of both builds. How a file came into the page cache decides how many of its pages a
+// fault maps: a freshly linked gorun starts sooner than a copy of it, and has a third more RSS.
+func (s *sideBySide) launcherOfCopies(on device) {
+	dir := must(os.MkdirTemp("", "gorun-bench-"))
+	defer os.RemoveAll(dir)
+
+	copies := sideBySide{
+		this:   s.this.copyTo(filepath.Join(dir, "a")),
+		other:  s.other.copyTo(filepath.Join(dir, "b")),
+		rounds: s.rounds,
+	}
+	copies.launcher(on)
 }
 
 func (s *sideBySide) launcher(on device) {
@@ -107,14 +130,14 @@ func (s *sideBySide) calls(on device) {
 }
 
 func (s *sideBySide) showBuilds() {
-	show("this build", "%s", thisBuild().version())
+	show("this build", "%s", s.this.version())
 	show("the other", "%s", s.other.version())
 	show("each line", "medians of %d rounds; this ÷ the other (95%% interval)", s.rounds)
 }
 
 // compare measures one figure for both builds, and prints their ratio.
 func (s *sideBySide) compare(name, unit string, measure func(build) measurement) {
-	ours, theirs := measure(thisBuild()), measure(s.other)
+	ours, theirs := measure(s.this), measure(s.other)
 	interleave(1, ours, theirs) // fills the page cache
 
 	samples := interleave(s.rounds, ours, theirs)
