@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/gorun/gorun/failure"
 	"github.com/gorun/gorun/failure/suggest"
+	"github.com/gorun/gorun/internal/job/interpose"
 	"github.com/gorun/gorun/internal/measure/harness"
 	"github.com/gorun/gorun/internal/measure/results"
 	"github.com/gorun/gorun/internal/node/hardware"
@@ -70,7 +72,7 @@ func (n *Node) PlanWorkload(ctx context.Context, request WorkloadRequest) (*Work
 		return nil, err
 	}
 
-	device, err := n.Device(ctx, request.Device, request.Env)
+	device, err := n.probeAndStartInterposer(ctx, request.Request)
 	if err != nil {
 		return nil, err
 	}
@@ -97,6 +99,20 @@ func (n *Node) PlanWorkload(ctx context.Context, request WorkloadRequest) (*Work
 	}
 
 	return w, err
+}
+
+// probeAndStartInterposer returns the request's device. The probe and an interposer's plugin are a process each, so
+// they start side by side. Only a built-in plugin does: another may be slow to start, and hold up the probe's error.
+func (n *Node) probeAndStartInterposer(ctx context.Context, request Request) (*hardware.Device, error) {
+	var starting sync.WaitGroup
+	defer starting.Wait()
+
+	plugin, _ := n.Catalog.Find(host.Interposer, request.Interposer.Name)
+	if plugin.Builtin && plugin.Name != interpose.None {
+		starting.Go(func() { _, _ = n.Plugin(ctx, host.Interposer, plugin.Name) }) // an error comes again at its first use
+	}
+
+	return n.Device(ctx, request.Device, request.Env)
 }
 
 // chooseCases returns the cases that were asked for, or all of them, in the workload's order.
