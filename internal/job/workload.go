@@ -109,7 +109,8 @@ func (n *Node) probeAndStartInterposer(ctx context.Context, request Request) (*h
 
 	plugin, _ := n.Catalog.Find(host.Interposer, request.Interposer.Name)
 	if plugin.Builtin && plugin.Name != interpose.None {
-		starting.Go(func() { _, _ = n.Plugin(ctx, host.Interposer, plugin.Name) }) // an error comes again at its first use
+		// An error comes again at the plugin's first use.
+		starting.Go(func() { _, _ = n.Plugin(ctx, host.Interposer, plugin.Name) })
 	}
 
 	return n.Device(ctx, request.Device, request.Env)
