@@ -132,6 +132,13 @@ func TestEachStageOfAPipelineIsRun(t *testing.T) {
 	}
 }
 
+func TestAPredictedScriptCountsTheGPUsOfItsNode(t *testing.T) {
+	result := predictOnCPU(t, kit.Path("tests/peers/testdata/counts_gpus.py"))
+	if result.Steps != 2 {
+		t.Errorf("%+v", result.Times)
+	}
+}
+
 func TestTheExampleIgnoresNoArgument(t *testing.T) {
 	script := kit.Path("tests/peers/testdata/pretrain_arguments.py")
 

@@ -10,6 +10,10 @@ device = torch.device("cuda", int(os.environ["LOCAL_RANK"])) if on_gpu else torc
 dist.init_process_group("cpu:gloo,cuda:nccl" if on_gpu else "gloo", device_id=device if on_gpu else None)
 ranks = dist.get_world_size()
 
+if on_gpu:
+    assert dist.new_subgroups()[0].size() == 8
+    assert len({torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())}) == 1
+
 side = dist.new_group(backend="gloo")
 assert dist.get_backend(side) == "gloo"
 dist.monitored_barrier(side)

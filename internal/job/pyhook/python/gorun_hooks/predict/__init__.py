@@ -7,10 +7,12 @@ wait for another rank, and says what NCCL cannot: which ranks a group has, and w
 from __future__ import annotations
 
 from ..imports import when_imported
-from . import groups, objects, pipeline, steps
+from . import devices, groups, objects, pipeline, steps
 
 
 def install() -> None:
+    when_imported("torch.cuda", devices.patch_count)
+    when_imported("torch.cuda._utils", devices.patch_index)
     when_imported("torch.distributed.rendezvous", groups.patch_store)
     when_imported("torch.distributed.distributed_c10d", groups.patch_groups)
     when_imported("torch.distributed.distributed_c10d", objects.patch)
