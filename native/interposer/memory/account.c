@@ -68,13 +68,17 @@ void account_find_in_nvml(const struct gpu *gpu) {
   accounts[gpu->device].has_nvml_pid = true;
 }
 
+static uint64_t total_of(const struct change_count *count) {
+  return count->unlocked + count->locked;
+}
+
 void account_reconcile(const struct gpu *gpu) {
   struct account *account = &accounts[gpu->device];
   if (!account->has_nvml_pid || swapped_bytes[gpu->device] != 0) {
     return; /* NVML's figure leaves out what is swapped */
   }
 
-  uint64_t changes_before = account->changes_ended;
+  uint64_t changes_before = total_of(&account->changes_ended);
   int64_t context_estimate = account->context_bytes;
   int64_t other_kinds = context_estimate + account->unbacked_bytes + account->overhead_bytes;
   int64_t allocated_bytes = (int64_t)job_own_memory(gpu->device) - other_kinds;
@@ -82,7 +86,7 @@ void account_reconcile(const struct gpu *gpu) {
   if (!nvml_process_usage(gpu, account->nvml_pid, &nvml_bytes)) {
     return;
   }
-  if (account->changes_begun != changes_before || swapped_bytes[gpu->device] != 0) {
+  if (total_of(&account->changes_begun) != changes_before || swapped_bytes[gpu->device] != 0) {
     return; /* the three figures may be from different moments */
   }
 

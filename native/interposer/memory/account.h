@@ -13,14 +13,20 @@ enum memory_kind {
   MEMORY_CONTEXT,  /* an estimate, which NVML's figure may lower */
 };
 
+/* Counts changes in two parts, because an atomic increment takes a large part of an allocation's time. */
+struct change_count {
+  _Atomic uint64_t unlocked;
+  _Atomic uint64_t locked; /* written only under LOCK_ALLOCATIONS, so a plain increment is enough */
+};
+
 struct account {
   /* The rest of what the process has in the ledger is MEMORY_DEVICE, so the usual allocation updates one counter. */
   _Atomic int64_t unbacked_bytes;
   _Atomic int64_t context_bytes;
   _Atomic int64_t overhead_bytes; /* counted in order to match NVML's figure */
 
-  _Atomic uint64_t changes_begun;
-  _Atomic uint64_t changes_ended;
+  struct change_count changes_begun;
+  struct change_count changes_ended;
   atomic_uint nvml_pid;     /* the PID by which NVML knows this process ... */
   atomic_bool has_nvml_pid; /* ... once it has been found */
 };
@@ -31,11 +37,22 @@ extern __attribute__((visibility("hidden"))) struct account accounts[MAX_GPUS];
 /* A driver call that changes the process's memory, and the counting of it, go between these two. The account is not
  * reconciled meanwhile, since it and NVML would disagree. */
 static inline void account_begin_change(const struct gpu *gpu) {
-  accounts[gpu->device].changes_begun++;
+  accounts[gpu->device].changes_begun.unlocked++;
 }
 
 static inline void account_end_change(const struct gpu *gpu) {
-  accounts[gpu->device].changes_ended++;
+  accounts[gpu->device].changes_ended.unlocked++;
+}
+
+/* The same, for a caller that holds LOCK_ALLOCATIONS. A change may begin with one form and end with the other. */
+static inline void account_begin_change_locked(const struct gpu *gpu) {
+  _Atomic uint64_t *count = &accounts[gpu->device].changes_begun.locked;
+  atomic_store_explicit(count, *count + 1, memory_order_release);
+}
+
+static inline void account_end_change_locked(const struct gpu *gpu) {
+  _Atomic uint64_t *count = &accounts[gpu->device].changes_ended.locked;
+  atomic_store_explicit(count, *count + 1, memory_order_release);
 }
 
 /* Counts bytes if the job then stays within its limit. Returns false if it would not. */

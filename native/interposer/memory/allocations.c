@@ -19,15 +19,21 @@ static void stop_counting(const struct handle_entry *entry) {
 }
 
 /* If the host has no memory for the record, the bytes stay counted for good, which keeps the job within its limit. */
-static void record(enum handle_type type, const struct handle_entry *entry) {
+static void end_by_recording(const struct gpu *gpu, enum handle_type type, const struct handle_entry *entry) {
   struct handle_entry replaced;
+
   lock_acquire(&allocations_lock);
   handle_map_exchange(&tables[type], entry, &replaced);
-  lock_release(&allocations_lock);
-
   if (replaced.key != 0) {
     stop_counting(&replaced); /* it was freed by a call that we do not hook */
   }
+  account_end_change_locked(gpu);
+  lock_release(&allocations_lock);
+}
+
+static void end_by_forgetting(const struct gpu *gpu, const struct handle_entry *entry) {
+  account_adjust(gpu, entry->kind, -(int64_t)entry->bytes);
+  account_end_change(gpu);
 }
 
 void allocations_add(const struct new_allocation *allocation, enum handle_type type, uint64_t handle) {
@@ -40,24 +46,22 @@ void allocations_add(const struct new_allocation *allocation, enum handle_type t
   };
 
   if (handle != 0) {
-    record(type, &entry);
+    end_by_recording(allocation->gpu, type, &entry);
   } else {
-    stop_counting(&entry);
+    end_by_forgetting(allocation->gpu, &entry);
   }
-  account_end_change(allocation->gpu);
 }
 
 void allocations_begin_free(struct pending_free *pending, enum handle_type type, uint64_t handle) {
-  lock_acquire(&allocations_lock);
-  bool was_counted = handle_map_take(&tables[type], handle, &pending->entry);
-  lock_release(&allocations_lock);
-
   pending->type = type;
   pending->gpu = NULL;
-  if (was_counted) {
+
+  lock_acquire(&allocations_lock);
+  if (handle_map_take(&tables[type], handle, &pending->entry)) {
     pending->gpu = gpu_get(pending->entry.device);
-    account_begin_change(pending->gpu);
+    account_begin_change_locked(pending->gpu);
   }
+  lock_release(&allocations_lock);
 }
 
 CUresult allocations_end_free(const struct pending_free *pending, CUresult result) {
@@ -66,11 +70,10 @@ CUresult allocations_end_free(const struct pending_free *pending, CUresult resul
   }
 
   if (result == CUDA_SUCCESS) {
-    account_adjust(pending->gpu, pending->entry.kind, -(int64_t)pending->entry.bytes);
+    end_by_forgetting(pending->gpu, &pending->entry);
   } else {
-    record(pending->type, &pending->entry);
+    end_by_recording(pending->gpu, pending->type, &pending->entry);
   }
-  account_end_change(pending->gpu);
   return result;
 }
 
