@@ -79,7 +79,10 @@ void simulation_run(struct simulation *simulation, int64_t duration_ns) {
     simulation->processes[index].worked_ns = 0;
     simulation->processes[index].longest_wait_ns = 0;
   }
+  simulation_continue(simulation, duration_ns);
+}
 
+void simulation_continue(struct simulation *simulation, int64_t duration_ns) {
   for (int64_t end = simulation->now + duration_ns; simulation->now < end;) {
     for (int index = 0; index < simulation->count; index++) {
       if (!simulation->processes[index].is_stopped) {

@@ -39,4 +39,7 @@ struct simulated_process *simulation_add(struct simulation *simulation, enum pri
 /* Clears what the test reads, and runs for a duration. */
 void simulation_run(struct simulation *simulation, int64_t duration_ns);
 
+/* Runs for a duration, and adds to what the test reads. */
+void simulation_continue(struct simulation *simulation, int64_t duration_ns);
+
 #endif

@@ -154,6 +154,39 @@ TEST(a_long_step_waits_for_about_its_own_length) {
   }
 }
 
+/* Runs for about a duration, in which the host now and then holds a process up for longer than its turn lingers.
+ * Returns the exact duration. */
+static int64_t run_with_gaps(struct simulation *simulation, struct simulated_process *process, int64_t mean_interval,
+                             int64_t duration) {
+  uint64_t seed = 1;
+  int64_t began = simulation->now;
+
+  simulation_run(simulation, 0);
+  while (simulation->now - began < duration) {
+    simulation_continue(simulation, random_below(&seed, 2 * mean_interval));
+    process->think_ns = 600 * MICROSECONDS;
+    simulation_continue(simulation, process->kernel_ns);
+    process->think_ns = 0;
+  }
+  return simulation->now - began;
+}
+
+TEST(a_neighbour_that_loses_a_turn_makes_up_for_it_gradually) {
+  const int64_t steps[] = {3 * MILLISECONDS, 6 * MILLISECONDS, 20 * MILLISECONDS};
+
+  for (size_t i = 0; i < sizeof steps / sizeof *steps; i++) {
+    struct simulation simulation = {.now = START};
+    struct simulated_process *victim = add_stepping(&simulation, steps[i]);
+    struct simulated_process *neighbour = add_stepping(&simulation, 150 * MICROSECONDS);
+
+    simulation_run(&simulation, 200 * MILLISECONDS);
+    int64_t duration = run_with_gaps(&simulation, neighbour, 8 * steps[i], 200 * steps[i]);
+    EXPECT_BETWEEN(victim->longest_wait_ns, 0, steps[i] * 4 / 3 + 400 * MICROSECONDS);
+    EXPECT_BETWEEN(share_of(victim, duration), 470, 520);
+    EXPECT_BETWEEN(share_of(neighbour, duration), 470, 520);
+  }
+}
+
 /* Adds a tenant that keeps the GPU busy for half of its time when it is alone. */
 static struct simulated_process *add_launch_bound(struct simulation *simulation, int64_t step_ns) {
   struct simulated_process *process = simulation_add(simulation, PRIORITY_NORMAL, 0, SIMULATION_STEP);

@@ -5,6 +5,9 @@
 /* A tenant that returns from idleness is at most this far behind the others in virtual time. It gets the next turn,
  * but cannot make up for the time that it left unused. */
 #define RETURN_CREDIT (10 * MILLISECONDS)
+/* Beside long steps, what a tenant is owed is repaid in parts: this fraction of a step at once, and then of each turn.
+ */
+#define REPAYMENT_DIVISOR 8
 /* A longer gap between updates means that the process was stopped, and others have long taken its turn. */
 #define STOPPED_GAP (2 * LEASE_DURATION)
 
@@ -23,6 +26,20 @@
 
 #define RECENTLY (1 * SECONDS)
 
+static bool has_long_steps(const struct row *row) {
+  return row->step_us * MICROSECONDS >= TIME_SLICE;
+}
+
+/* Returns the part of a negative lead that is put off. Repaid in one turn, it could double a neighbour's wait. */
+static int64_t deferred_part(int64_t lead, const struct row *neighbour, enum resource resource) {
+  if (resource != RESOURCE_COMPUTE || !has_long_steps(neighbour)) {
+    return 0;
+  }
+
+  int64_t at_once_ns = neighbour->step_us * MICROSECONDS / REPAYMENT_DIVISOR;
+  return max_i64(-lead - to_virtual(at_once_ns, neighbour->claims[resource].weight), 0);
+}
+
 /* Moves the virtual time of a process that becomes active, so that time spent away earns no later turns. It moves by no
  * more than the others can have advanced meanwhile, so a short absence keeps what the tenant is owed. */
 static void rejoin(struct contender *self, const struct survey *survey, enum resource resource, int64_t now) {
@@ -35,15 +52,20 @@ static void rejoin(struct contender *self, const struct survey *survey, enum res
   }
 
   const struct claim *reference = &reference_row->claims[resource];
-  int64_t left_at = self->memory[resource].left_at;
+  struct turn_memory *memory = &self->memory[resource];
+  int64_t left_at = memory->left_at;
   int64_t lead = lead_of(claim->virtual_ns, reference->virtual_ns);
 
   if (left_at == 0 || !are_related(claim->virtual_ns, reference->virtual_ns)) {
     lead = -RETURN_CREDIT;
-  } else if (lead < -RETURN_CREDIT) {
-    lead = min_i64(lead + to_virtual(min_i64(now - left_at, SURVEY_MAX_LEAD), reference->weight), -RETURN_CREDIT);
+  } else {
+    int64_t absence = to_virtual(min_i64(now - left_at, SURVEY_MAX_LEAD), reference->weight);
+    lead = max_i64(lead - memory->owed_ns, -SURVEY_MAX_LEAD);
+    lead = max_i64(lead, min_i64(lead + absence, -RETURN_CREDIT));
   }
-  claim->virtual_ns = reference->virtual_ns + (uint64_t)lead;
+
+  memory->owed_ns = deferred_part(lead, reference_row, resource);
+  claim->virtual_ns = reference->virtual_ns + (uint64_t)(lead + memory->owed_ns);
 }
 
 static void renew_turn(struct contender *self, enum resource resource, int64_t turn_began, int64_t now) {
@@ -97,10 +119,6 @@ static bool runs_with_equals(const struct survey *survey, enum resource resource
 static struct running running_of(const struct survey *survey, enum resource resource) {
   int own = (int)max_i64(survey->running_processes, 1);
   return (struct running){.own = own, .all = own + (runs_with_equals(survey, resource) ? survey->running_equals : 0)};
-}
-
-static bool has_long_steps(const struct row *row) {
-  return row->step_us * MICROSECONDS >= TIME_SLICE;
 }
 
 /* A step that fills most of a turn gets a turn to itself. Otherwise two would share one, and the next would wait for as
@@ -226,7 +244,11 @@ static void count_time(struct contender *self, const struct survey *survey, enum
   int64_t since = survey->next_equal ? max_i64(memory->counted_until, memory->free_until) : memory->counted_until;
   int64_t elapsed_ns = clamp_i64(now - since, 0, STOPPED_GAP);
   int64_t own_part_ns = elapsed_ns / running_of(survey, resource).all;
-  claim->virtual_ns = survey->virtual_ns + (uint64_t)to_virtual(own_part_ns, claim->weight);
+  int64_t used = to_virtual(own_part_ns, claim->weight);
+  int64_t repaid = min_i64(memory->owed_ns, used / REPAYMENT_DIVISOR);
+
+  claim->virtual_ns = survey->virtual_ns + (uint64_t)(used - repaid);
+  memory->owed_ns -= repaid;
   memory->counted_until = now;
 }
 

@@ -29,6 +29,7 @@ struct turn_memory {
   int64_t left_at;       /* when it last gave up a turn; 0 if it never had one */
   int64_t forced_at;     /* when it took the current turn out of order; else 0 */
   int64_t forced_ns;     /* how long its last turn out of order lasted */
+  int64_t owed_ns;       /* virtual time that it is behind by, besides what its row shows */
   bool has_turn;
   bool is_waiting;
 };
