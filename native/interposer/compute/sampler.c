@@ -67,13 +67,16 @@ static int64_t mean_interval_for(const struct tenant *tenant, int64_t now) {
   }
 
   bool is_alone = turns_company(&tenant->contender, tenant_view(tenant), now) == QUEUE_ALONE;
-  return is_alone && !tenant->ceiling ? SAMPLING_RELAXED_INTERVAL : SAMPLING_MEAN_INTERVAL;
+  if (!is_alone || tenant->ceiling) {
+    return SAMPLING_MEAN_INTERVAL;
+  }
+  return turns_count_processes(tenant_view(tenant), now) == 1 ? SAMPLING_LONE_INTERVAL : SAMPLING_RELAXED_INTERVAL;
 }
 
 static int64_t observe_tenants(void) {
   bool is_wanted = changes_want_scheduling() || swap_is_contended;
   bool any_watched = false;
-  int64_t mean_interval = SAMPLING_RELAXED_INTERVAL;
+  int64_t mean_interval = SAMPLING_LONE_INTERVAL;
   bool ends_turns_with_steps = false;
 
   lock_acquire(&streams_lock);

@@ -14,6 +14,8 @@
 #define SAMPLING_URGENT_INTERVAL (100 * MICROSECONDS)
 /* The mean interval of a process that has no ceiling and no company. Samples then only report its use. */
 #define SAMPLING_RELAXED_INTERVAL (3 * MILLISECONDS)
+/* The same, when no other process is even registered. Every interval is well within a lease. */
+#define SAMPLING_LONE_INTERVAL (8 * MILLISECONDS)
 /* The interval while no stream is watched, which bounds how late a new neighbour is noticed. A launch ends it early. */
 #define SAMPLING_IDLE_INTERVAL (20 * MILLISECONDS)
 /* While a stream has launches between every two samples, the driver is asked only this often, and its answer stands
