@@ -2,14 +2,16 @@ package main
 
 import (
 	"os"
+	"slices"
 
 	"github.com/gorun/gorun/internal/measure/stats"
+	"github.com/gorun/gorun/internal/measure/stats/inference"
 )
 
 // One process differs from the next by more than an interposer costs, so each layer has several.
 const (
 	loneProcesses = 8
-	loneRounds    = 12
+	loneRounds    = 20
 	loneSeconds   = 0.05
 )
 
@@ -48,23 +50,31 @@ func loneTenant(on device) {
 		measurements = append(measurements, func() float64 { return 1000 / call(tenant, "rate", "run", loneSeconds) })
 	}
 
-	// The host's noise only adds time, so a low quantile is steadier than the median.
-	stepsMs := make([][]float64, len(layers))
-	for i, sample := range interleave(loneRounds, measurements...) {
-		layer := i % len(layers)
-		stepsMs[layer] = append(stepsMs[layer], stats.Quantile(sample, 0.25))
+	// The host's speed changes from second to second, so a process is compared with the bare one that ran beside it.
+	var bareMs []float64
+	logRatios := make([][]float64, len(layers))
+	for group := range slices.Chunk(interleave(loneRounds, measurements...), len(layers)) {
+		bareMs = append(bareMs, stats.Median(group[0]))
+		for layer, stepsMs := range group {
+			logRatios[layer] = append(logRatios[layer], medianLogRatio(stepsMs, group[0]))
+		}
 	}
 
-	show(layers[0].name, "%.2f ms a step in each process", stepsMs[0])
+	show(layers[0].name, "%.2f ms a step in each process", bareMs)
 	for i, layer := range layers[1:] {
-		showLoneCost(layer, stepsMs[i+1], stepsMs[0])
+		showLoneCost(layer, logRatios[i+1])
 	}
 
 	stopTenants(tenants...)
 }
 
-func showLoneCost(layer sharingLayer, stepsMs, baselineMs []float64) {
-	ratio, interval := pairedRatio(stepsMs, baselineMs)
+func medianLogRatio(ours, theirs []float64) float64 {
+	return stats.Median(logRatiosOf(ours, theirs))
+}
+
+// showLoneCost takes one log ratio for each of the layer's processes.
+func showLoneCost(layer sharingLayer, logRatios []float64) {
+	ratio, interval := inference.EstimateMean(logRatios).Ratio()
 	low, high := percentOff(interval[0], 1), percentOff(interval[1], 1)
 
 	verdict := ""

@@ -148,11 +148,15 @@ func (s *sideBySide) compare(name, unit string, measure func(build) measurement)
 
 // pairedRatio returns the geometric mean of the rounds' ratios, and its 95% interval.
 func pairedRatio(ours, theirs []float64) (float64, [2]float64) {
+	return inference.EstimateMean(logRatiosOf(ours, theirs)).Ratio()
+}
+
+func logRatiosOf(ours, theirs []float64) []float64 {
 	logRatios := make([]float64, len(ours))
 	for round := range ours {
 		logRatios[round] = math.Log(ours[round] / theirs[round])
 	}
-	return inference.EstimateMean(logRatios).Ratio()
+	return logRatios
 }
 
 func verdict(interval [2]float64) string {
