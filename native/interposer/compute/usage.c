@@ -82,7 +82,8 @@ static void count_compute(struct tenant *tenant, const struct sample *sample, in
     running = turns_running(&tenant->contender, tenant_view(tenant), RESOURCE_COMPUTE, now);
   }
 
-  share_report(tenant, is_busy, busy_ns * running.own / running.all, now);
+  int64_t own_ns = busy_ns * running.own / running.all;
+  share_report(tenant, is_busy, turns_charged_time(&tenant->contender, tenant_view(tenant), own_ns, now), now);
   tenant->contender.row.used_ns += (uint64_t)(busy_ns / running.all);
 
   tenant->busy_ns += busy_ns;

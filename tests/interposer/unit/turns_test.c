@@ -231,6 +231,25 @@ TEST(a_tenant_with_a_ceiling_does_not_run_with_one_that_has_none) {
   EXPECT_BETWEEN(share_of(limited, SECONDS), 330, 500);
 }
 
+TEST(only_a_launch_bound_tenant_is_charged_less_and_only_while_another_copies) {
+  const int64_t busy_ns = 800 * MICROSECONDS;
+  struct contender self = {.row = {.magic = ROW_MAGIC, .tenant = 1, .flags = ROW_IS_LAUNCH_BOUND}};
+  struct row other = {.magic = ROW_MAGIC, .tenant = 2, .registered_until = START + LEASE_REGISTRATION};
+  struct table_view table = {.rows = &other, .count = 1, .own_index = -1};
+  EXPECT_EQUAL(turns_charged_time(&self, table, busy_ns, START), busy_ns);
+
+  other.claims[RESOURCE_COPY_OUT].running_until = START + LEASE_DURATION;
+  EXPECT_EQUAL(turns_charged_time(&self, table, busy_ns, START), 700 * MICROSECONDS);
+  EXPECT_EQUAL(turns_charged_time(&self, table, busy_ns, START + LEASE_DURATION), busy_ns);
+
+  other.tenant = self.row.tenant;
+  EXPECT_EQUAL(turns_charged_time(&self, table, busy_ns, START), busy_ns);
+
+  other.tenant = 2;
+  self.row.flags = 0;
+  EXPECT_EQUAL(turns_charged_time(&self, table, busy_ns, START), busy_ns);
+}
+
 TEST(shares_converge_while_equals_run_together) {
   for (uint64_t first_seed = 1; first_seed <= SEEDS; first_seed++) {
     uint64_t seed = first_seed;

@@ -63,6 +63,19 @@ static void survey_equal(struct survey *survey, const struct row *row, enum reso
   }
 }
 
+bool survey_others_are_copying(const struct row *self, struct table_view table, int64_t now) {
+  for (int index = 0; index < table.count; index++) {
+    const struct row *row = survey_other_row(table, index, now);
+    if (!row || row->tenant == self->tenant) {
+      continue;
+    }
+    if (is_running(&row->claims[RESOURCE_COPY_IN], now) || is_running(&row->claims[RESOURCE_COPY_OUT], now)) {
+      return true;
+    }
+  }
+  return false;
+}
+
 struct survey survey_table(const struct row *self, struct table_view table, enum resource resource, int64_t now) {
   const struct claim *own = &self->claims[resource];
   struct survey survey = {.virtual_ns = own->virtual_ns, .turn_began = now, .shortest_step_us = UINT32_MAX};

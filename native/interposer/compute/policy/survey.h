@@ -58,6 +58,9 @@ const struct row *survey_other_row(struct table_view table, int index, int64_t n
 /* Reports whether row a comes before row b in line. */
 bool survey_goes_before(const struct row *a, const struct row *b, enum resource resource);
 
+/* Reports whether another tenant is using the link, in either direction. */
+bool survey_others_are_copying(const struct row *self, struct table_view table, int64_t now);
+
 struct survey survey_table(const struct row *self, struct table_view table, enum resource resource, int64_t now);
 
 /* A tenant's weight is its share. Those without one divide the rest, so that every share is met if they fit. */

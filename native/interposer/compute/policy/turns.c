@@ -24,6 +24,10 @@
 /* The GPU runs each busy process for about this long. */
 #define TIME_SLICE (2 * MILLISECONDS)
 
+/* Launches cross the link, so a neighbour's copies slow a launch-bound tenant: by 3 to 25% on the hosts measured. This
+ * fraction of its time is put down to them. */
+#define COPY_DELAY_DIVISOR 8
+
 #define RECENTLY (1 * SECONDS)
 
 static bool has_long_steps(const struct row *row) {
@@ -214,6 +218,11 @@ struct running turns_running(const struct contender *self, struct table_view tab
                              int64_t now) {
   struct survey survey = survey_table(&self->row, table, resource, now);
   return running_of(&survey, resource);
+}
+
+int64_t turns_charged_time(const struct contender *self, struct table_view table, int64_t busy_ns, int64_t now) {
+  bool is_slowed = (self->row.flags & ROW_IS_LAUNCH_BOUND) && survey_others_are_copying(&self->row, table, now);
+  return is_slowed ? busy_ns - busy_ns / COPY_DELAY_DIVISOR : busy_ns;
 }
 
 void turns_describe_steps(struct contender *self, const struct steps *steps) {

@@ -70,6 +70,9 @@ struct running {
 struct running turns_running(const struct contender *self, struct table_view table, enum resource resource,
                              int64_t now);
 
+/* Returns the part of the process's time on the GPU that counts against its tenant's ceiling. */
+int64_t turns_charged_time(const struct contender *self, struct table_view table, int64_t busy_ns, int64_t now);
+
 /* Puts what others need to know of the process's steps in its row. */
 void turns_describe_steps(struct contender *self, const struct steps *steps);
 
