@@ -11,7 +11,7 @@ dist.init_process_group("cpu:gloo,cuda:nccl" if on_gpu else "gloo", device_id=de
 ranks = dist.get_world_size()
 
 if on_gpu:
-    assert dist.new_subgroups()[0].size() == 8
+    assert dist.new_subgroups(backend="nccl")[0].size() == 8
     assert len({torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())}) == 1
 
 side = dist.new_group(backend="gloo")
