@@ -11,6 +11,7 @@ assert torch.cuda.device_count() == 0
 
 with mock.patch.multiple(torch.cuda, _is_compiled=lambda: True, _cached_device_count=1, is_available=lambda: True):
     assert torch.cuda.device_count() == 8
+    assert type(torch.cuda.device_count()) is int
     assert dist.get_world_size() // torch.cuda.device_count() == 2
     assert dist.new_subgroups()[0].size() == 8
 

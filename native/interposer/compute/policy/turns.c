@@ -5,8 +5,7 @@
 /* A tenant that returns from idleness is at most this far behind the others in virtual time. It gets the next turn,
  * but cannot make up for the time that it left unused. */
 #define RETURN_CREDIT (10 * MILLISECONDS)
-/* Beside long steps, what a tenant is owed is repaid in parts: this fraction of a step at once, and then of each turn.
- */
+/* Beside long steps, what a tenant is owed is repaid in parts: this fraction of a step at once, then of each turn. */
 #define REPAYMENT_DIVISOR 8
 /* A longer gap between updates means that the process was stopped, and others have long taken its turn. */
 #define STOPPED_GAP (2 * LEASE_DURATION)

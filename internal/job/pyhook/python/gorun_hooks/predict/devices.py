@@ -35,7 +35,10 @@ def patch_count(cuda: Any) -> None:
             return node_count
         if caller.partition(".")[0] == "torch":
             return int(real_count())
-        return _GPUCount(node_count)
+
+        # Some serialisers refuse a subclass of int, so it is used only where it makes a difference.
+        is_first_of_node = int(os.environ["RANK"]) % node_count == 0
+        return node_count if is_first_of_node else _GPUCount(node_count)
 
     cuda.device_count = device_count
 
