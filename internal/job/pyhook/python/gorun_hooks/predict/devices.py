@@ -24,21 +24,23 @@ class _GPUCount(int):
 
 def patch_count(cuda: Any) -> None:
     real_count = cuda.device_count
-    node_count = int(os.environ["LOCAL_WORLD_SIZE"])
+    gpus_per_node = int(os.environ["LOCAL_WORLD_SIZE"])
 
     @functools.wraps(real_count)
     def device_count() -> int:
-        caller = _calling_module()
-        if real_count() == 0:
+        real_gpus = int(real_count())
+        if real_gpus == 0:
             return 0
+
+        caller = _calling_module()
         if caller in _GROUPING_MODULES:
-            return node_count
+            return gpus_per_node
         if caller.partition(".")[0] == "torch":
-            return int(real_count())
+            return real_gpus
 
         # Some serialisers refuse a subclass of int, so it is used only where it makes a difference.
-        is_first_of_node = int(os.environ["RANK"]) % node_count == 0
-        return node_count if is_first_of_node else _GPUCount(node_count)
+        is_first_of_node = int(os.environ["RANK"]) % gpus_per_node == 0
+        return gpus_per_node if is_first_of_node else _GPUCount(gpus_per_node)
 
     cuda.device_count = device_count
 
