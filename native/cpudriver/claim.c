@@ -20,7 +20,8 @@ _Static_assert(DEVICE_FILE_SLOTS < 1 << OWNER_BITS, "a packed slice must hold an
 struct claim {
   int physical;
   int engine;
-  int thread_count; /* under claims_lock */
+  int thread_count;  /* under claims_lock */
+  int64_t lapsed_us; /* under claims_lock: for how long its lease had run out while it was held, in all */
   pthread_mutex_t engine_lock;
 };
 
@@ -121,12 +122,26 @@ static void claim_for(const struct claim *claim, int64_t duration_us) {
 
 /* ---- Renewing ---- */
 
+/* Extends a claim that is held. Its lease has run out if the process was stopped. Needs claims_lock. */
+static struct progress renew(struct claim *claim) {
+  struct progress progress = advance(claim).progress;
+  struct engine_use *use = use_of(claim, sharing_file.own_slot);
+
+  if (use->claim_end_us < progress.now_us) {
+    claim->lapsed_us += progress.now_us - use->claim_end_us;
+  }
+  use->claim_end_us = progress.now_us + CLAIM_LEASE_US;
+
+  progress.lapsed_us = claim->lapsed_us;
+  return progress;
+}
+
 /* Returns false if there is nothing to renew. Needs claims_lock. */
 static bool renew_all(void) {
   bool any = false;
   for (int i = 0; i < CLAIM_COUNT; i++) {
     if (own_claims[i].thread_count) {
-      claim_for(&own_claims[i], CLAIM_LEASE_US);
+      renew(&own_claims[i]);
       any = true;
     }
   }
@@ -213,7 +228,10 @@ void claim_unlock_engine(struct claim *claim) {
 /* ---- Waiting ---- */
 
 struct progress claim_progress(struct claim *claim) {
-  return advance(claim).progress;
+  pthread_mutex_lock(&claims_lock);
+  struct progress progress = renew(claim);
+  pthread_mutex_unlock(&claims_lock);
+  return progress;
 }
 
 /* Sleeps until the slice ends, or until this process would have been served for so long, whichever is first. */
@@ -229,26 +247,27 @@ static void sleep_in_slice(struct claim *claim, struct engine_state state, int64
 
   /* Waiting must end even if the renewer is late, or could not be started. */
   pthread_mutex_lock(&claims_lock);
-  claim_for(claim, CLAIM_LEASE_US);
+  renew(claim);
   pthread_mutex_unlock(&claims_lock);
 }
 
 /* Blocks until the process has been served for so long or, if `turn_is_enough`, until it has the engine. */
-static struct progress wait_for(struct claim *claim, int64_t served_us, bool turn_is_enough) {
+static void wait_for(struct claim *claim, int64_t served_us, bool turn_is_enough) {
   for (;;) {
     unsigned handovers = shared_engine_of(claim)->handovers;
     struct engine_state state = advance(claim);
 
     bool has_turn = state.owner == sharing_file.own_slot;
     if (state.progress.served_us >= served_us || (has_turn && turn_is_enough)) {
-      return state.progress;
+      return;
     }
     sleep_in_slice(claim, state, served_us, handovers);
   }
 }
 
 struct progress claim_wait_for_turn(struct claim *claim) {
-  return wait_for(claim, claim_progress(claim).served_us + 1, true);
+  wait_for(claim, claim_progress(claim).served_us + 1, true);
+  return claim_progress(claim);
 }
 
 void claim_wait_until_served(struct claim *claim, int64_t served_us) {

@@ -20,6 +20,7 @@ struct claim;
 struct progress {
   int64_t now_us;
   int64_t served_us; /* for how long it has had the engine, in all */
+  int64_t lapsed_us; /* for how long it has been out of the rotation while it had work, in all */
 };
 
 /* `engine` is below DEVICE_FILE_ENGINES. */
@@ -29,6 +30,7 @@ struct claim *claim_of(int physical, int engine);
 void claim_take(struct claim *claim);
 void claim_release(struct claim *claim);
 
+/* Also renews the claim, so that a stop that has just ended is counted. */
 struct progress claim_progress(struct claim *claim);
 
 /* Blocks until the process has the engine, or has had it since the call. */

@@ -40,7 +40,9 @@ static void run_in_slices(struct claim *claim, const struct work *work) {
     return;
   }
 
-  int64_t duration_us = claim_progress(claim).now_us - start.now_us;
+  /* Time in which the process was stopped is not the kernel's. */
+  struct progress end = claim_progress(claim);
+  int64_t duration_us = (end.now_us - start.now_us) - (end.lapsed_us - start.lapsed_us);
   if (duration_us < transfer_us(work)) {
     duration_us = transfer_us(work);
   }

@@ -22,7 +22,7 @@ func sharedDevice(dir string) []string {
 
 func TestProcessesShareADevice(t *testing.T) {
 	scenarios := []string{
-		"shared_capacity", "shared_race", "shared_orphan", "shared_neighbour", "shared_meeting",
+		"shared_capacity", "shared_race", "shared_orphan", "shared_neighbour", "shared_resume", "shared_meeting",
 		"shared_time kernel", "shared_time graph", "shared_time copy", "shared_time blocking-copy",
 	}
 
