@@ -115,12 +115,21 @@ func TestAStoppedTenantTakesAChangeWhenItResumes(t *testing.T) {
 	n.awaitTenant("train", func(t tenants.Tenant) bool { return t.MemoryLimitBytes == 128*mebibyte })
 }
 
+func isNear(share, want float64) bool {
+	return math.Abs(share-want) <= shareTolerance
+}
+
 func expectShare(t *testing.T, what string, got, want float64) {
 	t.Helper()
 
-	if math.Abs(got-want) > shareTolerance {
+	if !isNear(got, want) {
 		t.Errorf("%s is %.1f%%, want %.0f%%", what, got, want)
 	}
+}
+
+// showsShare is a condition to wait for: top shows the last second of wall time, in which the machine may have stalled.
+func showsShare(want float64) func(tenants.Tenant) bool {
+	return func(t tenants.Tenant) bool { return t.Scheduled && isNear(*t.ComputeUsedPercent, want) }
 }
 
 // The tests that measure shares do not call t.Parallel, so that they do not compete with the others for the CPU.
@@ -135,8 +144,7 @@ func TestAShareCanBeGivenChangedAndRemoved(t *testing.T) {
 		n.gpu("limit", "train", "--gpu-compute", fmt.Sprint(percent))
 		expectShare(t, "the measured share", p.ask("share 1.3"), percent)
 
-		shown := n.awaitTenant("train", func(t tenants.Tenant) bool { return t.Scheduled })
-		expectShare(t, "the share in top", *shown.ComputeUsedPercent, percent)
+		shown := n.awaitTenant("train", showsShare(percent))
 		if shown.ThrottledSeconds == 0 {
 			t.Errorf("it was never throttled: %+v", shown)
 		}
@@ -157,7 +165,9 @@ func TestAJobsProcessesDivideItsShareInTop(t *testing.T) {
 	second.expect("busy 1", 0)
 	second.ask("share 1.5")
 
-	expectShare(t, "the job's share", *n.awaitTenant("train", hasProcesses(2)).ComputeUsedPercent, 40)
+	if shown := n.awaitTenant("train", showsShare(40)); shown.Processes != 2 {
+		t.Errorf("got %+v", shown)
+	}
 }
 
 func TestAPriorityCanBeChanged(t *testing.T) {
