@@ -19,10 +19,10 @@ var (
 		limits:   []string{memoryCap},
 		scenario: []string{"time_launch"},
 	}
-	launchWithPriority = timedCall{
-		name:     "launch, a priority and no neighbour",
+	launchWithBurst = timedCall{
+		name:     "launch, scheduled, with no ceiling",
 		unit:     "ns",
-		limits:   []string{memoryCap, "CUDA_TASK_PRIORITY=0"},
+		limits:   []string{memoryCap, "GORUN_GPU_BURST=1"},
 		scenario: []string{"time_launch"},
 	}
 	launchUnderComputeLimit = timedCall{
@@ -78,7 +78,7 @@ func interposerCalls(on device) {
 	}
 
 	showLaunch(on, launchUnderCap, 10)
-	showLaunch(on, launchWithPriority, 10)
+	showLaunch(on, launchWithBurst, 10)
 	showLaunch(on, launchUnderComputeLimit, 50)
 	showAllocation(on)
 

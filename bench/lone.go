@@ -22,10 +22,9 @@ func loneTenant(on device) {
 		return
 	}
 
-	withPriority := sharingLayer{interposer: thisBuild().optimized()}
-	withPriority.name += " with a priority"
-	withPriority.env = append(withPriority.env, "CUDA_TASK_PRIORITY=0")
-	layers := append(sharingLayers(on), withPriority)
+	layers := append(sharingLayers(on),
+		optimizedWith("a priority", "CUDA_TASK_PRIORITY=0"),
+		optimizedWith("burst", "GORUN_GPU_BURST=1", computeLimit(25)))
 
 	var nodes []*sharedNode
 	for _, layer := range layers {
@@ -66,6 +65,13 @@ func loneTenant(on device) {
 	}
 
 	stopTenants(tenants...)
+}
+
+func optimizedWith(name string, env ...string) sharingLayer {
+	layer := sharingLayer{interposer: thisBuild().optimized()}
+	layer.name += " with " + name
+	layer.env = append(layer.env, env...)
+	return layer
 }
 
 func medianLogRatio(ours, theirs []float64) float64 {

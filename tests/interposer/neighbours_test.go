@@ -103,7 +103,7 @@ func TestEveryKindOfWaitEndsAStep(t *testing.T) {
 	t.Parallel()
 
 	for _, wait := range []string{"context", "stream", "event", "copy"} {
-		newNode(t).newJob("CUDA_TASK_PRIORITY=1").run("steps_are_published", wait)
+		newNode(t).newJob("GORUN_GPU_BURST=1").run("steps_are_published", wait)
 	}
 }
 
@@ -119,13 +119,13 @@ func TestANeighbourThatTakesNoTurnsIsReported(t *testing.T) {
 func TestAThousandKillsOfNeighboursCauseNoHangAndLiftNoCap(t *testing.T) {
 	t.Parallel()
 
-	newNode(t).newJob(capped, "CUDA_TASK_PRIORITY=1").run("neighbours_die", "1000")
+	newNode(t).newJob(capped, "GORUN_GPU_BURST=1").run("neighbours_die", "1000")
 }
 
 func TestASpoiledTableCausesNoHangAndLiftsNoCap(t *testing.T) {
 	t.Parallel()
 
-	for _, setting := range []string{"CUDA_TASK_PRIORITY=2", "CUDA_DEVICE_SM_LIMIT=50"} {
+	for _, setting := range []string{"CUDA_TASK_PRIORITY=2", "GORUN_GPU_BURST=1", "CUDA_DEVICE_SM_LIMIT=50"} {
 		newNode(t).newJob(capped, setting).run("table_is_spoiled", "1000")
 	}
 }

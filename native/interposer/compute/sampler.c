@@ -74,7 +74,8 @@ static int64_t mean_interval_for(const struct tenant *tenant, int64_t now) {
 }
 
 static int64_t observe_tenants(void) {
-  bool is_wanted = changes_want_scheduling() || swap_is_contended;
+  /* A priority matters only beside another tenant. A share needs a short queue even before one arrives. */
+  bool is_wanted = changes_have_share() || swap_is_contended;
   bool any_watched = false;
   int64_t mean_interval = SAMPLING_LONE_INTERVAL;
   bool ends_turns_with_steps = false;

@@ -169,7 +169,7 @@ static int64_t wait_for_turn(struct tracked_stream *stream, enum resource resour
 /* Counts the job's use up to this moment, so that a long launch is paced by all that came before it. */
 static void update_budget(struct tenant *tenant) {
   lock_acquire(&streams_lock);
-  usage_observe(tenant, false, now_ns());
+  usage_count(tenant, now_ns());
   lock_release(&streams_lock);
 }
 

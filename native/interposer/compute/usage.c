@@ -86,6 +86,7 @@ static void count_compute(struct tenant *tenant, const struct sample *sample, in
   share_report(tenant, is_busy, turns_charged_time(&tenant->contender, tenant_view(tenant), own_ns, now), now);
   tenant->contender.row.used_ns += (uint64_t)(busy_ns / running.all);
 
+  turns_note_work(&tenant->contender, RESOURCE_COMPUTE, min_i64(sample->expected_end, now));
   tenant->busy_ns += busy_ns;
   tenant->observed_at = now;
   if (sample->any_waiting) {
@@ -102,6 +103,11 @@ static void describe_steps(struct tenant *tenant, int64_t now) {
   };
   steps_update(&tenant->steps, totals, now);
   turns_describe_steps(&tenant->contender, &tenant->steps);
+}
+
+void usage_count(struct tenant *tenant, int64_t now) {
+  struct sample sample = sample_streams(tenant, now);
+  count_compute(tenant, &sample, now);
 }
 
 bool usage_observe(struct tenant *tenant, bool is_blocked, int64_t now) {

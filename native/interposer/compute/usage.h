@@ -11,4 +11,8 @@
  * read the table. */
 bool usage_observe(struct tenant *tenant, bool is_blocked, int64_t now);
 
+/* Like usage_observe, but only counts the time. It is for a thread that is about to launch, whose idle streams must not
+ * end the turn. */
+void usage_count(struct tenant *tenant, int64_t now);
+
 #endif

@@ -163,7 +163,11 @@ bool changes_have_any_limit(void) {
 }
 
 /* A job whose compute limit has been removed stays scheduled, so that its use is still measured. */
+bool changes_have_share(void) {
+  const struct config *config = config_get();
+  return config->has_compute_limit || config->bursts || (compute_percent != 0 && !config->scheduler_is_disabled);
+}
+
 bool changes_want_scheduling(void) {
-  bool has_asked = compute_percent != 0 || priority_plus_one != 0;
-  return config_wants_scheduling() || (has_asked && !config_get()->scheduler_is_disabled);
+  return changes_have_share() || (changes_have_priority() && !config_get()->scheduler_is_disabled);
 }

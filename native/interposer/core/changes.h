@@ -51,6 +51,9 @@ bool changes_lift_ceiling(bool is_lifted);
 /* Reports whether the job's share is a guarantee and not a ceiling, by its variables or by HAMi's monitor. */
 bool changes_allow_burst(void);
 
+/* Reports whether the job has had a compute limit on any GPU, or bursts. */
+bool changes_have_share(void);
+
 /* Like config_has_any_limit and config_wants_scheduling, with the changes applied. */
 bool changes_have_any_limit(void);
 bool changes_want_scheduling(void);

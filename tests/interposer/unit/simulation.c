@@ -13,8 +13,12 @@ struct simulated_process *simulation_add(struct simulation *simulation, enum pri
   return process;
 }
 
+static bool has_launched_step(const struct simulated_process *process) {
+  return process->step_kernels != 0 && process->launches % process->step_kernels == 0;
+}
+
 static bool wants_to_launch(const struct simulated_process *process, struct table_view table, int64_t now) {
-  if (process->waits_for_each || process->think_ns != 0) {
+  if (has_launched_step(process) || process->think_ns != 0) {
     return process->queued_ns == 0 && now >= process->idle_until;
   }
 
@@ -35,6 +39,7 @@ static void launch_while_allowed(struct simulated_process *process, struct table
       return;
     }
     process->waiting_since = 0;
+    process->launches++;
     process->queued_ns += process->kernel_ns;
   }
 }
@@ -54,6 +59,12 @@ static bool is_on_gpu(const struct simulated_process *process) {
   return process->queued_ns != 0 && !process->is_stopped;
 }
 
+static void end_step(struct simulated_process *process, int64_t now) {
+  process->contender.is_between_steps = true;
+  process->longest_step_ns = max_i64(process->longest_step_ns, now - process->step_began);
+  process->step_began = now;
+}
+
 /* Processes whose work overlaps divide the GPU evenly. */
 static void step_gpu(struct simulation *simulation) {
   int busy_processes = 0;
@@ -69,7 +80,9 @@ static void step_gpu(struct simulation *simulation) {
       process->queued_ns -= done_ns;
       process->worked_ns += done_ns;
       process->idle_until = simulation->now + process->think_ns;
-      process->contender.is_between_steps = process->waits_for_each && process->queued_ns == 0;
+      if (has_launched_step(process) && process->queued_ns == 0) {
+        end_step(process, simulation->now);
+      }
     }
   }
 }
@@ -78,6 +91,7 @@ void simulation_run(struct simulation *simulation, int64_t duration_ns) {
   for (int index = 0; index < simulation->count; index++) {
     simulation->processes[index].worked_ns = 0;
     simulation->processes[index].longest_wait_ns = 0;
+    simulation->processes[index].longest_step_ns = 0;
   }
   simulation_continue(simulation, duration_ns);
 }

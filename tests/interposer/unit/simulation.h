@@ -12,16 +12,19 @@ struct simulated_process {
   /* What the test sets. */
   struct contender contender;
   int64_t kernel_ns;
-  int64_t think_ns;    /* if set, it waits for each kernel and then idles this long; else it keeps its queue full */
-  bool waits_for_each; /* each kernel is a step, whose end the policy is told of */
-  bool is_stopped;     /* it does nothing, and its work has left the GPU */
+  int64_t think_ns; /* if set, it waits for each kernel and then idles this long; else it keeps its queue full */
+  int step_kernels; /* if set, so many kernels are a step, which it waits for and whose end the policy is told of */
+  bool is_stopped;  /* it does nothing, and its work has left the GPU */
 
   /* What the test reads. */
   int64_t worked_ns;
   int64_t longest_wait_ns; /* for a turn */
+  int64_t longest_step_ns;
 
   int64_t queued_ns;
   int64_t idle_until;
+  int64_t launches;
+  int64_t step_began;
   int64_t waiting_since; /* 0 if it is not waiting */
 };
 

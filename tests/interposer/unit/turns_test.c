@@ -135,7 +135,7 @@ TEST(a_tenant_of_short_steps_keeps_up_beside_a_full_queue) {
 
 static struct simulated_process *add_stepping(struct simulation *simulation, int64_t step_ns) {
   struct simulated_process *process = simulation_add(simulation, PRIORITY_NORMAL, 0, step_ns);
-  process->waits_for_each = true;
+  process->step_kernels = 1;
   turns_describe_steps(&process->contender, &(struct steps){.length_ns = step_ns});
   return process;
 }
@@ -152,6 +152,51 @@ TEST(a_long_step_waits_for_about_its_own_length) {
     EXPECT_BETWEEN(share_of(victim, SECONDS), 470, 510);
     EXPECT_BETWEEN(share_of(neighbour, SECONDS), 470, 510);
   }
+}
+
+TEST(a_step_of_many_kernels_takes_about_twice_its_length_beside_an_equal) {
+  for (int64_t step_ns = 2 * MILLISECONDS; step_ns <= 12 * MILLISECONDS; step_ns += 500 * MICROSECONDS) {
+    struct simulation simulation = {.now = START};
+    struct simulated_process *victim = add_stepping(&simulation, step_ns);
+    victim->kernel_ns = SIMULATION_STEP;
+    victim->step_kernels = (int)(step_ns / victim->kernel_ns);
+    add_stepping(&simulation, 150 * MICROSECONDS);
+
+    simulation_run(&simulation, 200 * MILLISECONDS);
+    simulation_run(&simulation, SECONDS);
+    EXPECT_BETWEEN(victim->longest_step_ns, 2 * step_ns - MILLISECONDS, step_ns * 9 / 4);
+    EXPECT_BETWEEN(share_of(victim, SECONDS), 470, 510);
+  }
+}
+
+TEST(a_turn_lingers_from_the_end_of_work_that_no_update_saw) {
+  struct contender self = {.row = {.magic = ROW_MAGIC, .tenant = 1}};
+  struct table_view table = {.own_index = -1};
+  turns_request(&self, table, RESOURCE_COMPUTE, 0, START, START);
+
+  turns_note_work(&self, RESOURCE_COMPUTE, START + 200 * MICROSECONDS);
+  turns_update(&self, table, RESOURCE_COMPUTE, false, false, START + 300 * MICROSECONDS);
+  EXPECT_EQUAL(self.memory[RESOURCE_COMPUTE].has_turn, true);
+
+  turns_update(&self, table, RESOURCE_COMPUTE, false, false, START + 400 * MICROSECONDS);
+  EXPECT_EQUAL(self.memory[RESOURCE_COMPUTE].has_turn, false);
+}
+
+TEST(turns_are_wanted_only_between_tenants_of_which_one_has_asked) {
+  struct contender self = {.row = {.magic = ROW_MAGIC, .tenant = 1, .flags = ROW_WANTS_SCHEDULING}};
+  struct row other = {.magic = ROW_MAGIC, .tenant = 2, .registered_until = START + LEASE_REGISTRATION};
+  struct table_view table = {.rows = &other, .count = 1, .own_index = -1};
+  EXPECT_EQUAL(turns_are_wanted(&self, table, START), true);
+  EXPECT_EQUAL(turns_are_wanted(&self, table, START + LEASE_REGISTRATION), false);
+
+  self.row.flags = 0;
+  EXPECT_EQUAL(turns_are_wanted(&self, table, START), false);
+
+  other.flags = ROW_WANTS_SCHEDULING;
+  EXPECT_EQUAL(turns_are_wanted(&self, table, START), true);
+
+  other.tenant = self.row.tenant;
+  EXPECT_EQUAL(turns_are_wanted(&self, table, START), false);
 }
 
 /* Runs for about a duration, in which the host now and then holds a process up for longer than its turn lingers.

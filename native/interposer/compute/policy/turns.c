@@ -22,6 +22,9 @@
 
 /* The GPU runs each busy process for about this long. */
 #define TIME_SLICE (2 * MILLISECONDS)
+/* A step that is cut in two waits for the neighbours twice. Only from this length on is that a small part of its time.
+ */
+#define SHORTEST_DIVISIBLE_STEP (2 * TURNS_MIN_TURN)
 
 /* Launches cross the link, so a neighbour's copies slow a launch-bound tenant: by 3 to 25% on the hosts measured. This
  * fraction of its time is put down to them. */
@@ -124,12 +127,21 @@ static struct running running_of(const struct survey *survey, enum resource reso
   return (struct running){.own = own, .all = own + (runs_with_equals(survey, resource) ? survey->running_equals : 0)};
 }
 
-/* A step that fills most of a turn gets a turn to itself. Otherwise two would share one, and the next would wait for as
- * long as both took. The neighbour's turns are as short, since each of them delays one such step. */
 static int64_t minimum_turn(const struct contender *self, const struct survey *survey, enum resource resource) {
-  bool is_at_step_end = resource == RESOURCE_COMPUTE && self->is_between_steps;
-  bool any_has_long_steps = has_long_steps(&self->row) || has_long_steps(survey->next_equal);
-  return is_at_step_end && any_has_long_steps ? TIME_SLICE : TURNS_MIN_TURN;
+  if (resource != RESOURCE_COMPUTE) {
+    return TURNS_MIN_TURN;
+  }
+
+  /* A step that fills most of a turn gets a turn to itself. Otherwise two would share one, and the next would wait for
+   * as long as both took. The neighbour's turns are as short, since each of them delays one such step. */
+  if (self->is_between_steps) {
+    bool any_has_long_steps = has_long_steps(&self->row) || has_long_steps(survey->next_equal);
+    return any_has_long_steps ? TIME_SLICE : TURNS_MIN_TURN;
+  }
+
+  /* Steps vary, so one is given twice the mean to end in. */
+  int64_t step_ns = self->row.step_us * MICROSECONDS;
+  return step_ns < SHORTEST_DIVISIBLE_STEP ? max_i64(2 * step_ns, TURNS_MIN_TURN) : TURNS_MIN_TURN;
 }
 
 /* THE SCHEDULING RULES. Reports whether the process may launch now. */
@@ -266,6 +278,11 @@ static bool is_lingering(const struct contender *self, enum resource resource, i
   return now - last_work_at < clamp_i64(turn_ns / LINGER_DIVISOR, MIN_LINGER, MAX_LINGER);
 }
 
+void turns_note_work(struct contender *self, enum resource resource, int64_t worked_until) {
+  struct turn_memory *memory = &self->memory[resource];
+  memory->last_work_at = max_i64(memory->last_work_at, worked_until);
+}
+
 void turns_update(struct contender *self, struct table_view table, enum resource resource, bool is_working,
                   bool is_blocked, int64_t now) {
   struct turn_memory *memory = &self->memory[resource];
@@ -293,12 +310,13 @@ void turns_update(struct contender *self, struct table_view table, enum resource
 }
 
 bool turns_are_wanted(const struct contender *self, struct table_view table, int64_t now) {
-  uint32_t flags = self->row.flags;
   for (int index = 0; index < table.count; index++) {
     const struct row *row = survey_other_row(table, index, now);
-    flags |= row ? row->flags : 0;
+    if (row && row->tenant != self->row.tenant && ((self->row.flags | row->flags) & ROW_WANTS_SCHEDULING)) {
+      return true;
+    }
   }
-  return (flags & ROW_WANTS_SCHEDULING) != 0;
+  return false;
 }
 
 bool turns_are_contended(const struct contender *self, struct table_view table, int64_t now) {

@@ -41,7 +41,7 @@ struct contender {
   bool is_between_steps; /* it has waited for the GPU since it was last let compute */
 };
 
-/* Reports whether any tenant has asked for a priority or a share. If none has, nobody is held back. */
+/* Reports whether there is another tenant to take turns with, and any has asked for a priority or a share. */
 bool turns_are_wanted(const struct contender *self, struct table_view table, int64_t now);
 
 /* Returns who else uses the GPU, which decides how much work may be queued. */
@@ -81,6 +81,9 @@ bool turns_end_with_steps(const struct contender *self, struct table_view table,
 
 /* Leaves the line, because the launch now waits for something else. */
 void turns_withdraw(struct contender *self, enum resource resource, int64_t now);
+
+/* Records that the process had work on the resource until then, which may be between two updates. */
+void turns_note_work(struct contender *self, enum resource resource, int64_t worked_until);
 
 /* Records whether the process has work on the resource: counts its time, and renews or ends its turn. An idle process
  * keeps the turn for a moment, to bridge a gap between its launches, unless is_blocked says that none can come. */
