@@ -11,7 +11,7 @@ import (
 // One process differs from the next by more than an interposer costs, so each layer has several.
 const (
 	loneProcesses = 8
-	loneRounds    = 20
+	loneRounds    = 18
 	loneSeconds   = 0.05
 )
 
@@ -52,7 +52,8 @@ func loneTenant(on device) {
 	// The host's speed changes from second to second, so a process is compared with the bare one that ran beside it.
 	var bareMs []float64
 	logRatios := make([][]float64, len(layers))
-	for group := range slices.Chunk(interleave(loneRounds, measurements...), len(layers)) {
+	for oneOfEachLayer := range slices.Chunk(measurements, len(layers)) {
+		group := interleave(loneRounds, oneOfEachLayer...)
 		bareMs = append(bareMs, stats.Median(group[0]))
 		for layer, stepsMs := range group {
 			logRatios[layer] = append(logRatios[layer], medianLogRatio(stepsMs, group[0]))

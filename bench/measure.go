@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"slices"
 
 	"github.com/gorun/gorun/internal/measure/stats"
 	"github.com/gorun/gorun/tests/kit"
@@ -11,16 +12,34 @@ import (
 type measurement func() float64
 
 // interleave takes each measurement once a round, so that a drift in the machine's speed affects all of them alike.
-// The order rotates, so that none always follows the same other. It returns each measurement's figures, by round.
+// It returns each measurement's figures, by round.
 func interleave(rounds int, measurements ...measurement) [][]float64 {
 	samples := make([][]float64, len(measurements))
 	for round := range rounds {
-		for turn := range measurements {
-			i := (round + turn) % len(measurements)
+		for _, i := range balancedOrder(round, len(measurements)) {
 			samples[i] = append(samples[i], measurements[i]())
 		}
 	}
 	return samples
+}
+
+// balancedOrder is a row of a Williams design: over 2×count rounds, each index has each place equally often, and
+// follows each other index equally often. A measurement can depend on what ran just before it.
+func balancedOrder(round, count int) []int {
+	order := make([]int, count)
+	for place := range order {
+		offset := (place + 1) / 2
+		if place%2 == 0 {
+			offset = count - offset
+		}
+		order[place] = (round + offset) % count
+	}
+
+	// An odd count needs the mirror image of each row too.
+	if count%2 == 1 && round/count%2 == 1 {
+		slices.Reverse(order)
+	}
+	return order
 }
 
 // medians interleaves the measurements, and returns each one's median.
