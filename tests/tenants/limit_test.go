@@ -189,6 +189,23 @@ func TestAPriorityCanBeChanged(t *testing.T) {
 	}
 }
 
+func TestAPriorityTurnsSchedulingOnOnlyBesideAnotherTenant(t *testing.T) {
+	t.Parallel()
+	n := newNode(t)
+	isScheduled := func(t tenants.Tenant) bool { return t.Scheduled }
+	isUnscheduled := func(t tenants.Tenant) bool { return !t.Scheduled }
+
+	n.start(n.newJob("serve", "CUDA_TASK_PRIORITY=0")).expect("busy 1", 0)
+	n.awaitTenant("serve", isUnscheduled)
+
+	train := n.start(n.newJob("train"))
+	train.expect("busy 1", 0)
+	n.awaitTenant("serve", isScheduled)
+
+	train.Kill()
+	n.awaitTenant("serve", isUnscheduled)
+}
+
 func TestWhatCannotBeChangedIsRefusedByName(t *testing.T) {
 	t.Parallel()
 	n := newNode(t)

@@ -38,6 +38,7 @@ static void launch_while_allowed(struct simulated_process *process, struct table
     if (!turns_request(&process->contender, table, RESOURCE_COMPUTE, process->queued_ns, process->waiting_since, now)) {
       return;
     }
+    process->waits += process->waiting_since != now;
     process->waiting_since = 0;
     process->launches++;
     process->queued_ns += process->kernel_ns;
@@ -92,6 +93,7 @@ void simulation_run(struct simulation *simulation, int64_t duration_ns) {
     simulation->processes[index].worked_ns = 0;
     simulation->processes[index].longest_wait_ns = 0;
     simulation->processes[index].longest_step_ns = 0;
+    simulation->processes[index].waits = 0;
   }
   simulation_continue(simulation, duration_ns);
 }

@@ -20,6 +20,7 @@ struct simulated_process {
   int64_t worked_ns;
   int64_t longest_wait_ns; /* for a turn */
   int64_t longest_step_ns;
+  int waits; /* for a turn */
 
   int64_t queued_ns;
   int64_t idle_until;

@@ -46,6 +46,16 @@ TEST(shares_converge_and_no_equal_starves) {
   }
 }
 
+TEST(a_large_share_has_longer_turns_and_not_more_of_them) {
+  struct simulation simulation = {.now = START};
+  simulation_add(&simulation, PRIORITY_NORMAL, 20, 300 * MICROSECONDS);
+  simulation_add(&simulation, PRIORITY_NORMAL, 30, 300 * MICROSECONDS);
+  struct simulated_process *largest = simulation_add(&simulation, PRIORITY_NORMAL, 50, 300 * MICROSECONDS);
+
+  simulation_run(&simulation, 1200 * MILLISECONDS);
+  EXPECT_BETWEEN(largest->waits, 60, 100);
+}
+
 TEST(no_order_of_deaths_blocks_the_rest) {
   const int64_t duration = 200 * MILLISECONDS;
 

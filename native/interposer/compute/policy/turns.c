@@ -25,6 +25,8 @@
 /* A step that is cut in two waits for the neighbours twice. Only from this length on is that a small part of its time.
  */
 #define SHORTEST_DIVISIBLE_STEP (2 * TURNS_MIN_TURN)
+/* Each turn loses up to 0.3 ms to the switch. With one turn in this time, that is 2.5 points of a share. */
+#define SHORTEST_ROUND (12 * MILLISECONDS)
 
 /* Launches cross the link, so a neighbour's copies slow a launch-bound tenant: by 3 to 25% on the hosts measured. This
  * fraction of its time is put down to them. */
@@ -132,11 +134,14 @@ static int64_t minimum_turn(const struct contender *self, const struct survey *s
     return TURNS_MIN_TURN;
   }
 
+  if (!has_long_steps(&self->row) && !has_long_steps(survey->next_equal)) {
+    return max_i64(SHORTEST_ROUND * self->row.claims[resource].weight / SURVEY_FULL_WEIGHT, TURNS_MIN_TURN);
+  }
+
   /* A step that fills most of a turn gets a turn to itself. Otherwise two would share one, and the next would wait for
    * as long as both took. The neighbour's turns are as short, since each of them delays one such step. */
   if (self->is_between_steps) {
-    bool any_has_long_steps = has_long_steps(&self->row) || has_long_steps(survey->next_equal);
-    return any_has_long_steps ? TIME_SLICE : TURNS_MIN_TURN;
+    return TIME_SLICE;
   }
 
   /* Steps vary, so one is given twice the mean to end in. */
