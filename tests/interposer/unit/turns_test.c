@@ -122,6 +122,37 @@ TEST(a_high_priority_never_waits_and_a_lower_one_gets_the_rest) {
   EXPECT_BETWEEN(share_of(trainer, SECONDS), 840, 882);
 }
 
+TEST(a_launch_bound_high_priority_keeps_its_turn_across_gaps) {
+  struct simulation simulation = {.now = START};
+  struct simulated_process *server = simulation_add(&simulation, PRIORITY_HIGH, 0, SIMULATION_STEP);
+  struct simulated_process *trainer = simulation_add(&simulation, PRIORITY_NORMAL, 0, MILLISECONDS);
+  turns_describe_steps(&server->contender, &(struct steps){.is_launch_bound = true});
+
+  server->think_ns = 300 * MICROSECONDS;
+  simulation_run(&simulation, 100 * MILLISECONDS);
+  EXPECT_EQUAL(trainer->worked_ns, 0);
+
+  server->think_ns = SECONDS;
+  simulation_run(&simulation, 100 * MILLISECONDS);
+  EXPECT_BETWEEN(trainer->worked_ns, 99 * MILLISECONDS, 100 * MILLISECONDS);
+}
+
+TEST(only_an_equal_or_a_higher_priority_shortens_a_queue) {
+  struct contender self = {.row = {.magic = ROW_MAGIC, .tenant = 1, .priority = PRIORITY_NORMAL}};
+  struct row other = {.magic = ROW_MAGIC, .tenant = 2, .registered_until = START + 1, .active_at = START};
+  struct table_view table = {.rows = &other, .count = 1, .own_index = -1};
+  const int64_t queued_ns[] = {
+      [PRIORITY_HIGH] = 60 * MICROSECONDS,
+      [PRIORITY_NORMAL] = 1500 * MICROSECONDS,
+      [PRIORITY_LOW] = 25 * MILLISECONDS,
+  };
+
+  for (other.priority = PRIORITY_HIGH; other.priority <= PRIORITY_LOW; other.priority++) {
+    struct queue_limits limits = queue_choose_limits(turns_company(&self, table, START), INT64_MAX);
+    EXPECT_EQUAL(limits.queued_ns, queued_ns[other.priority]);
+  }
+}
+
 TEST(a_low_priority_gets_a_short_turn_every_second) {
   struct simulation simulation = {.now = START};
   struct simulated_process *high = simulation_add(&simulation, PRIORITY_HIGH, 0, 300 * MICROSECONDS);

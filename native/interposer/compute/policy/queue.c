@@ -5,7 +5,7 @@
 /* Enough to keep the GPU busy while the launching thread sleeps, and short beside a turn. */
 #define SHARED_QUEUE (1500 * MICROSECONDS)
 #define BATCH (1 * MILLISECONDS)
-/* Each batch costs a marker. With no neighbour and no ceiling, nothing needs them to be close together. */
+/* Each batch costs a marker. With no equal and no ceiling, nothing needs them to be close together. */
 #define UNLIMITED_BATCH (5 * MILLISECONDS)
 
 /* Below a higher priority, the next kernel is launched only just before the running one ends. */

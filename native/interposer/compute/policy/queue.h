@@ -37,6 +37,7 @@ struct queue_limits {
 /* Who else is using the GPU. */
 enum queue_company {
   QUEUE_ALONE,
+  QUEUE_ABOVE_OTHERS, /* only lower priorities, which wait for all of its work however much is queued */
   QUEUE_BESIDE_OTHERS,
   QUEUE_BELOW_HIGHER_PRIORITY,
 };

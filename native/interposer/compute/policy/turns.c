@@ -277,8 +277,15 @@ static void count_time(struct contender *self, const struct survey *survey, enum
   memory->counted_until = now;
 }
 
-static bool is_lingering(const struct contender *self, enum resource resource, int64_t now) {
+static bool is_lingering(const struct contender *self, const struct survey *survey, enum resource resource,
+                         int64_t now) {
   int64_t last_work_at = self->memory[resource].last_work_at;
+
+  /* A launch-bound request has gaps from its start, and each would let in a whole kernel of a lower priority. */
+  if (resource == RESOURCE_COMPUTE && (self->row.flags & ROW_IS_LAUNCH_BOUND) && !survey->next_equal) {
+    return now - last_work_at < MAX_LINGER;
+  }
+
   int64_t turn_ns = last_work_at - self->row.claims[resource].turn_began;
   return now - last_work_at < clamp_i64(turn_ns / LINGER_DIVISOR, MIN_LINGER, MAX_LINGER);
 }
@@ -309,7 +316,7 @@ void turns_update(struct contender *self, struct table_view table, enum resource
 
   if (is_working) {
     renew_turn(self, resource, survey.turn_began, now);
-  } else if (is_blocked || memory->is_waiting || !is_lingering(self, resource, now)) {
+  } else if (is_blocked || memory->is_waiting || !is_lingering(self, &survey, resource, now)) {
     end_turn(self, resource, now);
   }
 }
@@ -324,10 +331,14 @@ bool turns_are_wanted(const struct contender *self, struct table_view table, int
   return false;
 }
 
+/* Reports whether the row, which may be null, is of another tenant that has used the GPU lately. */
+static bool is_recent_neighbour(const struct contender *self, const struct row *row, int64_t now) {
+  return row && row->tenant != self->row.tenant && row->active_at > now - RECENTLY;
+}
+
 bool turns_are_contended(const struct contender *self, struct table_view table, int64_t now) {
   for (int index = 0; index < table.count; index++) {
-    const struct row *row = survey_other_row(table, index, now);
-    if (row && row->tenant != self->row.tenant && row->active_at > now - RECENTLY) {
+    if (is_recent_neighbour(self, survey_other_row(table, index, now), now)) {
       return true;
     }
   }
@@ -343,11 +354,18 @@ int turns_count_processes(struct table_view table, int64_t now) {
 }
 
 enum queue_company turns_company(const struct contender *self, struct table_view table, int64_t now) {
+  bool has_active_equal = false;
+
   for (int index = 0; index < table.count; index++) {
     const struct row *row = survey_other_row(table, index, now);
     if (row && row->priority < self->row.priority) {
       return QUEUE_BELOW_HIGHER_PRIORITY;
     }
+    has_active_equal |= is_recent_neighbour(self, row, now) && row->priority == self->row.priority;
   }
-  return turns_are_contended(self, table, now) ? QUEUE_BESIDE_OTHERS : QUEUE_ALONE;
+
+  if (has_active_equal) {
+    return QUEUE_BESIDE_OTHERS;
+  }
+  return turns_are_contended(self, table, now) ? QUEUE_ABOVE_OTHERS : QUEUE_ALONE;
 }
