@@ -121,16 +121,19 @@ type turnsBenchmark struct {
 func turns(on device) {
 	bench := turnsBenchmark{aloneRates: map[steadyLoad]float64{}}
 	bare := openSharedNode(on, sharingLayer{interposer: none})
-	for _, load := range []steadyLoad{shortKernels, mediumKernels, longKernels, largeCopies} {
-		bench.aloneRates[load] = runLoads(bare, loadTenant{load: load})[0].rate(settledAt, endAt)
+	defer bare.close()
+
+	for _, load := range []steadyLoad{shortKernels, mediumKernels, longKernels} {
+		bench.measureAlone(bare, load)
 	}
-	bare.close()
 
 	for _, layer := range sharingLayers(on) {
 		node := openSharedNode(on, layer)
 		bench.showShares(node, "kernels", withShares(mediumKernels, 25, 75)...)
 		bench.showShares(node, "10 µs beside 20 ms",
 			loadTenant{load: shortKernels, share: 50}, loadTenant{load: longKernels, share: 50})
+
+		bench.measureAlone(bare, largeCopies) // on a shared host, the link's speed drifts by a third in a minute
 		bench.showShares(node, "copies", withShares(largeCopies, 25, 75)...)
 
 		if layer.isOptimized() {
@@ -142,6 +145,10 @@ func turns(on device) {
 		}
 		node.close()
 	}
+}
+
+func (b turnsBenchmark) measureAlone(bare *sharedNode, load steadyLoad) {
+	b.aloneRates[load] = runLoads(bare, loadTenant{load: load})[0].rate(settledAt, endAt)
 }
 
 func withShares(load steadyLoad, shares ...float64) []loadTenant {
