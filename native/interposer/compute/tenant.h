@@ -36,7 +36,7 @@ struct tenant {
   _Atomic int64_t batch_limit_ns;
 };
 
-/* False while no tenant of this process's GPUs has asked for scheduling. Launches then go straight to the driver. It is
+/* False while no tenant of this process's GPUs needs scheduling. Launches then go straight to the driver. It is
  * true at first, so that the first launch joins the table. Any thread may read it. */
 extern __attribute__((visibility("hidden"))) atomic_bool tenant_is_scheduled;
 

@@ -22,8 +22,7 @@
 
 /* The GPU runs each busy process for about this long. */
 #define TIME_SLICE (2 * MILLISECONDS)
-/* A step that is cut in two waits for the neighbours twice. Only from this length on is that a small part of its time.
- */
+/* A step that is cut in two waits for the neighbours twice. From this length on, it can afford that. */
 #define SHORTEST_DIVISIBLE_STEP (2 * TURNS_MIN_TURN)
 /* Each turn loses up to 0.3 ms to the switch. With one turn in this time, that is 2.5 points of a share. */
 #define SHORTEST_ROUND (12 * MILLISECONDS)
