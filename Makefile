@@ -141,7 +141,6 @@ bench: build fixtures ## DEVICE=cuda for the GPU; ONLY=NAME for one; AGAINST=DIR
 KIT_FILES := bin lib build/fixtures examples plugins/python/src native/kernels/rvq.ptx tests/gpu/testdata \
              tests/peers/testdata
 
-# The empty go.mod keeps the copied examples out of `./...`.
 # The other build is stripped as ours is, so that the two start alike.
 gpu-kit: STRIP := -s -w
 gpu-kit: build fixtures ## build/gpu-kit: the GPU tests and bench, for a machine without Go; AGAINST=DIR adds that build
@@ -149,7 +148,6 @@ gpu-kit: build fixtures ## build/gpu-kit: the GPU tests and bench, for a machine
 	mkdir -p build/gpu-kit
 	cp -r --parents $(KIT_FILES) build/gpu-kit
 	rm build/gpu-kit/build/fixtures/misfit
-	touch build/gpu-kit/go.mod
 	go test -trimpath -c -tags gpu -ldflags '-s -w' -o build/gpu-kit/gpu.test ./tests/gpu
 	go build -trimpath -ldflags '-s -w' -o build/gpu-kit/bench ./bench
 ifdef AGAINST

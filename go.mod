@@ -2,6 +2,14 @@ module github.com/gorun/gorun
 
 go 1.26.0
 
+// Builds make and remove directories in these, which would fail a `./...` that is being expanded meanwhile.
+ignore (
+	./build
+	./dist
+	./lib
+	./plugins/python/build
+)
+
 require (
 	github.com/NVIDIA/go-nvml v0.13.4-1
 	github.com/clipperhouse/displaywidth v0.11.0
