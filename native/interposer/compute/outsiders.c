@@ -62,9 +62,7 @@ static int64_t check(void) {
 static struct background_thread watcher = {.name = "gorun-outsiders", .tick = check};
 
 void outsiders_watch(const struct tenant *tenant) {
-  const struct config *config = config_get();
-  bool has_priority_or_share = config->has_priority || config->has_compute_limit || config->bursts;
-  if (tenant->shares_device && has_priority_or_share) {
+  if (tenant->shares_device && config_wants_scheduling()) {
     background_start(&watcher);
   }
 }
