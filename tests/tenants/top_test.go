@@ -19,8 +19,9 @@ func TestTopShowsEachTenantAndTheProcessesOutside(t *testing.T) {
 	n := newNode(t)
 
 	train := n.newJob("train", capped, "CUDA_DEVICE_SM_LIMIT=25", "CUDA_TASK_PRIORITY=2")
-	first, second := n.start(train), n.start(train)
+	first := n.start(train)
 	first.expect("allocate 100", 0)
+	second := n.start(train) // only now, since processes are listed in the order in which they joined
 	second.expect("allocate 64", 0)
 	second.expect("allocate 128", outOfMemory)
 
