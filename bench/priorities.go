@@ -14,6 +14,9 @@ const (
 	secondsTogether = 1.5
 )
 
+// requestsForTargets is how many a server answers alone where targets apply. The p99 of a hundred is the slowest two.
+const requestsForTargets = 600
+
 // servingTenants are a trainer and two servers, of which at most one serves at a time.
 type servingTenants struct {
 	trainer *pytorchTenant
@@ -142,7 +145,12 @@ func (b *prioritiesBenchmark) showServerBesideTrainer(layer sharingLayer, tenant
 	var alone, together requests
 	var trainerRates []float64
 
-	for range servingRounds {
+	wantedRequests := 0
+	if layer.isOptimized() {
+		wantedRequests = requestsForTargets
+	}
+
+	for len(trainerRates) < servingRounds || len(alone.latenciesMs) < wantedRequests {
 		alone.serve(b.plain.servers[role], secondsAlone)
 
 		tenants.trainer.ask("run", secondsTogether)
