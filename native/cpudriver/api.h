@@ -8,8 +8,9 @@
  *     lookup                                            cuGetProcAddress, which names every exported function
  *     launch, graph_launch, copy, event, stream_value   the calls that submit work
  *     array, async_memory, pointer, green_context       arrays; stream-ordered allocation; what an address is
- *     memory, virtual_memory, ipc, pinned               the other ways to get memory
+ *     memory, virtual_memory, ipc                       the other ways to get device memory
  *     context_lifetime, stream_lifetime                 creating and destroying
+ *     pinned                                            pinned host memory
  *     synchronize, graph_memory                         waiting for work; memory that graphs allocate
  *     capture, recording                                stream capture; tracing
  *     stream                                            running work in order

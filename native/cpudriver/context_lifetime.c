@@ -4,6 +4,7 @@
 #include "context.h"
 #include "device.h"
 #include "lock.h"
+#include "pinned.h"
 #include "machine.h"
 #include "stream.h"
 
@@ -36,6 +37,7 @@ static void deactivate(CUcontext context) {
   driver_lock();
   if (context->active) {
     allocation_free_all(context);
+    pinned_release_all(context);
     capacity_return(context->device, CONTEXT_BYTES);
     context->active = false;
   }

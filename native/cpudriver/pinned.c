@@ -66,6 +66,16 @@ static bool forget(void *memory, enum pinned_kind kind) {
   return found;
 }
 
+static void release(const struct handle_entry *entry) {
+  if (entry->kind == PINNED_ALLOCATED) {
+    free(host_pointer(entry->key));
+  }
+}
+
+void pinned_release_all(CUcontext context) {
+  handle_map_take_owned(&ranges, context, release);
+}
+
 CUresult cuMemHostAlloc(void **memory, size_t bytes, unsigned flags) {
   if (!memory || !bytes) {
     return CUDA_ERROR_INVALID_VALUE;
@@ -95,6 +105,19 @@ CUresult cuMemHostRegister_v2(void *memory, size_t bytes, unsigned flags) {
     return CUDA_ERROR_INVALID_VALUE;
   }
   return remember(memory, bytes, PINNED_REGISTERED);
+}
+
+CUresult cuMemHostGetDevicePointer_v2(CUdeviceptr *pointer, void *memory, unsigned flags) {
+  struct region region;
+  driver_lock();
+  bool is_pinned = pinned_find(device_pointer(memory), &region);
+  driver_unlock();
+
+  if (!pointer || flags != 0 || !is_pinned) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  *pointer = device_pointer(memory);
+  return CUDA_SUCCESS;
 }
 
 CUresult cuMemHostUnregister(void *memory) {

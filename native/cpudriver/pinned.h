@@ -8,4 +8,7 @@
 /* Needs the driver lock. */
 bool pinned_find(CUdeviceptr address, struct region *region);
 
+/* Forgets the ranges of a context, and frees those that the driver allocated. Needs the driver lock. */
+void pinned_release_all(CUcontext context);
+
 #endif

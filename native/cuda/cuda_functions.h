@@ -128,6 +128,8 @@
   F(cuMemHostAlloc, cuMemHostAlloc, 2020, (void **memory, size_t bytes, unsigned flags))                               \
   F(cuMemFreeHost, cuMemFreeHost, 2000, (void *memory))                                                                \
   F(cuMemHostRegister_v2, cuMemHostRegister, 6050, (void *memory, size_t bytes, unsigned flags))                       \
+  F(cuMemHostGetDevicePointer_v2, cuMemHostGetDevicePointer, 3020,                                                     \
+    (CUdeviceptr * pointer, void *memory, unsigned flags))                                                             \
   F(cuMemHostUnregister, cuMemHostUnregister, 4000, (void *memory))                                                    \
   /* Sharing between processes */                                                                                      \
   F(cuIpcGetMemHandle, cuIpcGetMemHandle, 4010, (CUipcMemHandle * handle, CUdeviceptr pointer))                        \

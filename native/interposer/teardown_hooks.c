@@ -1,22 +1,17 @@
 /* Destroying a context frees all the memory that it owns and ends its streams. So this file uses memory/,
  * compute/ and swap/. */
 #include "compute/captures.h"
-#include "compute/streams.h"
+#include "compute/preemption.h"
 #include "memory/contexts.h"
 #include "swap/lifetime.h"
 
 /* One of the driver's functions that release or reset a device's primary context. */
 typedef CUresult primary_context_call(CUdevice device);
 
-/* Returns the device's primary context, or null if it is not active. */
-static CUcontext active_primary_context(CUdevice device) {
-  CUcontext context;
-  if (!driver_primary_context_is_active(device) || REAL(cuDevicePrimaryCtxRetain, &context, device) != CUDA_SUCCESS) {
-    return NULL;
-  }
-
-  REAL(cuDevicePrimaryCtxRelease_v2, device); /* only the handle was needed */
-  return context;
+static void forget_context_locked(CUcontext context) {
+  streams_forget_context(context);
+  captures_forget_context(context);
+  preemption_forget_context(context);
 }
 
 /* Both functions below hold the stream list's lock across the driver's call, so that the sampler never queries a
@@ -30,15 +25,14 @@ static CUresult release_primary_context(CUdevice device, primary_context_call *r
   const struct gpu *gpu;
   RETURN_IF_ERROR(gpu_find(device, &gpu));
   contexts_begin_destroy(gpu);
-  CUcontext context = active_primary_context(device);
+  CUcontext context = driver_active_primary_context(device);
 
   swap_begin_destroy();
   lock_acquire(&streams_lock);
   CUresult result = release(device);
   bool destroyed = result == CUDA_SUCCESS && context && !driver_primary_context_is_active(device);
   if (destroyed) {
-    streams_forget_context(context);
-    captures_forget_context(context);
+    forget_context_locked(context);
   }
   lock_release(&streams_lock);
   swap_end_destroy(destroyed ? context : NULL);
@@ -57,8 +51,7 @@ CUresult cuCtxDestroy_v2(CUcontext context) {
   CUresult result = REAL(cuCtxDestroy_v2, context);
   bool destroyed = result == CUDA_SUCCESS && context;
   if (destroyed) {
-    streams_forget_context(context);
-    captures_forget_context(context);
+    forget_context_locked(context);
   }
   lock_release(&streams_lock);
   swap_end_destroy(destroyed ? context : NULL);

@@ -37,6 +37,19 @@ func TestScenarios(t *testing.T) {
 	}
 }
 
+func TestQueuedWorkStopsForAHigherPriority(t *testing.T) {
+	for _, scenario := range kit.PreemptionScenarios {
+		t.Run(scenario, func(t *testing.T) {
+			t.Parallel()
+
+			env := append(kit.UnderOptimized(t.TempDir()), "GORUN_GPU_CLOCK_DIR="+t.TempDir())
+			if err := kit.Scenario(env, strings.Fields(scenario)...).Err(); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+}
+
 func TestLookupsGiveTheDriversResultStatusAndABI(t *testing.T) {
 	want, got := lookups(t, nil), lookups(t, limited(t))
 	if len(got) != len(want) {

@@ -99,6 +99,14 @@ func TestPrioritiesAndBurst(t *testing.T) {
 	}
 }
 
+func TestQueuedWorkStopsForAHigherPriority(t *testing.T) {
+	t.Parallel()
+
+	for _, scenario := range kit.PreemptionScenarios {
+		newNode(t).newJob().run(strings.Fields(scenario)...)
+	}
+}
+
 func TestEveryKindOfWaitEndsAStep(t *testing.T) {
 	t.Parallel()
 

@@ -59,6 +59,16 @@ func limitedEnv(t *testing.T) []string {
 	return []string{capped, twoDevices, "CUDA_DEVICE_SM_LIMIT=60", "GORUN_GPU_CLOCK_DIR=" + t.TempDir()}
 }
 
+func preemptionEnv(t *testing.T, scenario string) []string {
+	env := []string{"GORUN_GPU_CLOCK_DIR=" + t.TempDir()}
+
+	// A GPU's driver frees a context's events with it, and the CPU driver does not.
+	if scenario == "preemption reset" {
+		env = append(env, "LSAN_OPTIONS=detect_leaks=0")
+	}
+	return env
+}
+
 // runSanitized runs a scenario as a parallel subtest.
 func runSanitized(t *testing.T, dir, scenario string, settings []string) {
 	suppressions := kit.Path("tests/interposer/testdata/tsan_suppressions.txt")
@@ -94,6 +104,9 @@ func TestUnderSanitizers(t *testing.T) {
 			dir := buildSanitized(t, sanitizer)
 			for _, scenario := range sanitizedScenarios(sanitizer) {
 				runSanitized(t, dir, scenario, limitedEnv(t))
+			}
+			for _, scenario := range kit.PreemptionScenarios {
+				runSanitized(t, dir, scenario, preemptionEnv(t, scenario))
 			}
 			for _, scenario := range sanitizedSwapScenarios {
 				runSanitized(t, dir, scenario, swapEnv(t.TempDir()))

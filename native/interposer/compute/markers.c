@@ -2,6 +2,7 @@
 
 #include "captures.h"
 #include "costs.h"
+#include "preemption.h"
 
 /* Records an event on the stream, creating it on first use. */
 static bool record(struct tracked_stream *stream, CUevent *event, CUstream handle) {
@@ -92,6 +93,11 @@ static void learn_time(const struct batch *batch, const struct marker *marker) {
 void markers_poll_locked(struct tracked_stream *stream, int64_t now) {
   struct queue *queue = &stream->queue;
 
+  if (preemption_has_stopped(stream)) {
+    queue_postpone(queue, now - stream->polled_at, now);
+  }
+  stream->polled_at = now;
+
   while (!queue_is_empty(queue)) {
     unsigned index = queue_head_index(queue);
     if (REAL(cuEventQuery, stream->markers[index].end) == CUDA_ERROR_NOT_READY) {
@@ -133,6 +139,10 @@ static struct stream_status sample_locked(struct tracked_stream *stream, int64_t
 
   struct batch head = queue_is_empty(queue) ? open_batch_of(stream) : queue->ring[queue_head_index(queue)];
   status.resource = head.work.resource;
+  if (status.resource == RESOURCE_COMPUTE && preemption_has_stopped(stream)) {
+    return (struct stream_status){.progress = QUEUE_PREEMPTED};
+  }
+
   status.progress = queue_progress_of(&head, now - queue->head_since);
   if (status.progress == QUEUE_WORKING) {
     return status;

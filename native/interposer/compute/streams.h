@@ -44,6 +44,7 @@ struct tracked_stream {
   struct batch single; /* that launch */
   bool has_unmarked;   /* a marker could not be recorded, so only the driver knows when the stream is idle */
   int64_t expected_end;
+  int64_t polled_at; /* when its markers were last looked at */
   struct queue queue;
   struct marker markers[QUEUE_MAX_BATCHES];
 

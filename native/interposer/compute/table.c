@@ -59,11 +59,7 @@ static bool file_size_limit_allows_table(void) {
   return getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur >= sizeof(struct table_file);
 }
 
-static const char *attach(struct table *table, int fd) {
-  struct stat status;
-  if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode) || status.st_nlink != 1) {
-    return "it is not a regular file with one name";
-  }
+static const char *take_row(struct table *table, int fd) {
   if (!file_size_limit_allows_table()) {
     return "`ulimit -f` is too low";
   }
@@ -73,6 +69,20 @@ static const char *attach(struct table *table, int fd) {
     return "it has no free row, or its file system has no locks";
   }
   drop_rows_after(fd, table->own_index);
+  return NULL;
+}
+
+static const char *attach(struct table *table, int fd, bool needs_row) {
+  struct stat status;
+  if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode) || status.st_nlink != 1) {
+    return "it is not a regular file with one name";
+  }
+
+  table->own_index = -1;
+  const char *problem = needs_row ? take_row(table, fd) : NULL;
+  if (problem) {
+    return problem;
+  }
 
   void *header = mmap(NULL, sizeof(struct table_header), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
   if (header == MAP_FAILED) {
@@ -88,7 +98,7 @@ static const char *attach(struct table *table, int fd) {
   return NULL;
 }
 
-const char *table_open(struct table *table, const char *uuid) {
+static const char *open_table(struct table *table, const char *uuid, bool needs_row) {
   const char *problem = node_dir_find(table->path);
   if (problem) {
     return problem;
@@ -107,11 +117,19 @@ const char *table_open(struct table *table, const char *uuid) {
     return strerror(errno);
   }
 
-  problem = attach(table, fd);
+  problem = attach(table, fd, needs_row);
   if (problem) {
     close(fd);
   }
   return problem;
+}
+
+const char *table_open(struct table *table, const char *uuid) {
+  return open_table(table, uuid, true);
+}
+
+const char *table_open_as_reader(struct table *table, const char *uuid) {
+  return open_table(table, uuid, false);
 }
 
 static bool is_our_file(const struct table *table, const struct stat *status) {
@@ -139,6 +157,12 @@ void table_close(struct table *table) {
   table->futex = NULL;
   table->is_open = false;
   table->rows_read = 0;
+}
+
+/* The mapping was not inherited, and its address may be in use again. */
+void table_close_inherited(struct table *table) {
+  table->futex = NULL;
+  table_close(table);
 }
 
 bool table_row_is_owned(const struct table *table, int index) {

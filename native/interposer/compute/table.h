@@ -15,9 +15,11 @@
 #include "policy/turns.h"
 
 #define TABLE_MAX_ROWS 1024
+/* How often a process should look whether its table is still in place. */
+#define TABLE_CHECK_INTERVAL (250 * MILLISECONDS)
 
 struct table_header {
-  uint32_t generation; /* changes when a turn ends; a futex that waiting processes sleep on */
+  uint32_t generation; /* changes when a turn ends or preempts others; a futex that waiting processes sleep on */
   uint8_t reserved[sizeof(struct row) - sizeof(uint32_t)];
 };
 
@@ -32,7 +34,7 @@ struct table {
   int fd;
   dev_t device; /* of the file that fd was opened on */
   ino_t inode;
-  int own_index;
+  int own_index;           /* -1 for a reader */
   uint32_t *futex;         /* the header, mapped only for the kernel to look at */
   struct table_file *copy; /* as last read; never freed */
   int rows_read;
@@ -49,11 +51,17 @@ struct table_ticket {
  * table->path. */
 const char *table_open(struct table *table, const char *uuid);
 
+/* Is like table_open, but takes no row. Nothing may be written to such a table. */
+const char *table_open_as_reader(struct table *table, const char *uuid);
+
 /* Reports whether the table is open, and its path still leads to the same file. */
 bool table_is_in_place(const struct table *table);
 
-/* Gives up the row. In a forked child it leaves the parent's alone. */
+/* Gives up the row. */
 void table_close(struct table *table);
+
+/* Closes a table in a forked child, and leaves the parent's row alone. */
+void table_close_inherited(struct table *table);
 
 /* Reports whether a living process owns the row at this index. */
 bool table_row_is_owned(const struct table *table, int index);

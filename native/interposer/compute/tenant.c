@@ -12,7 +12,6 @@
 /* A row is rewritten well before its leases run out: often while it claims anything, and seldom otherwise. */
 #define CLAIM_RENEWAL (LEASE_DURATION / 4)
 #define REGISTRATION_RENEWAL (LEASE_REGISTRATION / 4)
-#define CHECK_INTERVAL (250 * MILLISECONDS)
 
 #define CPU_DRIVER_NAME "gorun CPU"
 
@@ -20,12 +19,11 @@ atomic_bool tenant_is_scheduled = true;
 
 static struct tenant *tenants[MAX_GPUS];
 
-/* The child joins with a row of its own. The table's mapping was not inherited, and its address may be in use again. */
+/* The child joins with a row of its own. */
 static void forget_tenants(void) {
   for (CUdevice device = 0; device < MAX_GPUS; device++) {
     if (tenants[device]) {
-      tenants[device]->table.futex = NULL;
-      table_close(&tenants[device]->table);
+      table_close_inherited(&tenants[device]->table);
       tenants[device] = NULL;
     }
   }
@@ -119,7 +117,7 @@ struct tenant *tenant_join(CUdevice device, const struct gpu *gpu, int64_t now) 
 }
 
 void tenant_check_table(struct tenant *tenant, int64_t now) {
-  if (!tenant->shares_device || now - tenant->checked_at < CHECK_INTERVAL) {
+  if (!tenant->shares_device || now - tenant->checked_at < TABLE_CHECK_INTERVAL) {
     return;
   }
 
@@ -136,6 +134,7 @@ void tenant_read_table(struct tenant *tenant, int64_t budget_ns, int64_t now) {
 
   enum queue_company company = turns_company(&tenant->contender, tenant_view(tenant), now);
   struct queue_limits limits = queue_choose_limits(company, budget_ns);
+  tenant->is_below_higher_priority = company == QUEUE_BELOW_HIGHER_PRIORITY;
   tenant->queue_limit_ns = limits.queued_ns;
   tenant->batch_limit_ns = limits.batch_ns;
 }
@@ -180,7 +179,8 @@ void tenant_publish(struct tenant *tenant, int64_t now) {
   tenant->published = *row;
   tenant->published_at = now;
 
-  if (change.has_freed_claim && is_contended) {
+  bool preempts = change.has_new_claim && turns_have_lower_priority(&tenant->contender, tenant_view(tenant), now);
+  if (preempts || (change.has_freed_claim && is_contended)) {
     table_wake(&tenant->table, now);
   }
 }

@@ -34,6 +34,7 @@ struct tenant {
   /* How far ahead its streams may launch (struct queue_limits), as of the last observation. */
   _Atomic int64_t queue_limit_ns;
   _Atomic int64_t batch_limit_ns;
+  atomic_bool is_below_higher_priority;
 };
 
 /* False while no tenant of this process's GPUs needs scheduling. Launches then go straight to the driver. It is
@@ -56,7 +57,7 @@ void tenant_apply_limits(struct tenant *tenant, const struct gpu *gpu);
 /* Reads the table, and sets the queue limits from it. */
 void tenant_read_table(struct tenant *tenant, int64_t budget_ns, int64_t now);
 
-/* Writes the row if others need to see it, and wakes them if a turn or a place in line has come free. */
+/* Writes the row if others need to see it, and wakes them if they must now give way, or may go on. */
 void tenant_publish(struct tenant *tenant, int64_t now);
 
 /* Opens the table again if it has been removed or replaced. It looks only now and then. */

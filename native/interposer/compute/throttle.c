@@ -7,6 +7,7 @@
 #include "captures.h"
 #include "costs.h"
 #include "markers.h"
+#include "preemption.h"
 #include "sampler.h"
 #include "share.h"
 #include "usage.h"
@@ -30,13 +31,20 @@ static void wait_at_most(int64_t duration_ns, int64_t longest_sleep_ns) {
   }
 }
 
+static struct queue_limits limits_of(const struct tenant *tenant, bool is_preemptible) {
+  if (is_preemptible) {
+    return QUEUE_PREEMPTIBLE_LIMITS;
+  }
+  return (struct queue_limits){.queued_ns = tenant->queue_limit_ns, .batch_ns = tenant->batch_limit_ns};
+}
+
 /* Blocks until the stream's queue is short enough. */
-static void wait_for_queue(struct tracked_stream *stream) {
+static void wait_for_queue(struct tracked_stream *stream, bool is_preemptible) {
   int64_t waiting_since = now_ns();
   int64_t relieved_at = waiting_since;
 
   for (int64_t now = waiting_since;; now = now_ns()) {
-    struct queue_limits limits = {.queued_ns = stream->tenant->queue_limit_ns};
+    struct queue_limits limits = limits_of(stream->tenant, is_preemptible);
 
     lock_acquire(&stream->lock);
     markers_poll_locked(stream, now);
@@ -95,8 +103,7 @@ static struct verdict decide(struct request *request, int64_t now) {
 
   /* During a turn the sampler's reading is fresh enough, unless a higher priority could be kept waiting. */
   bool is_first_try = now == request->began;
-  bool may_be_preempted = turns_company(&tenant->contender, tenant_view(tenant), now) == QUEUE_BELOW_HIGHER_PRIORITY;
-  if (!had_turn || !is_first_try || may_be_preempted) {
+  if (!had_turn || !is_first_try || tenant->is_below_higher_priority) {
     tenant_read_table(tenant, share_remaining(tenant, now), now);
   }
 
@@ -183,14 +190,19 @@ void throttle_admit(struct tracked_stream *stream, CUstream handle, struct work 
     update_budget(tenant);
   }
 
+  bool is_preemptible = preemption_prepare(stream, work);
   markers_close(stream, handle);
-  wait_for_queue(stream);
+  wait_for_queue(stream, is_preemptible);
   int64_t now = wait_for_turn(stream, work.resource);
+  if (is_preemptible) {
+    preemption_add_point(stream, handle);
+  }
 
   estimate = costs_find(work); /* the waits may have timed it */
   bool may_batch = work.resource == RESOURCE_COMPUTE && estimate_allows_batching(&estimate);
   if (may_batch) {
-    markers_open_batch(stream, work, max_i64(estimate_typical(&estimate), 1), tenant->batch_limit_ns, now);
+    int64_t allowance_ns = limits_of(tenant, is_preemptible).batch_ns;
+    markers_open_batch(stream, work, max_i64(estimate_typical(&estimate), 1), allowance_ns, now);
   } else {
     markers_open_single(stream, handle, queue_single_launch(work, &estimate), now);
   }

@@ -35,7 +35,6 @@ static void sleep_between_ticks(struct background_thread *thread, int64_t durati
 
 static void *run(void *argument) {
   struct background_thread *thread = argument;
-  pthread_setname_np(pthread_self(), thread->name);
 
   /* in_tick is set before is_exiting is read, so either this thread sees the exit or stop_threads waits for it. */
   thread->in_tick = true;
@@ -78,8 +77,8 @@ static void register_for_exit(struct background_thread *thread) {
   atexit(stop_threads);
 }
 
-/* Creates the thread with signals blocked, so that the program's own threads receive them. Returns an errno. */
-static int create_detached(struct background_thread *thread) {
+/* The thread has signals blocked, so that the program's own threads receive them. */
+bool background_spawn(const char *name, void *(*function)(void *), void *argument) {
   sigset_t blocked;
   sigset_t previous;
   sigfillset(&blocked);
@@ -87,10 +86,17 @@ static int create_detached(struct background_thread *thread) {
   pthread_sigmask(SIG_SETMASK, &blocked, &previous);
 
   pthread_t id;
-  int error = pthread_create(&id, NULL, run, thread);
+  int error = pthread_create(&id, NULL, function, argument);
   pthread_sigmask(SIG_SETMASK, &previous, NULL);
 
-  return error ? error : pthread_detach(id);
+  if (error) {
+    log_message(LOG_ERROR, "cannot start the thread %s: %s; raise `ulimit -u`", name, strerror(error));
+    return false;
+  }
+
+  pthread_setname_np(id, name);
+  pthread_detach(id);
+  return true;
 }
 
 bool background_start(struct background_thread *thread) {
@@ -102,9 +108,7 @@ bool background_start(struct background_thread *thread) {
   register_for_exit(thread);
   sem_init(&thread->wake, 0, 0);
 
-  int error = create_detached(thread);
-  if (error) {
-    log_message(LOG_ERROR, "cannot start the thread %s: %s; raise `ulimit -u`", thread->name, strerror(error));
+  if (!background_spawn(thread->name, run, thread)) {
     thread->owner_pid = 0;
     return false;
   }

@@ -21,6 +21,10 @@ struct background_thread {
 /* Starts the thread, unless this process already has. Returns false, and logs why, if it cannot. */
 bool background_start(struct background_thread *thread);
 
+/* Starts a thread that must run until the process ends, and so may not call the driver. Returns false, and logs why, if
+ * it cannot. */
+bool background_spawn(const char *name, void *(*function)(void *), void *argument);
+
 /* Ends the thread's sleep early, if that is 10 ms or longer. */
 void background_wake(struct background_thread *thread);
 

@@ -101,4 +101,15 @@ static inline bool driver_primary_context_is_active(CUdevice device) {
   return REAL(cuDevicePrimaryCtxGetState, device, &flags, &active) == CUDA_SUCCESS && active;
 }
 
+/* Returns the device's primary context, or null if it is not active. */
+static inline CUcontext driver_active_primary_context(CUdevice device) {
+  CUcontext context;
+  if (!driver_primary_context_is_active(device) || REAL(cuDevicePrimaryCtxRetain, &context, device) != CUDA_SUCCESS) {
+    return NULL;
+  }
+
+  REAL(cuDevicePrimaryCtxRelease_v2, device); /* only the handle was needed */
+  return context;
+}
+
 #endif

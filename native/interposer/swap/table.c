@@ -29,12 +29,10 @@ static struct opening reader;
 static struct opening writers[MAX_GPUS];
 static _Atomic uint64_t job_key;
 
-/* The mapping was not inherited, and its address may be in use again. */
 static void forget_opening(struct opening *opening) {
   if (opening->checked_at != 0) {
-    opening->table.futex = NULL;
     opening->checked_at = 0;
-    table_close(&opening->table);
+    table_close_inherited(&opening->table);
   }
 }
 

@@ -153,6 +153,33 @@ TEST(only_an_equal_or_a_higher_priority_shortens_a_queue) {
   }
 }
 
+TEST(queued_work_stops_while_a_higher_priority_is_active_but_for_a_second_at_most) {
+  struct row self = {.tenant = 1, .priority = PRIORITY_NORMAL};
+  struct row other = {.magic = ROW_MAGIC, .tenant = 2};
+  struct table_view table = {.rows = &other, .count = 1, .own_index = -1};
+
+  const struct {
+    int64_t at_ms;
+    enum priority priority;
+    bool is_active;
+    bool stops;
+  } moments[] = {
+      {0, PRIORITY_LOW, true, false},     {1, PRIORITY_NORMAL, true, false},   {2, PRIORITY_HIGH, false, false},
+      {3, PRIORITY_HIGH, true, true},     {1002, PRIORITY_HIGH, true, true},   {1003, PRIORITY_HIGH, true, false},
+      {5000, PRIORITY_HIGH, true, false}, {5001, PRIORITY_HIGH, false, false}, {5002, PRIORITY_HIGH, true, true},
+  };
+
+  int64_t preempted_at = 0;
+  for (size_t i = 0; i < sizeof moments / sizeof *moments; i++) {
+    int64_t now = START + moments[i].at_ms * MILLISECONDS;
+    other.priority = (int32_t)moments[i].priority;
+    other.registered_until = now + 1;
+    other.claims[RESOURCE_COMPUTE].running_until = moments[i].is_active ? now + 1 : 0;
+
+    EXPECT_EQUAL(turns_preempt(&self, table, &preempted_at, now), moments[i].stops);
+  }
+}
+
 TEST(a_low_priority_gets_a_short_turn_every_second) {
   struct simulation simulation = {.now = START};
   struct simulated_process *high = simulation_add(&simulation, PRIORITY_HIGH, 0, 300 * MICROSECONDS);

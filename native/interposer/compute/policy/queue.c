@@ -8,7 +8,7 @@
 /* Each batch costs a marker. With no equal and no ceiling, nothing needs them to be close together. */
 #define UNLIMITED_BATCH (5 * MILLISECONDS)
 
-/* Below a higher priority, the next kernel is launched only just before the running one ends. */
+/* Below a higher priority and without preemption, the next kernel is launched only just before the running one ends. */
 #define YIELDING_QUEUE (60 * MICROSECONDS)
 #define YIELDING_BATCH (60 * MICROSECONDS)
 
@@ -54,6 +54,10 @@ void queue_pop(struct queue *queue, int64_t now) {
   queue->oldest++;
   queue->head_since = now;
   queue->relief_ns = 0;
+}
+
+void queue_postpone(struct queue *queue, int64_t stopped_ns, int64_t now) {
+  queue->head_since = min_i64(queue->head_since + max_i64(stopped_ns, 0), now);
 }
 
 int64_t queue_remaining(const struct queue *queue, int64_t now) {

@@ -34,6 +34,10 @@ struct queue_limits {
   int64_t batch_ns;  /* short launches are let through in batches of this much work */
 };
 
+/* The limits below a higher priority, for work that has a preemption point before each batch. The queue lets a slow
+ * host launch a run of short kernels while long ones run. */
+#define QUEUE_PREEMPTIBLE_LIMITS ((struct queue_limits){.queued_ns = 4 * MILLISECONDS, .batch_ns = 200 * MICROSECONDS})
+
 /* Who else is using the GPU. */
 enum queue_company {
   QUEUE_ALONE,
@@ -46,8 +50,9 @@ enum queue_company {
 enum queue_progress {
   QUEUE_IDLE,
   QUEUE_WORKING,
-  QUEUE_LATE,    /* working slowly, or blocked behind another stream's collective */
-  QUEUE_WAITING, /* waiting for a peer, or for a later launch */
+  QUEUE_LATE,      /* working slowly, or blocked behind another stream's collective */
+  QUEUE_WAITING,   /* waiting for a peer, or for a later launch */
+  QUEUE_PREEMPTED, /* stopped for a higher priority */
 };
 
 static inline unsigned queue_batches(const struct queue *queue) {
@@ -83,6 +88,9 @@ void queue_push(struct queue *queue, struct batch batch);
 
 /* Removes the oldest batch, which was found finished at `now`. */
 void queue_pop(struct queue *queue, int64_t now);
+
+/* Leaves a time in which the stream was stopped out of the age of its oldest work. */
+void queue_postpone(struct queue *queue, int64_t stopped_ns, int64_t now);
 
 /* Returns how long the queued work is expected to take from now. */
 int64_t queue_remaining(const struct queue *queue, int64_t now);

@@ -344,6 +344,28 @@ bool turns_are_contended(const struct contender *self, struct table_view table, 
   return false;
 }
 
+bool turns_have_lower_priority(const struct contender *self, struct table_view table, int64_t now) {
+  for (int index = 0; index < table.count; index++) {
+    const struct row *row = survey_other_row(table, index, now);
+    if (is_recent_neighbour(self, row, now) && row->priority > self->row.priority) {
+      return true;
+    }
+  }
+  return false;
+}
+
+bool turns_preempt(const struct row *self, struct table_view table, int64_t *preempted_at, int64_t now) {
+  if (!survey_table(self, table, RESOURCE_COMPUTE, now).higher_is_active) {
+    *preempted_at = 0;
+    return false;
+  }
+
+  if (*preempted_at == 0) {
+    *preempted_at = now;
+  }
+  return now - *preempted_at < TURNS_MAX_WAIT;
+}
+
 int turns_count_processes(struct table_view table, int64_t now) {
   int processes = 1;
   for (int index = 0; index < table.count; index++) {

@@ -50,6 +50,13 @@ enum queue_company turns_company(const struct contender *self, struct table_view
 /* Reports whether another tenant has used the GPU lately, and so may be waiting to hear of a turn's end. */
 bool turns_are_contended(const struct contender *self, struct table_view table, int64_t now);
 
+/* Reports whether a tenant of lower priority has used the GPU lately, and so may have work to stop. */
+bool turns_have_lower_priority(const struct contender *self, struct table_view table, int64_t now);
+
+/* Reports whether the compute that a process has already queued must stop for a higher priority. That too lasts for
+ * TURNS_MAX_WAIT at most. The caller keeps *preempted_at, which is 0 at first. */
+bool turns_preempt(const struct row *self, struct table_view table, int64_t *preempted_at, int64_t now);
+
 /* Returns the number of processes in the table, counting this one. */
 int turns_count_processes(struct table_view table, int64_t now);
 
