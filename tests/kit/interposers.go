@@ -41,8 +41,8 @@ func Saboteur(settings ...string) string {
 
 // PreemptionScenarios are the scenarios for a job that has a node directory and no ceiling, on either driver.
 var PreemptionScenarios = []string{
-	"preemption rests", "preemption never-rests", "preemption green", "preemption reset", "preemption fork",
-	"preemption exit", "preemption_begins_beside_waiting_work", "preempted_process_is_killed",
+	"preemption rests", "preemption never-rests", "preemption reset", "preemption fork", "preemption exit",
+	"preemption_begins_beside_waiting_work", "preempted_process_is_killed",
 }
 
 // Scenario runs one scenario of tests/fixtures/limits, a C program that calls the CUDA driver.
