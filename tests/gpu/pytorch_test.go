@@ -120,6 +120,33 @@ func TestPyTorchTrainsToTheSameLosses(t *testing.T) {
 	}
 }
 
+// The neighbour's ceiling makes it pause all the time, so the trainer is stopped and resumed all the time.
+func TestPyTorchTrainsToTheSameLossesWhileItIsPreempted(t *testing.T) {
+	t.Setenv("GORUN_GPU_CLOCK_DIR", t.TempDir())
+
+	env := append(kit.UnderOptimized(t.TempDir()), "CUDA_TASK_PRIORITY=0", "CUDA_DEVICE_SM_LIMIT=30")
+	neighbour, err := kit.StartTenant(env, kit.Fixture("limits"), "tenant")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { neighbour.Kill() })
+	if _, err := neighbour.Ask("busy 1"); err != nil {
+		t.Fatal(err)
+	}
+
+	for _, mode := range trainingModes {
+		t.Run(mode.name, func(t *testing.T) {
+			t.Parallel()
+
+			want := mode.train(t)
+			got := mode.train(t, "--interposer", "optimized", "--gpu-memory", "6g")
+			if len(got.Losses) == 0 || !slices.Equal(got.Losses, want.Losses) {
+				t.Errorf("the losses are %v, want %v", got.Losses, want.Losses)
+			}
+		})
+	}
+}
+
 // checkMemoryAccounting compares the memory counted against the cap with the driver's figure for the process.
 func checkMemoryAccounting(t *testing.T, report trainingReport) {
 	const mebibyte, tolerance = 1 << 20, 64 << 20
