@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/binary"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -194,9 +195,13 @@ func (c *smallCard) switchFully() {
 	const movedGiB, stayingGiB, headroomGiB = 16, 0.5, 0.25
 
 	measured := c.alternate(movedGiB+stayingGiB, movedGiB+2*stayingGiB+headroomGiB, 4)
-	percent := 100 * measured.linkMs / measured.median
-	show("a full switch of 16 GiB each way", "%v: %.0f%% of the ceiling %s",
-		measured, percent, target("80%", percent >= 80))
+	residentMs := medians(3, func() float64 { return call(c.swapping[1], "ms", "request", 0) })[0]
+	show("a request after a full switch", "%v; resident, %.1f ms", measured, residentMs)
+
+	switchMs := measured.median - residentMs
+	percent := 100 * measured.linkMs / switchMs
+	show("  the switch of 16 GiB each way", "%.0f ms: %.1f%% of the ceiling %s",
+		switchMs, percent, target("80%", percent >= 80))
 }
 
 // The driver's pinned memory is in mappings of these files.
@@ -236,7 +241,10 @@ func (c *smallCard) runResident() {
 	}
 
 	c.compareEachKind("resident")
-	compareSpeeds("resident: two trainers that fit together", "train", bare, c.swapping[:2])
+
+	const rounds, seconds = 5, 0.08
+	compareSpeeds("resident: two trainers that fit together", rounds,
+		totalRate(bare, "train", seconds), totalRate(c.swapping[:2], "train", seconds))
 }
 
 // runBesideSwappedModel compares speeds beside a model that has just been swapped out, and again after a lull. It then
@@ -271,17 +279,21 @@ func (c *smallCard) runBesideSwappedModel() {
 
 // compareEachKind compares the first swapping tenant with the plain one.
 func (c *smallCard) compareEachKind(situation string) {
-	plain := []*pytorchTenant{c.plain}
-	compareSpeeds(situation+": serving", "serve", plain, c.swapping[:1])
-	compareSpeeds(situation+": training", "train", plain, c.swapping[:1])
-	compareSpeeds(situation+": tiny kernels", "launch", plain, c.swapping[:1])
+	const seconds = 0.02
+
+	compare := func(name, kind string, rounds int) {
+		compareSpeeds(situation+": "+name, rounds,
+			totalRate([]*pytorchTenant{c.plain}, kind, seconds), totalRate(c.swapping[:1], kind, seconds))
+	}
+	compare("serving", "serve", 20)
+	compare("training", "train", 20)
+	compare("tiny kernels", "launch", 80) // they run at the CPU's pace, which varies far more
 }
 
-func compareSpeeds(name, kind string, bare, swapping []*pytorchTenant) {
-	const rounds, seconds = 5, 0.08
-
-	rates := medians(rounds, totalRate(bare, kind, seconds), totalRate(swapping, kind, seconds))
-	percent := 100 * rates[1] / rates[0]
+// A host's speed changes many times a second, so each short run is compared with the bare one beside it.
+func compareSpeeds(name string, rounds int, bare, swapping measurement) {
+	rates := interleave(rounds, bare, swapping)
+	percent := 100 * math.Exp(medianLogRatio(rates[1], rates[0]))
 	show(name, "%.1f%% of the speed with no interposer %s", percent, target("98%", percent >= 98))
 }
 
