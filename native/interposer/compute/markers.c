@@ -51,7 +51,7 @@ void markers_close(struct tracked_stream *stream, CUstream handle) {
 
 static void note_start(struct tracked_stream *stream, int64_t now) {
   if (queue_is_empty(&stream->queue)) {
-    stream->queue.head_since = now;
+    queue_reset_head(&stream->queue, now);
   }
 }
 
@@ -90,10 +90,19 @@ static void learn_time(const struct batch *batch, const struct marker *marker) {
   }
 }
 
+static struct batch head_of(const struct tracked_stream *stream) {
+  const struct queue *queue = &stream->queue;
+  return queue_is_empty(queue) ? open_batch_of(stream) : queue->ring[queue_head_index(queue)];
+}
+
+static bool head_is_preempted(const struct tracked_stream *stream) {
+  return preemption_has_stopped(stream) && head_of(stream).work.resource == RESOURCE_COMPUTE;
+}
+
 void markers_poll_locked(struct tracked_stream *stream, int64_t now) {
   struct queue *queue = &stream->queue;
 
-  if (preemption_has_stopped(stream)) {
+  if (head_is_preempted(stream)) {
     queue_postpone(queue, now - stream->polled_at, now);
   }
   stream->polled_at = now;
@@ -132,17 +141,17 @@ static struct stream_status sample_locked(struct tracked_stream *stream, int64_t
 
   markers_poll_locked(stream, now);
   if (queue_is_empty(queue) && !open_batch_is_in_flight(stream)) {
-    queue->head_since = now;
+    queue_reset_head(queue, now);
     stream->expected_end = stream->has_single ? stream->expected_end : 0;
     return status;
   }
 
-  struct batch head = queue_is_empty(queue) ? open_batch_of(stream) : queue->ring[queue_head_index(queue)];
-  status.resource = head.work.resource;
-  if (status.resource == RESOURCE_COMPUTE && preemption_has_stopped(stream)) {
+  if (head_is_preempted(stream)) {
     return (struct stream_status){.progress = QUEUE_PREEMPTED};
   }
 
+  struct batch head = head_of(stream);
+  status.resource = head.work.resource;
   status.progress = queue_progress_of(&head, now - queue->head_since);
   if (status.progress == QUEUE_WORKING) {
     return status;

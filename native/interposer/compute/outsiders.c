@@ -31,7 +31,7 @@ static int count_outsiders(CUdevice device) {
   lock_acquire(&streams_lock);
   const struct tenant *tenant = tenant_of(device);
   bool has_table = tenant && tenant->table.is_open;
-  int insiders = has_table ? turns_count_processes(tenant_view(tenant), now_ns()) : 0;
+  int insiders = has_table ? neighbours_count_processes(tenant_view(tenant), now_ns()) : 0;
   lock_release(&streams_lock);
 
   return has_table ? count_on_gpu(tenant->uuid) - insiders : 0;

@@ -46,11 +46,6 @@ static struct preemptor *preemptor_of(const struct tracked_stream *stream) {
   return &preemptors[stream->tenant->device];
 }
 
-/* A stopped stream counts as idle although its last kernel may run on, which would loosen a ceiling. */
-static bool may_preempt(const struct tenant *tenant) {
-  return !tenant->ceiling;
-}
-
 /* A table that cannot be opened reads as empty, and so stops nothing. */
 static void keep_table_open(struct table *table, const char *uuid) {
   if (!table_is_in_place(table)) {
@@ -75,7 +70,7 @@ static void *watch_for_higher_priorities(void *argument) {
 
     table_read(table);
     struct row self = {.tenant = tenant->contender.row.tenant, .priority = changes_priority()};
-    bool must_stop = may_preempt(tenant) && turns_preempt(&self, table_view_of(table), &preempted_at, now);
+    bool must_stop = turns_preempt(&self, table_view_of(table), &preempted_at, now) && tenant->allows_preemption;
 
     *preemptor->flag = must_stop ? FLAG_STOP : FLAG_RUN;
     table_wait(table_ticket_of(table), must_stop ? SLEEP_WHILE_STOPPED : SLEEP_WHILE_RUNNING);
@@ -128,7 +123,7 @@ static void set_up_locked(struct preemptor *preemptor, const struct tenant *tena
 
 bool preemption_prepare(const struct tracked_stream *stream, struct work work) {
   const struct tenant *tenant = stream->tenant;
-  if (!tenant->is_below_higher_priority || !may_preempt(tenant) || work.resource != RESOURCE_COMPUTE) {
+  if (!tenant->allows_preemption || work.resource != RESOURCE_COMPUTE) {
     return false;
   }
 

@@ -58,7 +58,7 @@ static bool has_any_turn(const struct tenant *tenant) {
 /* Reports whether the tenant's turn may be about to end, with another tenant waiting for that. */
 static bool needs_urgent_sample(const struct tenant *tenant, int64_t now) {
   bool may_end = has_any_turn(tenant) && !tenant->is_launching;
-  return may_end && turns_are_contended(&tenant->contender, tenant_view(tenant), now);
+  return may_end && neighbours_are_contending(&tenant->contender.row, tenant_view(tenant), now);
 }
 
 static int64_t mean_interval_for(const struct tenant *tenant, int64_t now) {
@@ -66,11 +66,11 @@ static int64_t mean_interval_for(const struct tenant *tenant, int64_t now) {
     return SAMPLING_URGENT_INTERVAL;
   }
 
-  bool is_alone = turns_company(&tenant->contender, tenant_view(tenant), now) == QUEUE_ALONE;
+  bool is_alone = neighbours_company(&tenant->contender.row, tenant_view(tenant), now) == QUEUE_ALONE;
   if (!is_alone || tenant->ceiling) {
     return SAMPLING_MEAN_INTERVAL;
   }
-  return turns_count_processes(tenant_view(tenant), now) == 1 ? SAMPLING_LONE_INTERVAL : SAMPLING_RELAXED_INTERVAL;
+  return neighbours_count_processes(tenant_view(tenant), now) == 1 ? SAMPLING_LONE_INTERVAL : SAMPLING_RELAXED_INTERVAL;
 }
 
 static int64_t observe_tenants(void) {
@@ -93,7 +93,7 @@ static int64_t observe_tenants(void) {
     tenant_read_table(tenant, share_remaining(tenant, now), now);
     any_watched |= usage_observe(tenant, false, now);
 
-    is_wanted |= turns_are_wanted(&tenant->contender, tenant_view(tenant), now);
+    is_wanted |= neighbours_want_turns(&tenant->contender.row, tenant_view(tenant), now);
     mean_interval = min_i64(mean_interval, mean_interval_for(tenant, now));
     ends_turns_with_steps |= turns_end_with_steps(&tenant->contender, tenant_view(tenant), now);
   }

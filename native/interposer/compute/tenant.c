@@ -132,9 +132,10 @@ void tenant_check_table(struct tenant *tenant, int64_t now) {
 void tenant_read_table(struct tenant *tenant, int64_t budget_ns, int64_t now) {
   table_read(&tenant->table);
 
-  enum queue_company company = turns_company(&tenant->contender, tenant_view(tenant), now);
+  enum queue_company company = neighbours_company(&tenant->contender.row, tenant_view(tenant), now);
   struct queue_limits limits = queue_choose_limits(company, budget_ns);
   tenant->is_below_higher_priority = company == QUEUE_BELOW_HIGHER_PRIORITY;
+  tenant->allows_preemption = neighbours_allow_preemption(&tenant->contender.row, tenant_view(tenant), now);
   tenant->queue_limit_ns = limits.queued_ns;
   tenant->batch_limit_ns = limits.batch_ns;
 }
@@ -165,7 +166,7 @@ static struct row_change compare_rows(const struct row *before, const struct row
 void tenant_publish(struct tenant *tenant, int64_t now) {
   struct row *row = &tenant->contender.row;
   struct row_change change = compare_rows(&tenant->published, row);
-  bool is_contended = turns_are_contended(&tenant->contender, tenant_view(tenant), now);
+  bool is_contended = neighbours_are_contending(&tenant->contender.row, tenant_view(tenant), now);
 
   /* Under contention the others decide by its virtual time, so that must be fresh. */
   int64_t renewal_ns = change.has_claim ? CLAIM_RENEWAL : REGISTRATION_RENEWAL;
@@ -179,7 +180,8 @@ void tenant_publish(struct tenant *tenant, int64_t now) {
   tenant->published = *row;
   tenant->published_at = now;
 
-  bool preempts = change.has_new_claim && turns_have_lower_priority(&tenant->contender, tenant_view(tenant), now);
+  bool preempts =
+      change.has_new_claim && neighbours_have_lower_priority(&tenant->contender.row, tenant_view(tenant), now);
   if (preempts || (change.has_freed_claim && is_contended)) {
     table_wake(&tenant->table, now);
   }

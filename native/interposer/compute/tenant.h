@@ -24,7 +24,10 @@ struct tenant {
   int64_t observed_at;           /* its use of the GPU has been counted up to here */
   int64_t waited_at;             /* when its work last waited for a peer; 0 if never */
   bool has_work[RESOURCE_COUNT]; /* at the last observation */
+  bool is_preempted;             /* the same, of work that has been stopped for a higher priority */
   bool is_launching;             /* it made short launches between the last two observations */
+
+  bool is_below_higher_priority; /* when the table was last read */
 
   struct steps steps;
   int64_t waits_seen;        /* waits_count, when a launch last asked for a turn */
@@ -34,7 +37,7 @@ struct tenant {
   /* How far ahead its streams may launch (struct queue_limits), as of the last observation. */
   _Atomic int64_t queue_limit_ns;
   _Atomic int64_t batch_limit_ns;
-  atomic_bool is_below_higher_priority;
+  atomic_bool allows_preemption;
 };
 
 /* False while no tenant of this process's GPUs needs scheduling. Launches then go straight to the driver. It is

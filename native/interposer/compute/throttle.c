@@ -63,6 +63,7 @@ static void wait_for_queue(struct tracked_stream *stream, bool is_preemptible) {
 
     /* A queue that is shorter than a sleep runs dry unless this thread spins, which is no use once it has stopped. */
     bool would_run_dry = remaining_ns < 2 * POLL_INTERVAL && head_age_ns < ESTIMATE_LATE_SLACK;
+    would_run_dry &= !preemption_has_stopped(stream);
     if (would_run_dry || now - waiting_since < FIRST_SPIN) {
       sched_yield();
     } else {

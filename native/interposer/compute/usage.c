@@ -10,6 +10,7 @@ struct sample {
   bool any_watched;
   bool any_launched; /* through the fast path, since the last sample */
   bool any_waiting;
+  bool any_preempted;
   bool is_working[RESOURCE_COUNT];
   bool is_late[RESOURCE_COUNT];
   int64_t expected_end;
@@ -52,6 +53,7 @@ static void sample_stream(struct tracked_stream *stream, struct sample *sample, 
   sample->any_launched |= stream->has_launched;
   sample->any_watched = true;
   sample->any_waiting |= status.progress == QUEUE_WAITING;
+  sample->any_preempted |= status.progress == QUEUE_PREEMPTED;
   sample->is_working[status.resource] |= status.progress == QUEUE_WORKING;
   sample->is_late[status.resource] |= status.progress == QUEUE_LATE;
   sample->expected_end = max_i64(sample->expected_end, status.expected_end);
@@ -86,6 +88,11 @@ static void count_compute(struct tenant *tenant, const struct sample *sample, in
   share_report(tenant, is_busy, turns_charged_time(&tenant->contender, tenant_view(tenant), own_ns, now), now);
   tenant->contender.row.used_ns += (uint64_t)(busy_ns / running.all);
 
+  /* A launch that is waiting for its turn counts this time itself. */
+  if (sample->any_preempted && !tenant->contender.memory[RESOURCE_COMPUTE].is_waiting) {
+    tenant->contender.row.throttled_ns += (uint64_t)clamp_i64(now - tenant->observed_at, 0, SAMPLING_MAX_GAP);
+  }
+
   turns_note_work(&tenant->contender, RESOURCE_COMPUTE, min_i64(sample->expected_end, now));
   tenant->busy_ns += busy_ns;
   tenant->observed_at = now;
@@ -116,6 +123,7 @@ bool usage_observe(struct tenant *tenant, bool is_blocked, int64_t now) {
   describe_steps(tenant, now);
   bool is_paused = share_pause_left(tenant, now) != 0;
   tenant->is_launching = sample.any_launched;
+  tenant->is_preempted = sample.any_preempted;
 
   for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
     bool is_compute = resource == RESOURCE_COMPUTE;

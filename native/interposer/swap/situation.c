@@ -11,13 +11,14 @@
 
 #define RENEWAL_INTERVAL (SWAP_LEASE / 5)
 
-/* A process that is waiting for a long kernel makes no calls, but is not idle. */
+/* A process that is waiting for a long kernel, or a preempted one, makes no calls, but is not idle. */
 static bool has_work_in_flight(void) {
   bool has_work = false;
 
   lock_acquire(&streams_lock);
   for (CUdevice device = 0; device < MAX_GPUS; device++) {
     const struct tenant *tenant = tenant_of(device);
+    has_work |= tenant && tenant->is_preempted;
     for (enum resource resource = 0; tenant && resource < RESOURCE_COUNT; resource++) {
       has_work |= tenant->has_work[resource];
     }

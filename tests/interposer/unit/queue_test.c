@@ -76,6 +76,17 @@ TEST(a_head_that_is_often_preempted_is_found_waiting_by_the_time_that_it_had) {
   EXPECT_EQUAL(now - START, 510 * MILLISECONDS);
 }
 
+TEST(a_head_that_is_always_found_preempted_is_relieved_a_second_late) {
+  struct queue queue = queue_of(100, 10 * MILLISECONDS, true);
+
+  int64_t now = START;
+  while (!queue_relieve(&queue, START, now) && now < START + 10 * SECONDS) {
+    now += 10 * MILLISECONDS;
+    queue_postpone(&queue, 10 * MILLISECONDS, now);
+  }
+  EXPECT_EQUAL(now - START, 1260 * MILLISECONDS);
+}
+
 TEST(late_work_is_waiting_at_once_only_if_it_could_be_a_collective) {
   struct batch collective = queue_short_launches(MILLISECONDS, true);
   struct batch kernel = queue_short_launches(MILLISECONDS, false);

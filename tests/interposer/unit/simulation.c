@@ -22,7 +22,7 @@ static bool wants_to_launch(const struct simulated_process *process, struct tabl
     return process->queued_ns == 0 && now >= process->idle_until;
   }
 
-  struct queue_limits limits = queue_choose_limits(turns_company(&process->contender, table, now), INT64_MAX);
+  struct queue_limits limits = queue_choose_limits(neighbours_company(&process->contender.row, table, now), INT64_MAX);
 
   /* A real process refills its queue more often than once a step. */
   return process->queued_ns <= max_i64(limits.queued_ns, SIMULATION_STEP);

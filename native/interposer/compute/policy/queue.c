@@ -15,6 +15,8 @@
 /* Any work that is this late is taken to be waiting, whatever it looks like. */
 #define STALL_TIMEOUT (250 * MILLISECONDS)
 
+#define LONGEST_POSTPONEMENT (1 * SECONDS)
+
 /* Relief grows faster than the time spent waiting for it, so any number of launches gets through in a few steps. */
 #define FIRST_RELIEF (16 * MILLISECONDS)
 #define RELIEF_GROWTH 8
@@ -52,12 +54,21 @@ void queue_push(struct queue *queue, struct batch batch) {
 void queue_pop(struct queue *queue, int64_t now) {
   queue->queued_ns -= queue->ring[queue_head_index(queue)].typical_ns;
   queue->oldest++;
-  queue->head_since = now;
   queue->relief_ns = 0;
+  queue_reset_head(queue, now);
+}
+
+void queue_reset_head(struct queue *queue, int64_t now) {
+  queue->head_since = now;
+  queue->postponed_ns = 0;
 }
 
 void queue_postpone(struct queue *queue, int64_t stopped_ns, int64_t now) {
-  queue->head_since = min_i64(queue->head_since + max_i64(stopped_ns, 0), now);
+  int64_t most_ns = min_i64(now - queue->head_since, LONGEST_POSTPONEMENT - queue->postponed_ns);
+  int64_t added_ns = max_i64(min_i64(stopped_ns, most_ns), 0);
+
+  queue->head_since += added_ns;
+  queue->postponed_ns += added_ns;
 }
 
 int64_t queue_remaining(const struct queue *queue, int64_t now) {

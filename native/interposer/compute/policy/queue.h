@@ -23,9 +23,10 @@ struct queue {
   struct batch ring[QUEUE_MAX_BATCHES];
   unsigned oldest;
   unsigned next;
-  int64_t queued_ns;  /* the sum of typical_ns over the ring */
-  int64_t head_since; /* when the oldest unfinished work was first in line */
-  int64_t relief_ns;  /* added to the limit, while the head may be waiting for a later launch */
+  int64_t queued_ns;    /* the sum of typical_ns over the ring */
+  int64_t head_since;   /* when the oldest unfinished work was first in line */
+  int64_t postponed_ns; /* how much later than that head_since has been made */
+  int64_t relief_ns;    /* added to the limit, while the head may be waiting for a later launch */
 };
 
 /* How far ahead of the GPU a stream may launch. */
@@ -89,7 +90,11 @@ void queue_push(struct queue *queue, struct batch batch);
 /* Removes the oldest batch, which was found finished at `now`. */
 void queue_pop(struct queue *queue, int64_t now);
 
-/* Leaves a time in which the stream was stopped out of the age of its oldest work. */
+/* Notes that whatever is now first in line has only just come to be. */
+void queue_reset_head(struct queue *queue, int64_t now);
+
+/* Leaves a time in which the stream was stopped out of the age of its oldest work. It does so for a second in all, so
+ * that a head which waits for a later launch is relieved however busy the higher priority is. */
 void queue_postpone(struct queue *queue, int64_t stopped_ns, int64_t now);
 
 /* Returns how long the queued work is expected to take from now. */

@@ -45,11 +45,15 @@ struct row {
   uint32_t flags;        /* enum row_flags */
   uint32_t step_us;      /* the work that it queues between two waits (steps.h); 0 if that is not known */
   uint64_t used_ns;      /* its part of its job's time computing, while scheduling was on */
-  uint64_t throttled_ns; /* the total time that its launches waited for a turn or for its ceiling */
+  uint64_t throttled_ns; /* the total time that its work waited for a turn or for its ceiling */
   struct claim claims[RESOURCE_COUNT];
   char name[ROW_NAME_BYTES]; /* padded with zeroes, and not terminated if it is full */
 };
 
 _Static_assert(sizeof(struct row) == 256, "a row is a stored format");
+
+static inline bool row_has_ceiling(const struct row *row) {
+  return row->share_percent != 0 && !(row->flags & ROW_BURSTS);
+}
 
 #endif

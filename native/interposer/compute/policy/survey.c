@@ -28,7 +28,7 @@ static void survey_traits(struct survey *survey, const struct row *row) {
   survey->shortest_step_us = (uint32_t)min_i64(survey->shortest_step_us, row->step_us);
   survey->any_is_launch_bound |= (row->flags & ROW_IS_LAUNCH_BOUND) != 0;
 
-  bool has_ceiling = row->share_percent != 0 && !(row->flags & ROW_BURSTS);
+  bool has_ceiling = row_has_ceiling(row);
   survey->any_has_ceiling |= has_ceiling;
   survey->any_lacks_ceiling |= !has_ceiling;
 }

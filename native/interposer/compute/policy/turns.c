@@ -31,8 +31,6 @@
  * fraction of its time is put down to them. */
 #define COPY_DELAY_DIVISOR 8
 
-#define RECENTLY (1 * SECONDS)
-
 static bool has_long_steps(const struct row *row) {
   return row->step_us * MICROSECONDS >= TIME_SLICE;
 }
@@ -218,7 +216,7 @@ bool turns_request(struct contender *self, struct table_view table, enum resourc
     renew_turn(self, resource, survey.turn_began, now);
     self->is_between_steps &= resource != RESOURCE_COMPUTE;
   }
-  if (is_granted && !turns_are_contended(self, table, now)) {
+  if (is_granted && !neighbours_are_contending(&self->row, table, now)) {
     memory->free_until = now + queued_ns;
   }
   return is_granted;
@@ -247,7 +245,7 @@ void turns_describe_steps(struct contender *self, const struct steps *steps) {
 }
 
 bool turns_end_with_steps(const struct contender *self, struct table_view table, int64_t now) {
-  return has_long_steps(&self->row) && turns_are_contended(self, table, now);
+  return has_long_steps(&self->row) && neighbours_are_contending(&self->row, table, now);
 }
 
 void turns_withdraw(struct contender *self, enum resource resource, int64_t now) {
@@ -320,40 +318,6 @@ void turns_update(struct contender *self, struct table_view table, enum resource
   }
 }
 
-bool turns_are_wanted(const struct contender *self, struct table_view table, int64_t now) {
-  for (int index = 0; index < table.count; index++) {
-    const struct row *row = survey_other_row(table, index, now);
-    if (row && row->tenant != self->row.tenant && ((self->row.flags | row->flags) & ROW_WANTS_SCHEDULING)) {
-      return true;
-    }
-  }
-  return false;
-}
-
-/* Reports whether the row, which may be null, is of another tenant that has used the GPU lately. */
-static bool is_recent_neighbour(const struct contender *self, const struct row *row, int64_t now) {
-  return row && row->tenant != self->row.tenant && row->active_at > now - RECENTLY;
-}
-
-bool turns_are_contended(const struct contender *self, struct table_view table, int64_t now) {
-  for (int index = 0; index < table.count; index++) {
-    if (is_recent_neighbour(self, survey_other_row(table, index, now), now)) {
-      return true;
-    }
-  }
-  return false;
-}
-
-bool turns_have_lower_priority(const struct contender *self, struct table_view table, int64_t now) {
-  for (int index = 0; index < table.count; index++) {
-    const struct row *row = survey_other_row(table, index, now);
-    if (is_recent_neighbour(self, row, now) && row->priority > self->row.priority) {
-      return true;
-    }
-  }
-  return false;
-}
-
 bool turns_preempt(const struct row *self, struct table_view table, int64_t *preempted_at, int64_t now) {
   if (!survey_table(self, table, RESOURCE_COMPUTE, now).higher_is_active) {
     *preempted_at = 0;
@@ -364,29 +328,4 @@ bool turns_preempt(const struct row *self, struct table_view table, int64_t *pre
     *preempted_at = now;
   }
   return now - *preempted_at < TURNS_MAX_WAIT;
-}
-
-int turns_count_processes(struct table_view table, int64_t now) {
-  int processes = 1;
-  for (int index = 0; index < table.count; index++) {
-    processes += survey_other_row(table, index, now) != NULL;
-  }
-  return processes;
-}
-
-enum queue_company turns_company(const struct contender *self, struct table_view table, int64_t now) {
-  bool has_active_equal = false;
-
-  for (int index = 0; index < table.count; index++) {
-    const struct row *row = survey_other_row(table, index, now);
-    if (row && row->priority < self->row.priority) {
-      return QUEUE_BELOW_HIGHER_PRIORITY;
-    }
-    has_active_equal |= is_recent_neighbour(self, row, now) && row->priority == self->row.priority;
-  }
-
-  if (has_active_equal) {
-    return QUEUE_BESIDE_OTHERS;
-  }
-  return turns_are_contended(self, table, now) ? QUEUE_ABOVE_OTHERS : QUEUE_ALONE;
 }

@@ -12,7 +12,7 @@
 #ifndef GORUN_POLICY_TURNS_H
 #define GORUN_POLICY_TURNS_H
 
-#include "queue.h"
+#include "neighbours.h"
 #include "steps.h"
 #include "survey.h"
 
@@ -41,24 +41,9 @@ struct contender {
   bool is_between_steps; /* it has waited for the GPU since it was last let compute */
 };
 
-/* Reports whether there is another tenant to take turns with, and any has asked for a priority or a share. */
-bool turns_are_wanted(const struct contender *self, struct table_view table, int64_t now);
-
-/* Returns who else uses the GPU, which decides how much work may be queued. */
-enum queue_company turns_company(const struct contender *self, struct table_view table, int64_t now);
-
-/* Reports whether another tenant has used the GPU lately, and so may be waiting to hear of a turn's end. */
-bool turns_are_contended(const struct contender *self, struct table_view table, int64_t now);
-
-/* Reports whether a tenant of lower priority has used the GPU lately, and so may have work to stop. */
-bool turns_have_lower_priority(const struct contender *self, struct table_view table, int64_t now);
-
 /* Reports whether the compute that a process has already queued must stop for a higher priority. That too lasts for
  * TURNS_MAX_WAIT at most. The caller keeps *preempted_at, which is 0 at first. */
 bool turns_preempt(const struct row *self, struct table_view table, int64_t *preempted_at, int64_t now);
-
-/* Returns the number of processes in the table, counting this one. */
-int turns_count_processes(struct table_view table, int64_t now);
 
 /* Asks to launch, with queued_ns of work already queued. Returns true if the process has the turn. Otherwise it is in
  * line, and must ask again within a lease. waiting_since is when this launch first asked. */
