@@ -1,9 +1,12 @@
 #include "simulation.h"
 
+#include "unit.h"
+
 struct simulated_process *simulation_add(struct simulation *simulation, enum priority priority, int share_percent,
                                          int64_t kernel_ns) {
   struct simulated_process *process = &simulation->processes[simulation->count++];
   process->kernel_ns = kernel_ns;
+  process->seed = hash_u64((uint64_t)(kernel_ns + simulation->count));
   process->contender.row = (struct row){
       .magic = ROW_MAGIC,
       .tenant = (uint64_t)simulation->count,
@@ -35,13 +38,15 @@ static void launch_while_allowed(struct simulated_process *process, struct table
     }
     process->longest_wait_ns = max_i64(process->longest_wait_ns, now - process->waiting_since);
 
-    if (!turns_request(&process->contender, table, RESOURCE_COMPUTE, process->queued_ns, process->waiting_since, now)) {
+    enum resource resource = process->resource;
+    if (!turns_request(&process->contender, table, resource, process->queued_ns, process->waiting_since, now)) {
       return;
     }
     process->waits += process->waiting_since != now;
+    process->double_turns += has_launched_step(process) && process->waiting_since == now;
     process->waiting_since = 0;
     process->launches++;
-    process->queued_ns += process->kernel_ns;
+    process->queued_ns += process->kernel_ns + random_below(&process->seed, process->jitter_ns + 1);
   }
 }
 
@@ -50,7 +55,7 @@ static void step_process(struct simulation *simulation, int index) {
   struct table_view table = {.rows = simulation->table, .count = simulation->count, .own_index = index};
 
   launch_while_allowed(process, table, simulation->now);
-  turns_update(&process->contender, table, RESOURCE_COMPUTE, process->queued_ns != 0, false, simulation->now);
+  turns_update(&process->contender, table, process->resource, process->queued_ns != 0, false, simulation->now);
 
   process->contender.row.registered_until = simulation->now + LEASE_REGISTRATION;
   simulation->table[index] = process->contender.row;
@@ -94,6 +99,7 @@ void simulation_run(struct simulation *simulation, int64_t duration_ns) {
     simulation->processes[index].longest_wait_ns = 0;
     simulation->processes[index].longest_step_ns = 0;
     simulation->processes[index].waits = 0;
+    simulation->processes[index].double_turns = 0;
   }
   simulation_continue(simulation, duration_ns);
 }

@@ -11,17 +11,21 @@
 struct simulated_process {
   /* What the test sets. */
   struct contender contender;
+  enum resource resource; /* what its kernels use; the link if they stand for copies */
   int64_t kernel_ns;
-  int64_t think_ns; /* if set, it waits for each kernel and then idles this long; else it keeps its queue full */
-  int step_kernels; /* if set, so many kernels are a step, which it waits for and whose end the policy is told of */
-  bool is_stopped;  /* it does nothing, and its work has left the GPU */
+  int64_t jitter_ns; /* each kernel takes up to this much longer */
+  int64_t think_ns;  /* if set, it waits for each kernel and then idles this long; else it keeps its queue full */
+  int step_kernels;  /* if set, so many kernels are a step, which it waits for and whose end the policy is told of */
+  bool is_stopped;   /* it does nothing, and its work has left the GPU */
 
   /* What the test reads. */
   int64_t worked_ns;
   int64_t longest_wait_ns; /* for a turn */
   int64_t longest_step_ns;
-  int waits; /* for a turn */
+  int waits;        /* for a turn */
+  int double_turns; /* steps that it began in the turn of the step before */
 
+  uint64_t seed;
   int64_t queued_ns;
   int64_t idle_until;
   int64_t launches;

@@ -241,6 +241,44 @@ TEST(a_long_step_waits_for_about_its_own_length) {
   }
 }
 
+/* A neighbour's step waits for both steps of a double turn, so one in a hundred decides its p99. */
+TEST(equals_with_long_steps_alternate_although_the_steps_vary) {
+  for (enum resource resource = RESOURCE_COMPUTE; resource <= RESOURCE_COPY_IN; resource++) {
+    for (int64_t step_ns = 4 * MILLISECONDS; step_ns <= 6 * MILLISECONDS; step_ns += 250 * MICROSECONDS) {
+      struct simulation simulation = {.now = START};
+      for (int i = 0; i < 2; i++) {
+        struct simulated_process *process = add_stepping(&simulation, step_ns);
+        process->resource = resource;
+        process->jitter_ns = step_ns / 20;
+      }
+
+      simulation_run(&simulation, 100 * MILLISECONDS);
+      simulation_run(&simulation, 5 * SECONDS);
+      for (struct simulated_process *process = simulation.processes; process < simulation.processes + 2; process++) {
+        EXPECT_BETWEEN(process->double_turns, 0, 2); /* of 400 to 600 */
+        EXPECT_BETWEEN(share_of(process, 5 * SECONDS), 485, 505);
+      }
+    }
+  }
+}
+
+TEST(shares_hold_between_tenants_with_long_steps) {
+  for (enum resource resource = RESOURCE_COMPUTE; resource <= RESOURCE_COPY_IN; resource++) {
+    for (int share = 10; share < 50; share += 5) {
+      struct simulation simulation = {.now = START};
+      struct simulated_process *small = add_stepping(&simulation, 5 * MILLISECONDS);
+      struct simulated_process *large = add_stepping(&simulation, 3 * MILLISECONDS);
+      small->contender.row.share_percent = share;
+      small->resource = resource;
+      large->resource = resource;
+
+      simulation_run(&simulation, 5 * SECONDS);
+      EXPECT_BETWEEN(share_of(small, 5 * SECONDS), 10 * share - 10, 10 * share + 10);
+      EXPECT_BETWEEN(share_of(large, 5 * SECONDS), 985 - 10 * share, 1010 - 10 * share);
+    }
+  }
+}
+
 TEST(a_step_of_many_kernels_takes_about_twice_its_length_beside_an_equal) {
   for (int64_t step_ns = 2 * MILLISECONDS; step_ns <= 12 * MILLISECONDS; step_ns += 500 * MICROSECONDS) {
     struct simulation simulation = {.now = START};
@@ -269,7 +307,7 @@ TEST(a_turn_lingers_from_the_end_of_work_that_no_update_saw) {
   EXPECT_EQUAL(self.memory[RESOURCE_COMPUTE].has_turn, false);
 }
 
-TEST(neighbours_want_turns_only_between_tenants_of_which_one_has_asked) {
+TEST(turns_are_wanted_only_between_tenants_of_which_one_has_asked) {
   struct contender self = {.row = {.magic = ROW_MAGIC, .tenant = 1, .flags = ROW_WANTS_SCHEDULING}};
   struct row other = {.magic = ROW_MAGIC, .tenant = 2, .registered_until = START + LEASE_REGISTRATION};
   struct table_view table = {.rows = &other, .count = 1, .own_index = -1};

@@ -7,6 +7,8 @@
 #define RETURN_CREDIT (10 * MILLISECONDS)
 /* Beside long steps, what a tenant is owed is repaid in parts: this fraction of a step at once, then of each turn. */
 #define REPAYMENT_DIVISOR 8
+/* A tenant that is behind by less than this, in its own time, does not get a second step in one turn. */
+#define SMALL_LAG (2 * MILLISECONDS)
 /* A longer gap between updates means that the process was stopped, and others have long taken its turn. */
 #define STOPPED_GAP (2 * LEASE_DURATION)
 
@@ -146,6 +148,26 @@ static int64_t minimum_turn(const struct contender *self, const struct survey *s
   return step_ns < SHORTEST_DIVISIBLE_STEP ? max_i64(2 * step_ns, TURNS_MIN_TURN) : TURNS_MIN_TURN;
 }
 
+/* Lets a neighbour go next if the process has ended a step only just behind it, and records what the process is owed.
+ * Otherwise equals whose steps vary a little would keep taking two steps in a turn, and doubling each other's wait. */
+static void defer_small_lag(struct contender *self, struct survey *survey, enum resource resource, int64_t queued_ns) {
+  struct claim *claim = &self->row.claims[resource];
+  struct turn_memory *memory = &self->memory[resource];
+
+  bool has_ended_long_step = self->is_between_steps && has_long_steps(&self->row);
+  bool is_at_rest = resource == RESOURCE_COMPUTE ? has_ended_long_step : queued_ns == 0;
+  if (!memory->has_turn || !is_at_rest || !survey->next_equal || runs_with_equals(survey, resource)) {
+    return;
+  }
+
+  int64_t lag_ns = 1 - lead_of(survey->virtual_ns, survey->next_equal->claims[resource].virtual_ns);
+  if (lag_ns > 0 && lag_ns + memory->owed_ns < to_virtual(SMALL_LAG, claim->weight)) {
+    memory->owed_ns += lag_ns;
+    survey->virtual_ns += (uint64_t)lag_ns;
+    claim->virtual_ns = survey->virtual_ns;
+  }
+}
+
 /* THE SCHEDULING RULES. Reports whether the process may launch now. */
 static bool may_launch(const struct contender *self, const struct survey *survey, enum resource resource,
                        int64_t queued_ns, int64_t now) {
@@ -203,6 +225,7 @@ bool turns_request(struct contender *self, struct table_view table, enum resourc
     claim->weight = survey_weight(&self->row, table, resource, now);
   }
 
+  defer_small_lag(self, &survey, resource, queued_ns);
   bool is_granted = may_launch(self, &survey, resource, queued_ns, now);
   if (!is_granted && now - waiting_since >= longest_wait(memory)) {
     memory->forced_at = now;
