@@ -60,7 +60,7 @@ void costs_distrust_short_work(int64_t now) {
     distrusted_at = now;
 
     for (unsigned index = 0; index < PLACES; index++) {
-      if (costs_of_short_work[index].key != 0) {
+      if (estimate_allows_joining(&entries[index].estimate)) {
         costs_of_short_work[index].key = 0;
         estimate_distrust(&entries[index].estimate);
       }

@@ -28,7 +28,7 @@ struct estimate costs_find(struct work work);
 /* Records how long one launch of the work took. */
 void costs_learn(struct work work, int64_t measured_ns);
 
-/* Has all short work timed again, because a batch of it was late. It does nothing if it has just done so. */
+/* Has all short and medium work timed again, because a batch was late. It does nothing if it has just done so. */
 void costs_distrust_short_work(int64_t now);
 
 #endif

@@ -65,6 +65,17 @@ void markers_open_batch(struct tracked_stream *stream, struct work work, int64_t
   lock_release(&stream->lock);
 }
 
+bool markers_join_batch(struct tracked_stream *stream, int64_t typical_ns) {
+  lock_acquire(&stream->lock);
+  bool has_room = stream->fast_path_open && stream->allowance_ns >= typical_ns;
+  if (has_room) {
+    stream->allowance_ns -= (int)typical_ns;
+    stream->batch_may_wait = false;
+  }
+  lock_release(&stream->lock);
+  return has_room;
+}
+
 void markers_open_single(struct tracked_stream *stream, CUstream handle, struct batch single, int64_t now) {
   lock_acquire(&stream->lock);
   close_locked(stream, handle); /* another thread's, if two use this stream at once */

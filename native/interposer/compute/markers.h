@@ -17,6 +17,9 @@ void markers_open_single(struct tracked_stream *stream, CUstream handle, struct 
 /* Ends the open batch with a marker, if it has had any launches. */
 void markers_close(struct tracked_stream *stream, CUstream handle);
 
+/* Adds work that does not wait to the open batch of short launches. Returns false if there is none with room for it. */
+bool markers_join_batch(struct tracked_stream *stream, int64_t typical_ns);
+
 /* Drops the batches that the GPU has finished. The caller holds the stream's lock. */
 void markers_poll_locked(struct tracked_stream *stream, int64_t now);
 

@@ -138,6 +138,7 @@ void tenant_read_table(struct tenant *tenant, int64_t budget_ns, int64_t now) {
   tenant->allows_preemption = neighbours_allow_preemption(&tenant->contender.row, tenant_view(tenant), now);
   tenant->queue_limit_ns = limits.queued_ns;
   tenant->batch_limit_ns = limits.batch_ns;
+  tenant->joins_medium_work = limits.joins_medium_work;
 }
 
 /* What has become of a row's claims since it was last written. */

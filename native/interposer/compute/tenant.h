@@ -37,6 +37,7 @@ struct tenant {
   /* How far ahead its streams may launch (struct queue_limits), as of the last observation. */
   _Atomic int64_t queue_limit_ns;
   _Atomic int64_t batch_limit_ns;
+  atomic_bool joins_medium_work;
   atomic_bool allows_preemption;
 };
 

@@ -181,12 +181,22 @@ static void update_budget(struct tenant *tenant) {
   lock_release(&streams_lock);
 }
 
+static bool try_to_join_batch(struct tracked_stream *stream, struct work work, const struct estimate *estimate) {
+  bool is_plain_compute = work.resource == RESOURCE_COMPUTE && !work.may_wait;
+  bool may_join = stream->tenant->joins_medium_work && is_plain_compute && estimate_allows_joining(estimate);
+  return may_join && markers_join_batch(stream, max_i64(estimate_typical(estimate), 1));
+}
+
 void throttle_admit(struct tracked_stream *stream, CUstream handle, struct work work) {
+  struct estimate estimate = costs_find(work);
+  if (try_to_join_batch(stream, work, &estimate)) {
+    return;
+  }
+
   int saved_errno = errno;
   CUstreamCaptureMode mode = driver_relax_capture_mode();
   struct tenant *tenant = stream->tenant;
 
-  struct estimate estimate = costs_find(work);
   if (tenant->ceiling && estimate.high_ns >= ESTIMATE_LONG_WORK) {
     update_budget(tenant);
   }

@@ -5,7 +5,8 @@
 #include "streams.h"
 
 /* Blocks until the stream may have this work: until its queue is short enough, the job is within its ceiling, and it
- * has the turn. Then opens a new batch, of which this work is the first or the only launch. */
+ * has the turn. Then opens a new batch, of which this work is the first or the only launch. Work of medium length
+ * may join the open batch instead (policy/estimate.h). */
 void throttle_admit(struct tracked_stream *stream, CUstream handle, struct work work);
 
 #endif

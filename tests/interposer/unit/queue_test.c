@@ -97,6 +97,22 @@ TEST(late_work_is_waiting_at_once_only_if_it_could_be_a_collective) {
   EXPECT_EQUAL(queue_progress_of(&kernel, SECONDS), QUEUE_WAITING);
 }
 
+TEST(medium_work_joins_a_batch_only_if_no_equal_or_ceiling_needs_it_timed) {
+  struct estimate unknown = estimate_of(2, false, 300 * MICROSECONDS);
+  struct estimate known_medium = estimate_of(3, false, 300 * MICROSECONDS);
+  struct estimate known_long = estimate_of(3, false, MILLISECONDS);
+
+  EXPECT_FALSE(estimate_allows_joining(&unknown));
+  EXPECT_TRUE(estimate_allows_joining(&known_medium));
+  EXPECT_FALSE(estimate_allows_joining(&known_long));
+
+  EXPECT_TRUE(queue_choose_limits(QUEUE_ALONE, INT64_MAX).joins_medium_work);
+  EXPECT_TRUE(queue_choose_limits(QUEUE_ABOVE_OTHERS, INT64_MAX).joins_medium_work);
+  EXPECT_FALSE(queue_choose_limits(QUEUE_ALONE, 10 * MILLISECONDS).joins_medium_work);
+  EXPECT_FALSE(queue_choose_limits(QUEUE_BESIDE_OTHERS, INT64_MAX).joins_medium_work);
+  EXPECT_FALSE(queue_choose_limits(QUEUE_BELOW_HIGHER_PRIORITY, INT64_MAX).joins_medium_work);
+}
+
 TEST(only_work_that_is_known_to_be_short_is_batched) {
   struct estimate unknown = estimate_of(2, false, 10 * MICROSECONDS);
   struct estimate known_short = estimate_of(3, false, 10 * MICROSECONDS);

@@ -45,9 +45,16 @@ void estimate_distrust(struct estimate *estimate) {
   estimate->timings_owed = (int)max_i64(estimate->timings_owed, TIMINGS_AFTER_DISTRUST);
 }
 
+static bool is_trusted(const struct estimate *estimate) {
+  return estimate->timings == FIRST_TIMINGS && estimate->timings_owed == 0 && !estimate->has_waited;
+}
+
 bool estimate_allows_batching(const struct estimate *estimate) {
-  bool is_trusted = estimate->timings == FIRST_TIMINGS && estimate->timings_owed == 0;
-  return is_trusted && !estimate->has_waited && estimate->high_ns < ESTIMATE_LONG_WORK;
+  return is_trusted(estimate) && estimate->high_ns < ESTIMATE_LONG_WORK;
+}
+
+bool estimate_allows_joining(const struct estimate *estimate) {
+  return is_trusted(estimate) && estimate->high_ns < ESTIMATE_MEDIUM_WORK;
 }
 
 int64_t estimate_typical(const struct estimate *estimate) {

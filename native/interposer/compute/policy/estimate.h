@@ -8,8 +8,10 @@
 #include "../../core/duration.h"
 #include "work.h"
 
-/* Work that takes this long is always launched singly. Shorter work is launched in batches, once it has been timed. */
+/* Work that takes this long is launched singly. Shorter work is launched in batches, once it has been timed. */
 #define ESTIMATE_LONG_WORK (100 * MICROSECONDS)
+/* The exception is work shorter than this, which may join an open batch if no equal or ceiling needs it timed. */
+#define ESTIMATE_MEDIUM_WORK (1 * MILLISECONDS)
 /* Work is late when it has taken twice its estimate, and this much more. */
 #define ESTIMATE_LATE_SLACK (3 * MILLISECONDS)
 
@@ -29,6 +31,9 @@ void estimate_distrust(struct estimate *estimate);
 
 /* Reports whether the work is known to be short, so that it needs no marker of its own. */
 bool estimate_allows_batching(const struct estimate *estimate);
+
+/* Reports whether the work is known to be short or medium. */
+bool estimate_allows_joining(const struct estimate *estimate);
 
 /* Returns the time to plan with. Unknown work is assumed to be long, so that little of it is queued. */
 int64_t estimate_typical(const struct estimate *estimate);

@@ -90,6 +90,7 @@ struct queue_limits queue_choose_limits(enum queue_company company, int64_t budg
     return (struct queue_limits){
         .queued_ns = clamp_i64(budget_ns, SHARED_QUEUE, LONE_QUEUE),
         .batch_ns = budget_ns == INT64_MAX ? UNLIMITED_BATCH : BATCH,
+        .joins_medium_work = budget_ns == INT64_MAX,
     };
   }
 }

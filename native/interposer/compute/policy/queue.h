@@ -31,8 +31,9 @@ struct queue {
 
 /* How far ahead of the GPU a stream may launch. */
 struct queue_limits {
-  int64_t queued_ns; /* a launch waits while more than this is queued */
-  int64_t batch_ns;  /* short launches are let through in batches of this much work */
+  int64_t queued_ns;      /* a launch waits while more than this is queued */
+  int64_t batch_ns;       /* short launches are let through in batches of this much work */
+  bool joins_medium_work; /* to an open batch, since its two markers would cost it about 1% */
 };
 
 /* The limits below a higher priority, for work that has a preemption point before each batch. The queue lets a slow
