@@ -4,38 +4,68 @@
 
 #define RECENTLY (1 * SECONDS)
 
-bool neighbours_want_turns(const struct row *self, struct table_view table, int64_t now) {
+struct neighbours {
+  bool any_higher; /* however long it has been idle */
+  bool any_wants_turns;
+
+  /* Of other tenants that have used the GPU lately. */
+  bool any_recent;
+  bool any_recent_equal;
+  bool any_recent_lower;
+};
+
+static struct neighbours neighbours_of(const struct row *self, struct table_view table, int64_t now) {
+  struct neighbours found = {0};
+
   for (int index = 0; index < table.count; index++) {
     const struct row *row = survey_other_row(table, index, now);
-    if (row && row->tenant != self->tenant && ((self->flags | row->flags) & ROW_WANTS_SCHEDULING)) {
-      return true;
+    if (!row) {
+      continue;
     }
+
+    bool is_other_tenant = row->tenant != self->tenant;
+    bool is_recent = is_other_tenant && row->active_at > now - RECENTLY;
+
+    found.any_higher |= row->priority < self->priority;
+    found.any_wants_turns |= is_other_tenant && ((self->flags | row->flags) & ROW_WANTS_SCHEDULING);
+    found.any_recent |= is_recent;
+    found.any_recent_equal |= is_recent && row->priority == self->priority;
+    found.any_recent_lower |= is_recent && row->priority > self->priority;
   }
-  return false;
+  return found;
 }
 
-/* Reports whether the row, which may be null, is of another tenant that has used the GPU lately. */
-static bool is_recent_neighbour(const struct row *self, const struct row *row, int64_t now) {
-  return row && row->tenant != self->tenant && row->active_at > now - RECENTLY;
+bool neighbours_want_turns(const struct row *self, struct table_view table, int64_t now) {
+  return neighbours_of(self, table, now).any_wants_turns;
 }
 
 bool neighbours_are_contending(const struct row *self, struct table_view table, int64_t now) {
-  for (int index = 0; index < table.count; index++) {
-    if (is_recent_neighbour(self, survey_other_row(table, index, now), now)) {
-      return true;
-    }
-  }
-  return false;
+  return neighbours_of(self, table, now).any_recent;
 }
 
 bool neighbours_have_lower_priority(const struct row *self, struct table_view table, int64_t now) {
-  for (int index = 0; index < table.count; index++) {
-    const struct row *row = survey_other_row(table, index, now);
-    if (is_recent_neighbour(self, row, now) && row->priority > self->priority) {
-      return true;
-    }
+  return neighbours_of(self, table, now).any_recent_lower;
+}
+
+enum queue_company neighbours_company(const struct row *self, struct table_view table, int64_t now) {
+  struct neighbours neighbours = neighbours_of(self, table, now);
+  if (neighbours.any_higher) {
+    return QUEUE_BELOW_HIGHER_PRIORITY;
   }
-  return false;
+  if (neighbours.any_recent_equal) {
+    return QUEUE_BESIDE_OTHERS;
+  }
+  return neighbours.any_recent ? QUEUE_ABOVE_OTHERS : QUEUE_ALONE;
+}
+
+bool neighbours_allow_preemption(const struct row *self, struct table_view table, int64_t now) {
+  /* A stopped stream counts as idle although its last kernel may run on, which would loosen a ceiling. */
+  if (row_has_ceiling(self)) {
+    return false;
+  }
+
+  struct neighbours neighbours = neighbours_of(self, table, now);
+  return neighbours.any_higher && !neighbours.any_recent_equal;
 }
 
 int neighbours_count_processes(struct table_view table, int64_t now) {
@@ -44,42 +74,4 @@ int neighbours_count_processes(struct table_view table, int64_t now) {
     processes += survey_other_row(table, index, now) != NULL;
   }
   return processes;
-}
-
-static bool is_below_higher_priority(const struct row *self, struct table_view table, int64_t now) {
-  for (int index = 0; index < table.count; index++) {
-    const struct row *row = survey_other_row(table, index, now);
-    if (row && row->priority < self->priority) {
-      return true;
-    }
-  }
-  return false;
-}
-
-static bool has_recent_equal(const struct row *self, struct table_view table, int64_t now) {
-  for (int index = 0; index < table.count; index++) {
-    const struct row *row = survey_other_row(table, index, now);
-    if (is_recent_neighbour(self, row, now) && row->priority == self->priority) {
-      return true;
-    }
-  }
-  return false;
-}
-
-enum queue_company neighbours_company(const struct row *self, struct table_view table, int64_t now) {
-  if (is_below_higher_priority(self, table, now)) {
-    return QUEUE_BELOW_HIGHER_PRIORITY;
-  }
-  if (has_recent_equal(self, table, now)) {
-    return QUEUE_BESIDE_OTHERS;
-  }
-  return neighbours_are_contending(self, table, now) ? QUEUE_ABOVE_OTHERS : QUEUE_ALONE;
-}
-
-bool neighbours_allow_preemption(const struct row *self, struct table_view table, int64_t now) {
-  /* A stopped stream counts as idle although its last kernel may run on, which would loosen a ceiling. */
-  if (row_has_ceiling(self)) {
-    return false;
-  }
-  return is_below_higher_priority(self, table, now) && !has_recent_equal(self, table, now);
 }
