@@ -15,9 +15,10 @@
 #include "costs.h"
 #include "streams.h"
 
-/* The first two places of the cache are for CU_STREAM_LEGACY and CU_STREAM_PER_THREAD. */
-#define ADMISSION_CACHE_SIZE 8
+/* The first two places of the cache are for CU_STREAM_LEGACY and CU_STREAM_PER_THREAD. A hash picks among the rest. */
 #define ADMISSION_CACHE_DEFAULT_STREAMS 2
+#define ADMISSION_CACHE_HASH_BITS 3
+#define ADMISSION_CACHE_SIZE (ADMISSION_CACHE_DEFAULT_STREAMS + (1 << ADMISSION_CACHE_HASH_BITS))
 
 #define RELAXED_LOAD(field) atomic_load_explicit(&(field), memory_order_relaxed)
 #define RELAXED_STORE(field, value) atomic_store_explicit(&(field), value, memory_order_relaxed)
@@ -39,9 +40,8 @@ static inline struct tracked_stream **admission_cache_entry(CUstream handle) {
     return &admission_cache[(uintptr_t)handle - (uintptr_t)CU_STREAM_LEGACY];
   }
 
-  uint64_t hash = hash_u64((uintptr_t)handle) >> 40;
-  uint64_t places = ADMISSION_CACHE_SIZE - ADMISSION_CACHE_DEFAULT_STREAMS;
-  return &admission_cache[ADMISSION_CACHE_DEFAULT_STREAMS + hash % places];
+  uint64_t hash = hash_u64((uintptr_t)handle) >> (64 - ADMISSION_CACHE_HASH_BITS);
+  return &admission_cache[ADMISSION_CACHE_DEFAULT_STREAMS + hash];
 }
 
 /* Reports whether a cached record, which may be null or have been reused, is this stream's. */
