@@ -52,8 +52,7 @@ struct tracked_stream {
   int64_t watch_until;         /* when the sampler stops looking at it; 0 if it has */
   struct stream_status status; /* at the last sample */
   int64_t status_at;           /* when the driver was last asked for that */
-  bool has_launched;           /* through the fast path, between the last two samples */
-  int sampled_allowance_ns;    /* at the last sample; a change shows a launch that was too short to be seen in flight */
+  bool has_launched;           /* short work, which may never be seen in flight, between the last two samples */
   struct tracked_stream *next;
 };
 

@@ -16,22 +16,11 @@ struct sample {
   int64_t expected_end;
 };
 
-/* Renews the watch of a stream that has had a launch. Returns true if the stream is being watched. */
-static bool update_watch(struct tracked_stream *stream, int64_t now) {
-  bool launched = stream->launched && atomic_exchange(&stream->launched, false);
-  if (launched && stream->context) {
-    stream->watch_until = now + SAMPLING_WATCH_DURATION;
-  }
-  return stream->watch_until != 0;
-}
-
-static void update_status(struct tracked_stream *stream, int64_t now) {
-  int allowance_ns = stream->allowance_ns;
-  bool has_launched = allowance_ns != 0 && allowance_ns != stream->sampled_allowance_ns;
-  stream->sampled_allowance_ns = allowance_ns;
+static void update_status(struct tracked_stream *stream, bool launched, int64_t now) {
+  bool has_launched = launched && stream->fast_path_open;
 
   /* One burst of launches may have been the last, so it takes two to leave the driver alone. */
-  bool keeps_launching = has_launched && stream->has_launched && stream->fast_path_open;
+  bool keeps_launching = has_launched && stream->has_launched;
   stream->has_launched = has_launched;
 
   if (!keeps_launching || now - stream->status_at >= SAMPLING_LAUNCHING_INTERVAL) {
@@ -41,7 +30,15 @@ static void update_status(struct tracked_stream *stream, int64_t now) {
 }
 
 static void sample_stream(struct tracked_stream *stream, struct sample *sample, int64_t now) {
-  update_status(stream, now);
+  bool launched = stream->launched && atomic_exchange(&stream->launched, false);
+  if (launched && stream->context) {
+    stream->watch_until = now + SAMPLING_WATCH_DURATION;
+  }
+  if (stream->watch_until == 0) {
+    return;
+  }
+
+  update_status(stream, launched, now);
   struct stream_status status = stream->status;
 
   if (status.progress != QUEUE_IDLE) {
@@ -62,7 +59,7 @@ static void sample_stream(struct tracked_stream *stream, struct sample *sample, 
 static struct sample sample_streams(const struct tenant *tenant, int64_t now) {
   struct sample sample = {0};
   for (struct tracked_stream *stream = streams_head; stream; stream = stream->next) {
-    if (stream->tenant == tenant && update_watch(stream, now)) {
+    if (stream->tenant == tenant) {
       sample_stream(stream, &sample, now);
     }
   }
