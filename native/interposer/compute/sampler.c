@@ -78,7 +78,7 @@ static int64_t observe_tenants(void) {
   bool is_wanted = changes_have_share() || swap_is_contended;
   bool any_watched = false;
   int64_t mean_interval = SAMPLING_LONE_INTERVAL;
-  bool ends_turns_with_steps = false;
+  bool asks_between_steps = false;
 
   lock_acquire(&streams_lock);
   int64_t now = now_ns();
@@ -95,9 +95,10 @@ static int64_t observe_tenants(void) {
 
     is_wanted |= neighbours_want_turns(&tenant->contender.row, tenant_view(tenant), now);
     mean_interval = min_i64(mean_interval, mean_interval_for(tenant, now));
-    ends_turns_with_steps |= turns_end_with_steps(&tenant->contender, tenant_view(tenant), now);
+    asks_between_steps |= turns_end_with_steps(&tenant->contender, tenant_view(tenant), now);
+    asks_between_steps |= share_pauses_between_steps(tenant);
   }
-  waits_close_fast_paths = ends_turns_with_steps;
+  waits_close_fast_paths = asks_between_steps;
 
   if (tenant_is_scheduled != is_wanted) {
     tenant_is_scheduled = is_wanted;

@@ -46,12 +46,19 @@ int64_t share_pause_left(const struct tenant *tenant, int64_t now) {
   struct shared_gpu *shared = tenant->ceiling->shared;
   struct budget budget = {.earned_at = shared->earned_at, .paused_since = shared->paused_since};
 
-  int64_t margin_ns = budget_margin(tenant->steps.length_ns, tenant->waited_at, now);
-  int64_t paused_since = budget_paused_since(budget, margin_ns, now);
+  const struct contender *contender = &tenant->contender;
+  struct budget_pacing pacing = budget_choose_pacing(&tenant->steps, contender->is_between_steps,
+                                                     contender->row.share_percent, tenant->waited_at, now);
+
+  int64_t paused_since = budget_paused_since(budget, pacing, now);
   if (paused_since != budget.paused_since) {
     shared->paused_since = paused_since;
   }
-  return paused_since != 0 ? budget_pause_left(budget.earned_at, margin_ns, now) : 0;
+  return paused_since != 0 ? budget_pause_left(budget.earned_at, pacing.margin_ns, now) : 0;
+}
+
+bool share_pauses_between_steps(const struct tenant *tenant) {
+  return tenant->ceiling && budget_pauses_between_steps(&tenant->steps);
 }
 
 int64_t share_remaining(const struct tenant *tenant, int64_t now) {

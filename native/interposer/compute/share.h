@@ -15,6 +15,9 @@ void share_report(const struct tenant *tenant, bool is_busy, int64_t busy_ns, in
  * run. */
 int64_t share_pause_left(const struct tenant *tenant, int64_t now);
 
+/* Reports whether a pause may begin when a step ends, so that the process should ask again before its next launch. */
+bool share_pauses_between_steps(const struct tenant *tenant);
+
 /* Returns the GPU time that the job could use before it is paused. */
 int64_t share_remaining(const struct tenant *tenant, int64_t now);
 

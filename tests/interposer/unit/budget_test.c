@@ -3,6 +3,8 @@
 #include "interposer/compute/policy/sampling.h"
 #include "unit.h"
 
+static const struct budget_pacing EXACT = {0};
+
 /* Runs one job against its budget, as the sampler does, for a minute. It wants the GPU for the first wanted_ns of
  * every BUDGET_WINDOW. Returns its busy time in thousandths of the whole, and sets *paused_ns. */
 static int64_t simulate(int limit_percent, int64_t wanted_ns, int64_t *paused_ns) {
@@ -14,7 +16,7 @@ static int64_t simulate(int limit_percent, int64_t wanted_ns, int64_t *paused_ns
   for (int64_t now = START; now < START + duration;) {
     int64_t interval = sampling_next_interval(SAMPLING_MEAN_INTERVAL, now);
     bool wants_gpu = now % BUDGET_WINDOW < wanted_ns;
-    budget.paused_since = budget_paused_since(budget, 0, now);
+    budget.paused_since = budget_paused_since(budget, EXACT, now);
     now += interval;
 
     if (budget.paused_since != 0) {
@@ -57,28 +59,82 @@ TEST(idle_time_is_saved_for_one_window_only) {
 
 TEST(a_pause_ends_as_soon_as_the_job_is_within_its_budget) {
   struct budget budget = {.earned_at = START + MILLISECONDS};
-  budget.paused_since = budget_paused_since(budget, 0, START);
+  budget.paused_since = budget_paused_since(budget, EXACT, START);
   EXPECT_EQUAL(budget.paused_since, START);
 
-  EXPECT_EQUAL(budget_paused_since(budget, 0, budget.earned_at - 1), START);
-  EXPECT_EQUAL(budget_paused_since(budget, 0, budget.earned_at), 0);
+  EXPECT_EQUAL(budget_paused_since(budget, EXACT, budget.earned_at - 1), START);
+  EXPECT_EQUAL(budget_paused_since(budget, EXACT, budget.earned_at), 0);
 }
 
 TEST(a_pause_lasts_until_the_job_is_a_margin_under_its_budget) {
   struct budget budget = {.earned_at = START + MILLISECONDS, .paused_since = START};
+  struct budget_pacing pacing = {.margin_ns = MILLISECONDS};
   int64_t resume_at = budget.earned_at + MILLISECONDS;
 
-  EXPECT_EQUAL(budget_paused_since(budget, MILLISECONDS, resume_at - 1), START);
-  EXPECT_EQUAL(budget_paused_since(budget, MILLISECONDS, resume_at), 0);
+  EXPECT_EQUAL(budget_paused_since(budget, pacing, resume_at - 1), START);
+  EXPECT_EQUAL(budget_paused_since(budget, pacing, resume_at), 0);
+}
+
+static int64_t margin_of(int64_t step_ns, int64_t waited_at) {
+  return budget_choose_pacing(&(struct steps){.length_ns = step_ns}, false, 50, waited_at, START).margin_ns;
 }
 
 TEST(longer_steps_and_collectives_get_fewer_and_longer_pauses) {
-  EXPECT_EQUAL(budget_margin(0, 0, START), 0);
-  EXPECT_EQUAL(budget_margin(140 * MICROSECONDS, 0, START), 70 * MICROSECONDS);
-  EXPECT_EQUAL(budget_margin(SECONDS, 0, START), BUDGET_LONGEST_MARGIN);
+  EXPECT_EQUAL(margin_of(0, 0), 0);
+  EXPECT_EQUAL(margin_of(140 * MICROSECONDS, 0), 70 * MICROSECONDS);
+  EXPECT_EQUAL(margin_of(SECONDS, 0), BUDGET_LONGEST_MARGIN);
 
-  EXPECT_EQUAL(budget_margin(0, START, START), BUDGET_COLLECTIVE_MARGIN);
-  EXPECT_EQUAL(budget_margin(0, START - BUDGET_COLLECTIVE_MEMORY, START), 0);
+  EXPECT_EQUAL(margin_of(0, START), BUDGET_COLLECTIVE_MARGIN);
+  EXPECT_EQUAL(margin_of(0, START - BUDGET_COLLECTIVE_MEMORY), 0);
+}
+
+/* Runs steps of work_ns, which are estimated as `steps` says, for 10 s after any savings are spent. Returns the busy
+ * time in thousandths of the whole, and sets *longest_step_ns. */
+static int64_t simulate_steps(int limit_percent, int64_t work_ns, struct steps steps, int64_t *longest_step_ns) {
+  const int64_t tick_ns = 50 * MICROSECONDS;
+  const int64_t duration = 10 * SECONDS;
+  struct budget budget = {.earned_at = START};
+  int64_t step_began = START;
+  int64_t busy_ns = 0;
+  *longest_step_ns = 0;
+
+  for (int64_t now = START; now < START + duration; now += tick_ns) {
+    bool is_between_steps = busy_ns % work_ns == 0;
+    struct budget_pacing pacing = budget_choose_pacing(&steps, is_between_steps, limit_percent, 0, now);
+    budget.paused_since = budget_paused_since(budget, pacing, now);
+    if (budget.paused_since != 0) {
+      continue;
+    }
+
+    budget.earned_at = budget_spend(budget.earned_at, budget_cost(tick_ns, limit_percent, 1), now);
+    busy_ns += tick_ns;
+    if (busy_ns % work_ns == 0) {
+      *longest_step_ns = max_i64(*longest_step_ns, now - step_began);
+      step_began = now;
+    }
+  }
+  return 1000 * busy_ns / duration;
+}
+
+TEST(steps_of_a_few_milliseconds_are_all_slowed_alike) {
+  const int64_t work_ns = 3500 * MICROSECONDS;
+  const struct steps estimates[] = {{.length_ns = work_ns}, {.length_ns = 9 * MILLISECONDS, .is_launch_bound = true}};
+
+  for (size_t i = 0; i < sizeof estimates / sizeof *estimates; i++) {
+    for (int limit = 5; limit < 100; limit += 5) {
+      int64_t longest_step_ns;
+      EXPECT_BETWEEN(simulate_steps(limit, work_ns, estimates[i], &longest_step_ns), 10 * limit - 2, 10 * limit + 2);
+
+      int64_t mean_step_ns = work_ns * 100 / limit;
+      EXPECT_BETWEEN(longest_step_ns, mean_step_ns * 98 / 100, mean_step_ns * 102 / 100);
+    }
+  }
+}
+
+TEST(a_step_that_does_not_end_still_keeps_to_the_ceiling) {
+  struct steps steps = {.length_ns = 7 * MILLISECONDS};
+  int64_t longest_step_ns;
+  EXPECT_BETWEEN(simulate_steps(25, 3600 * SECONDS, steps, &longest_step_ns), 248, 252);
 }
 
 TEST(overrun_is_bounded) {
@@ -89,7 +145,7 @@ TEST(garbage_in_the_budget_pauses_nobody) {
   const int64_t garbage[] = {INT64_MIN, -1, 1, START + 3600 * SECONDS, INT64_MAX};
   for (size_t i = 0; i < sizeof garbage / sizeof *garbage; i++) {
     struct budget budget = {.earned_at = garbage[i], .paused_since = garbage[i]};
-    EXPECT_EQUAL(budget_paused_since(budget, 0, START), 0);
+    EXPECT_EQUAL(budget_paused_since(budget, EXACT, START), 0);
     EXPECT_EQUAL(budget_remaining(garbage[i], 50, START), BUDGET_WINDOW);
     EXPECT_FALSE(lease_is_current(garbage[i], START));
   }

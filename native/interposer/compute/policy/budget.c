@@ -1,7 +1,5 @@
 #include "budget.h"
 
-#include <stdbool.h>
-
 #include "../../core/arithmetic.h"
 
 /* Drops budget saved before the window. A time too far ahead is from before a reboot, or garbage. */
@@ -19,20 +17,33 @@ int64_t budget_spend(int64_t earned_at, int64_t cost_ns, int64_t now) {
   return min_i64(clamp_to_window(earned_at, now) + cost_ns, now + BUDGET_MAX_OVERRUN);
 }
 
-int64_t budget_margin(int64_t step_ns, int64_t waited_at, int64_t now) {
+bool budget_pauses_between_steps(const struct steps *steps) {
+  bool is_long_enough = steps->length_ns >= BUDGET_SHORTEST_CHECKED_STEP;
+  return is_long_enough && !steps_are_divisible(steps->length_ns, steps->is_launch_bound);
+}
+
+struct budget_pacing budget_choose_pacing(const struct steps *steps, bool is_between_steps, int limit_percent,
+                                          int64_t waited_at, int64_t now) {
   bool uses_collectives = waited_at != 0 && now - waited_at < BUDGET_COLLECTIVE_MEMORY;
-  return uses_collectives ? BUDGET_COLLECTIVE_MARGIN : min_i64(step_ns / 2, BUDGET_LONGEST_MARGIN);
+  if (uses_collectives) {
+    return (struct budget_pacing){.margin_ns = BUDGET_COLLECTIVE_MARGIN};
+  }
+
+  if (budget_pauses_between_steps(steps)) {
+    return (struct budget_pacing){.grace_ns = is_between_steps ? 0 : budget_cost(steps->length_ns, limit_percent, 1)};
+  }
+  return (struct budget_pacing){.margin_ns = min_i64(steps->length_ns / 2, BUDGET_LONGEST_MARGIN)};
 }
 
 int64_t budget_pause_left(int64_t earned_at, int64_t margin_ns, int64_t now) {
   return max_i64(clamp_to_window(earned_at, now) + margin_ns - now, 0);
 }
 
-int64_t budget_paused_since(struct budget budget, int64_t margin_ns, int64_t now) {
+int64_t budget_paused_since(struct budget budget, struct budget_pacing pacing, int64_t now) {
   if (budget.paused_since == 0) {
-    return clamp_to_window(budget.earned_at, now) > now ? now : 0;
+    return clamp_to_window(budget.earned_at, now) > now + pacing.grace_ns ? now : 0;
   }
-  return budget_pause_left(budget.earned_at, margin_ns, now) > 0 ? budget.paused_since : 0;
+  return budget_pause_left(budget.earned_at, pacing.margin_ns, now) > 0 ? budget.paused_since : 0;
 }
 
 int64_t budget_remaining(int64_t earned_at, int limit_percent, int64_t now) {

@@ -1,7 +1,5 @@
 #include "steps.h"
 
-#include "../../core/duration.h"
-
 /* A window lasts for the shorter of these if it holds a wait, and otherwise until one comes or the longer is up. */
 #define SHORTEST_WINDOW (50 * MILLISECONDS)
 #define LONGEST_WINDOW (1 * SECONDS)

@@ -6,6 +6,11 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "../../core/duration.h"
+
+/* A step that is cut in two waits twice, for a neighbour or for its budget. From this length on, it can afford that. */
+#define STEPS_SHORTEST_DIVISIBLE (8 * MILLISECONDS)
+
 /* Running totals of one process. */
 struct step_totals {
   int64_t waits;
@@ -25,5 +30,10 @@ struct steps {
 
 /* Describes the steps anew, if enough time has passed. */
 void steps_update(struct steps *steps, struct step_totals totals, int64_t now);
+
+/* A tiny kernel's estimate includes the markers that timed it, so a launch-bound step reads up to twice too long. */
+static inline bool steps_are_divisible(int64_t length_ns, bool is_launch_bound) {
+  return length_ns >= (is_launch_bound ? 2 * STEPS_SHORTEST_DIVISIBLE : STEPS_SHORTEST_DIVISIBLE);
+}
 
 #endif

@@ -24,8 +24,6 @@
 
 /* The GPU runs each busy process for about this long. */
 #define TIME_SLICE (2 * MILLISECONDS)
-/* A step that is cut in two waits for the neighbours twice. From this length on, it can afford that. */
-#define SHORTEST_DIVISIBLE_STEP (2 * TURNS_MIN_TURN)
 /* Each turn loses up to 0.3 ms to the switch. With one turn in this time, that is 2.5 points of a share. */
 #define SHORTEST_ROUND (12 * MILLISECONDS)
 
@@ -143,9 +141,13 @@ static int64_t minimum_turn(const struct contender *self, const struct survey *s
     return TIME_SLICE;
   }
 
-  /* Steps vary, so one is given twice the mean to end in. */
   int64_t step_ns = self->row.step_us * MICROSECONDS;
-  return step_ns < SHORTEST_DIVISIBLE_STEP ? max_i64(2 * step_ns, TURNS_MIN_TURN) : TURNS_MIN_TURN;
+  if (steps_are_divisible(step_ns, self->row.flags & ROW_IS_LAUNCH_BOUND)) {
+    return TURNS_MIN_TURN;
+  }
+
+  /* Steps vary, so one is given twice the mean to end in. */
+  return clamp_i64(2 * step_ns, TURNS_MIN_TURN, 2 * STEPS_SHORTEST_DIVISIBLE);
 }
 
 /* Lets a neighbour go next if the process has ended a step only just behind it, and records what the process is owed.
