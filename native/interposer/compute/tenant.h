@@ -32,6 +32,7 @@ struct tenant {
   struct steps steps;
   int64_t waits_seen;        /* waits_count, when a launch last asked for a turn */
   int64_t busy_ns;           /* in all */
+  int64_t turn_ns;           /* in all, with the turn to compute */
   _Atomic int64_t queued_ns; /* the estimates of all the compute that it has launched */
 
   /* How far ahead its streams may launch (struct queue_limits), as of the last observation. */

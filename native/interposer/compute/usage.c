@@ -73,6 +73,7 @@ static struct sample sample_streams(const struct tenant *tenant, int64_t now) {
 }
 
 static void count_compute(struct tenant *tenant, const struct sample *sample, int64_t now) {
+  int64_t elapsed_ns = clamp_i64(now - tenant->observed_at, 0, SAMPLING_MAX_GAP);
   bool is_busy = sample->is_working[RESOURCE_COMPUTE];
   int64_t busy_ns = sampling_busy_time(tenant->observed_at, is_busy, sample->expected_end, now);
 
@@ -87,10 +88,11 @@ static void count_compute(struct tenant *tenant, const struct sample *sample, in
 
   /* A launch that is waiting for its turn counts this time itself. */
   if (sample->any_preempted && !tenant->contender.memory[RESOURCE_COMPUTE].is_waiting) {
-    tenant->contender.row.throttled_ns += (uint64_t)clamp_i64(now - tenant->observed_at, 0, SAMPLING_MAX_GAP);
+    tenant->contender.row.throttled_ns += (uint64_t)elapsed_ns;
   }
 
   turns_note_work(&tenant->contender, RESOURCE_COMPUTE, min_i64(sample->expected_end, now));
+  tenant->turn_ns += tenant_has_turn(tenant, RESOURCE_COMPUTE) ? elapsed_ns : busy_ns;
   tenant->busy_ns += busy_ns;
   tenant->observed_at = now;
   if (sample->any_waiting) {
@@ -102,6 +104,7 @@ static void describe_steps(struct tenant *tenant, int64_t now) {
   struct step_totals totals = {
       .waits = waits_count,
       .queued_ns = tenant->queued_ns,
+      .turn_ns = tenant->turn_ns,
       .busy_ns = tenant->busy_ns,
       .blocked_ns = waits_total_ns,
   };

@@ -118,16 +118,14 @@ static int64_t simulate_steps(int limit_percent, int64_t work_ns, struct steps s
 
 TEST(steps_of_a_few_milliseconds_are_all_slowed_alike) {
   const int64_t work_ns = 3500 * MICROSECONDS;
-  const struct steps estimates[] = {{.length_ns = work_ns}, {.length_ns = 9 * MILLISECONDS, .is_launch_bound = true}};
+  struct steps steps = {.length_ns = work_ns};
 
-  for (size_t i = 0; i < sizeof estimates / sizeof *estimates; i++) {
-    for (int limit = 5; limit < 100; limit += 5) {
-      int64_t longest_step_ns;
-      EXPECT_BETWEEN(simulate_steps(limit, work_ns, estimates[i], &longest_step_ns), 10 * limit - 2, 10 * limit + 2);
+  for (int limit = 5; limit < 100; limit += 5) {
+    int64_t longest_step_ns;
+    EXPECT_BETWEEN(simulate_steps(limit, work_ns, steps, &longest_step_ns), 10 * limit - 2, 10 * limit + 2);
 
-      int64_t mean_step_ns = work_ns * 100 / limit;
-      EXPECT_BETWEEN(longest_step_ns, mean_step_ns * 98 / 100, mean_step_ns * 102 / 100);
-    }
+    int64_t mean_step_ns = work_ns * 100 / limit;
+    EXPECT_BETWEEN(longest_step_ns, mean_step_ns * 98 / 100, mean_step_ns * 102 / 100);
   }
 }
 

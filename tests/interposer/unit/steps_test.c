@@ -14,6 +14,7 @@ static void run_steps(struct stepper *stepper, int64_t step_ns, int64_t blocked_
     stepper->now += step_ns;
     stepper->totals.waits++;
     stepper->totals.queued_ns += step_ns;
+    stepper->totals.turn_ns += step_ns;
     stepper->totals.busy_ns += step_ns;
     stepper->totals.blocked_ns += blocked_ns;
     steps_update(&stepper->steps, stepper->totals, stepper->now);
@@ -30,6 +31,16 @@ TEST(a_change_of_steps_is_seen_within_a_tenth_of_a_second) {
   run_steps(&stepper, 100 * MICROSECONDS, 90 * MICROSECONDS, 100 * MILLISECONDS);
   EXPECT_EQUAL(stepper.steps.length_ns, 100 * MICROSECONDS);
   EXPECT_FALSE(stepper.steps.is_launch_bound);
+}
+
+TEST(neither_high_estimates_nor_shared_turns_lengthen_a_step) {
+  struct steps tiny_kernels = {0};
+  steps_update(&tiny_kernels, (struct step_totals){.waits = 25, .queued_ns = SECONDS, .turn_ns = SECONDS / 10}, START);
+  EXPECT_EQUAL(tiny_kernels.length_ns, 4 * MILLISECONDS);
+
+  struct steps shared_turn = {0};
+  steps_update(&shared_turn, (struct step_totals){.waits = 25, .queued_ns = SECONDS / 10, .turn_ns = SECONDS}, START);
+  EXPECT_EQUAL(shared_turn.length_ns, 4 * MILLISECONDS);
 }
 
 TEST(waiting_for_time_slices_does_not_change_whether_it_is_launch_bound) {

@@ -259,21 +259,6 @@ TEST(a_step_of_many_kernels_takes_about_twice_its_length_beside_an_equal) {
   }
 }
 
-TEST(a_launch_bound_step_whose_estimate_is_too_long_is_not_cut_in_two) {
-  const int64_t step_ns = 4500 * MICROSECONDS;
-  struct simulation simulation = {.now = START};
-  struct simulated_process *victim = add_stepping(&simulation, step_ns);
-  victim->kernel_ns = SIMULATION_STEP;
-  victim->step_kernels = (int)(step_ns / victim->kernel_ns);
-  turns_describe_steps(&victim->contender, &(struct steps){.length_ns = 2 * step_ns, .is_launch_bound = true});
-  add_stepping(&simulation, 150 * MICROSECONDS);
-
-  simulation_run(&simulation, 200 * MILLISECONDS);
-  simulation_run(&simulation, SECONDS);
-  EXPECT_BETWEEN(victim->longest_step_ns, 2 * step_ns - MILLISECONDS, step_ns * 9 / 4);
-  EXPECT_BETWEEN(share_of(victim, SECONDS), 470, 510);
-}
-
 TEST(a_turn_lingers_from_the_end_of_work_that_no_update_saw) {
   struct contender self = {.row = {.magic = ROW_MAGIC, .tenant = 1}};
   struct table_view table = {.own_index = -1};

@@ -18,8 +18,7 @@ int64_t budget_spend(int64_t earned_at, int64_t cost_ns, int64_t now) {
 }
 
 bool budget_pauses_between_steps(const struct steps *steps) {
-  bool is_long_enough = steps->length_ns >= BUDGET_SHORTEST_CHECKED_STEP;
-  return is_long_enough && !steps_are_divisible(steps->length_ns, steps->is_launch_bound);
+  return steps->length_ns >= BUDGET_SHORTEST_CHECKED_STEP && steps->length_ns < STEPS_SHORTEST_DIVISIBLE;
 }
 
 struct budget_pacing budget_choose_pacing(const struct steps *steps, bool is_between_steps, int limit_percent,

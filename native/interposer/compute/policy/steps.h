@@ -15,6 +15,7 @@
 struct step_totals {
   int64_t waits;
   int64_t queued_ns;  /* the estimates of the work that it has launched */
+  int64_t turn_ns;    /* the time for which it had the turn to compute */
   int64_t busy_ns;    /* the time for which it had work on the GPU */
   int64_t blocked_ns; /* the time that its threads waited for that work */
 };
@@ -30,10 +31,5 @@ struct steps {
 
 /* Describes the steps anew, if enough time has passed. */
 void steps_update(struct steps *steps, struct step_totals totals, int64_t now);
-
-/* A tiny kernel's estimate includes the markers that timed it, so a launch-bound step reads up to twice too long. */
-static inline bool steps_are_divisible(int64_t length_ns, bool is_launch_bound) {
-  return length_ns >= (is_launch_bound ? 2 * STEPS_SHORTEST_DIVISIBLE : STEPS_SHORTEST_DIVISIBLE);
-}
 
 #endif

@@ -141,13 +141,9 @@ static int64_t minimum_turn(const struct contender *self, const struct survey *s
     return TIME_SLICE;
   }
 
-  int64_t step_ns = self->row.step_us * MICROSECONDS;
-  if (steps_are_divisible(step_ns, self->row.flags & ROW_IS_LAUNCH_BOUND)) {
-    return TURNS_MIN_TURN;
-  }
-
   /* Steps vary, so one is given twice the mean to end in. */
-  return clamp_i64(2 * step_ns, TURNS_MIN_TURN, 2 * STEPS_SHORTEST_DIVISIBLE);
+  int64_t step_ns = self->row.step_us * MICROSECONDS;
+  return step_ns < STEPS_SHORTEST_DIVISIBLE ? max_i64(2 * step_ns, TURNS_MIN_TURN) : TURNS_MIN_TURN;
 }
 
 /* Lets a neighbour go next if the process has ended a step only just behind it, and records what the process is owed.
