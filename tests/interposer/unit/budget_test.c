@@ -82,6 +82,7 @@ static int64_t margin_of(int64_t step_ns, int64_t waited_at) {
 TEST(longer_steps_and_collectives_get_fewer_and_longer_pauses) {
   EXPECT_EQUAL(margin_of(0, 0), 0);
   EXPECT_EQUAL(margin_of(140 * MICROSECONDS, 0), 70 * MICROSECONDS);
+  EXPECT_EQUAL(margin_of(7 * MILLISECONDS, 0), BUDGET_LONGEST_MARGIN);
   EXPECT_EQUAL(margin_of(SECONDS, 0), BUDGET_LONGEST_MARGIN);
 
   EXPECT_EQUAL(margin_of(0, START), BUDGET_COLLECTIVE_MARGIN);
@@ -93,7 +94,7 @@ TEST(longer_steps_and_collectives_get_fewer_and_longer_pauses) {
 static int64_t simulate_steps(int limit_percent, int64_t work_ns, struct steps steps, int64_t *longest_step_ns) {
   const int64_t tick_ns = 50 * MICROSECONDS;
   const int64_t duration = 10 * SECONDS;
-  struct budget budget = {.earned_at = START};
+  struct budget budget = {.earned_at = START - BUDGET_LONGEST_MARGIN};
   int64_t step_began = START;
   int64_t busy_ns = 0;
   *longest_step_ns = 0;

@@ -28,10 +28,12 @@ struct budget_pacing budget_choose_pacing(const struct steps *steps, bool is_bet
     return (struct budget_pacing){.margin_ns = BUDGET_COLLECTIVE_MARGIN};
   }
 
+  /* The margin is the same either way, or a step would take that much longer whenever the choice changed. */
+  struct budget_pacing pacing = {.margin_ns = min_i64(steps->length_ns / 2, BUDGET_LONGEST_MARGIN)};
   if (budget_pauses_between_steps(steps)) {
-    return (struct budget_pacing){.grace_ns = is_between_steps ? 0 : budget_cost(steps->length_ns, limit_percent, 1)};
+    pacing.grace_ns = is_between_steps ? -pacing.margin_ns : budget_cost(steps->length_ns, limit_percent, 1);
   }
-  return (struct budget_pacing){.margin_ns = min_i64(steps->length_ns / 2, BUDGET_LONGEST_MARGIN)};
+  return pacing;
 }
 
 int64_t budget_pause_left(int64_t earned_at, int64_t margin_ns, int64_t now) {

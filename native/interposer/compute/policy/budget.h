@@ -32,7 +32,7 @@ struct budget {
 
 /* Where pauses begin and end, in wall time. */
 struct budget_pacing {
-  int64_t grace_ns;  /* a pause begins when the job is this far over its budget */
+  int64_t grace_ns;  /* a pause begins when the job is this far over its budget; if negative, just before it is over */
   int64_t margin_ns; /* and ends when it is this far under it */
 };
 
