@@ -21,6 +21,8 @@
 #define LONGEST_SLEEP (2 * MILLISECONDS)
 /* Work that has never been timed is usually short, so a thread spins this long before it sleeps for it. */
 #define FIRST_SPIN (50 * MICROSECONDS)
+/* A thread that has slept launches more slowly for a while. So a launch-bound one spins through an equal's turn. */
+#define TURN_SPIN (2 * TURNS_MIN_TURN)
 
 /* Waits for at most the duration, and so much less that it does not oversleep. */
 static void wait_at_most(int64_t duration_ns, int64_t longest_sleep_ns) {
@@ -84,6 +86,7 @@ struct verdict {
   bool may_launch;
   int64_t pause_left_ns;      /* if the job is over its ceiling */
   bool is_draining;           /* its own work is in flight, and others may be waiting for that to end */
+  bool spins_for_turn;        /* in place of sleeping */
   struct table_ticket ticket; /* to wait for a turn with */
 };
 
@@ -95,6 +98,12 @@ struct request {
   int64_t began;         /* when it was first made */
   int64_t in_line_since; /* when it was last refused because of the ceiling, or else `began` */
 };
+
+static bool is_worth_spinning(const struct request *request, int64_t now) {
+  const struct tenant *tenant = request->tenant;
+  bool waits_for_equal = request->resource == RESOURCE_COMPUTE && !tenant->is_below_higher_priority;
+  return waits_for_equal && tenant->steps.is_launch_bound && now - request->in_line_since < TURN_SPIN;
+}
 
 /* The caller holds streams_lock. */
 static struct verdict decide(struct request *request, int64_t now) {
@@ -127,6 +136,7 @@ static struct verdict decide(struct request *request, int64_t now) {
   if (!verdict.may_launch) {
     usage_observe(tenant, resource == RESOURCE_COMPUTE, now);
     verdict.is_draining = tenant->has_work[resource];
+    verdict.spins_for_turn = is_worth_spinning(request, now);
     return verdict;
   }
 
@@ -146,6 +156,8 @@ static void wait_after(struct verdict verdict, int64_t queued_ns) {
     wait_at_most(queued_ns != 0 ? queued_ns : POLL_INTERVAL, POLL_INTERVAL);
   } else if (verdict.pause_left_ns != 0) {
     wait_at_most(verdict.pause_left_ns, LONGEST_SLEEP);
+  } else if (verdict.spins_for_turn) {
+    sched_yield();
   } else {
     table_wait(verdict.ticket, LONGEST_SLEEP);
   }
