@@ -88,6 +88,12 @@ func TestTenantsThatFitTogetherNeverSwap(t *testing.T) {
 	}
 }
 
+func TestTheSchedulerKnowsWhoIsSwappedOut(t *testing.T) {
+	t.Parallel()
+
+	newSwappingJob(t).run("swap_tells_the_scheduler")
+}
+
 func TestAWaitForAStoppedHolderEndsAndNamesIt(t *testing.T) {
 	t.Parallel()
 

@@ -8,6 +8,7 @@
 #include "../core/fork.h"
 #include "../core/identity.h"
 #include "../core/log.h"
+#include "../core/swapped.h"
 
 /* A row is rewritten well before its leases run out: often while it claims anything, and seldom otherwise. */
 #define CLAIM_RENEWAL (LEASE_DURATION / 4)
@@ -141,15 +142,16 @@ void tenant_read_table(struct tenant *tenant, int64_t budget_ns, int64_t now) {
   tenant->joins_medium_work = limits.joins_medium_work;
 }
 
-/* What has become of a row's claims since it was last written. */
+/* What has become of a row since it was last written. */
 struct row_change {
   bool has_claim;
   bool has_new_claim;
   bool has_freed_claim;
+  bool has_swapped; /* in or out */
 };
 
 static struct row_change compare_rows(const struct row *before, const struct row *after) {
-  struct row_change change = {0};
+  struct row_change change = {.has_swapped = (before->flags ^ after->flags) & ROW_IS_SWAPPED_OUT};
 
   for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
     bool was_running = before->claims[resource].running_until != 0;
@@ -166,13 +168,16 @@ static struct row_change compare_rows(const struct row *before, const struct row
 
 void tenant_publish(struct tenant *tenant, int64_t now) {
   struct row *row = &tenant->contender.row;
+  bool is_swapped_out = swapped_bytes[tenant->device] != 0;
+  row->flags = is_swapped_out ? row->flags | ROW_IS_SWAPPED_OUT : row->flags & ~ROW_IS_SWAPPED_OUT;
+
   struct row_change change = compare_rows(&tenant->published, row);
   bool is_contended = neighbours_are_contending(&tenant->contender.row, tenant_view(tenant), now);
 
   /* Under contention the others decide by its virtual time, so that must be fresh. */
   int64_t renewal_ns = change.has_claim ? CLAIM_RENEWAL : REGISTRATION_RENEWAL;
   bool is_due = now - tenant->published_at >= renewal_ns || (change.has_claim && is_contended);
-  if (!is_due && !change.has_new_claim && !change.has_freed_claim) {
+  if (!is_due && !change.has_new_claim && !change.has_freed_claim && !change.has_swapped) {
     return;
   }
 

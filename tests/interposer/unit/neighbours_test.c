@@ -34,6 +34,17 @@ TEST(only_an_equal_or_a_higher_priority_shortens_a_queue) {
   }
 }
 
+TEST(an_equal_that_is_swapped_out_is_no_company_however_lately_it_worked) {
+  struct row self = {.magic = ROW_MAGIC, .tenant = 1};
+  struct row other = {.magic = ROW_MAGIC, .tenant = 2, .registered_until = START + 1, .active_at = START};
+  struct table_view table = {.rows = &other, .count = 1, .own_index = -1};
+  EXPECT_EQUAL(neighbours_company(&self, table, START), QUEUE_BESIDE_OTHERS);
+
+  other.flags = ROW_IS_SWAPPED_OUT;
+  EXPECT_EQUAL(neighbours_company(&self, table, START), QUEUE_ALONE);
+  EXPECT_FALSE(neighbours_are_contending(&self, table, START));
+}
+
 TEST(preemption_needs_a_higher_priority_and_neither_an_equal_nor_a_ceiling) {
   struct contender self = {.row = {.magic = ROW_MAGIC, .tenant = 1, .priority = PRIORITY_NORMAL}};
   struct row others[] = {

@@ -8,7 +8,7 @@ struct neighbours {
   bool any_higher; /* however long it has been idle */
   bool any_wants_turns;
 
-  /* Of other tenants that have used the GPU lately. */
+  /* Of other tenants that have used the GPU lately, and could again at any moment. */
   bool any_recent;
   bool any_recent_equal;
   bool any_recent_lower;
@@ -24,7 +24,7 @@ static struct neighbours neighbours_of(const struct row *self, struct table_view
     }
 
     bool is_other_tenant = row->tenant != self->tenant;
-    bool is_recent = is_other_tenant && row->active_at > now - RECENTLY;
+    bool is_recent = is_other_tenant && row->active_at > now - RECENTLY && !(row->flags & ROW_IS_SWAPPED_OUT);
 
     found.any_higher |= row->priority < self->priority;
     found.any_wants_turns |= is_other_tenant && ((self->flags | row->flags) & ROW_WANTS_SCHEDULING);

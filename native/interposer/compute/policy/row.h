@@ -21,6 +21,7 @@ enum row_flags {
   ROW_WANTS_SCHEDULING = 1, /* it asked for a priority or a share, which turns scheduling on for the GPU */
   ROW_BURSTS = 2,           /* its share is a guarantee, and not a ceiling */
   ROW_IS_LAUNCH_BOUND = 4,  /* see steps.h */
+  ROW_IS_SWAPPED_OUT = 8,   /* it cannot launch until swap has brought its memory back */
 };
 
 /* A process's claim on one resource. */
