@@ -46,14 +46,6 @@ static struct preemptor *preemptor_of(const struct tracked_stream *stream) {
   return &preemptors[stream->tenant->device];
 }
 
-/* A table that cannot be opened reads as empty, and so stops nothing. */
-static void keep_table_open(struct table *table, const char *uuid) {
-  if (!table_is_in_place(table)) {
-    table_close(table);
-    table_open_as_reader(table, uuid);
-  }
-}
-
 static void *watch_for_higher_priorities(void *argument) {
   struct preemptor *preemptor = argument;
   const struct tenant *tenant = preemptor->tenant;
@@ -63,9 +55,8 @@ static void *watch_for_higher_priorities(void *argument) {
 
   for (;;) {
     int64_t now = now_ns();
-    if (now - checked_at >= TABLE_CHECK_INTERVAL) {
-      keep_table_open(table, tenant->uuid);
-      checked_at = now;
+    if (table_needs_opening(table, &checked_at, now)) {
+      table_open_as_reader(table, tenant->uuid); /* if it fails, the table reads as empty, and so stops nothing */
     }
 
     table_read(table);

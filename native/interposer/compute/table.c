@@ -16,6 +16,8 @@
 #include "../core/clock.h"
 #include "node_dir.h"
 
+#define CHECK_INTERVAL (250 * MILLISECONDS)
+
 /* Tenants run as different users. The directory's permissions say who may join. */
 #define TABLE_MODE 0666
 
@@ -142,12 +144,12 @@ static bool fd_is_ours(const struct table *table) {
   return table->is_open && fstat(table->fd, &status) == 0 && is_our_file(table, &status);
 }
 
-bool table_is_in_place(const struct table *table) {
+static bool is_in_place(const struct table *table) {
   struct stat status;
   return fd_is_ours(table) && lstat(table->path, &status) == 0 && is_our_file(table, &status);
 }
 
-void table_close(struct table *table) {
+static void close_table(struct table *table) {
   if (fd_is_ours(table)) {
     close(table->fd);
   }
@@ -159,10 +161,24 @@ void table_close(struct table *table) {
   table->rows_read = 0;
 }
 
+bool table_needs_opening(struct table *table, int64_t *checked_at, int64_t now) {
+  if (*checked_at != 0 && now - *checked_at < CHECK_INTERVAL) {
+    return false;
+  }
+
+  *checked_at = now;
+  if (is_in_place(table)) {
+    return false;
+  }
+
+  close_table(table);
+  return true;
+}
+
 /* The mapping was not inherited, and its address may be in use again. */
 void table_close_inherited(struct table *table) {
   table->futex = NULL;
-  table_close(table);
+  close_table(table);
 }
 
 bool table_row_is_owned(const struct table *table, int index) {

@@ -15,8 +15,6 @@
 #include "policy/turns.h"
 
 #define TABLE_MAX_ROWS 1024
-/* How often a process should look whether its table is still in place. */
-#define TABLE_CHECK_INTERVAL (250 * MILLISECONDS)
 
 struct table_header {
   uint32_t generation; /* changes when a turn ends or preempts others; a futex that waiting processes sleep on */
@@ -54,11 +52,9 @@ const char *table_open(struct table *table, const char *uuid);
 /* Is like table_open, but takes no row. Nothing may be written to such a table. */
 const char *table_open_as_reader(struct table *table, const char *uuid);
 
-/* Reports whether the table is open, and its path still leads to the same file. */
-bool table_is_in_place(const struct table *table);
-
-/* Gives up the row. */
-void table_close(struct table *table);
+/* Looks now and then whether the table is open, and its path still leads to the same file. If not, it closes the table
+ * and returns true. The caller keeps *checked_at, which is 0 if it has never looked. */
+bool table_needs_opening(struct table *table, int64_t *checked_at, int64_t now);
 
 /* Closes a table in a forked child, and leaves the parent's row alone. */
 void table_close_inherited(struct table *table);

@@ -118,13 +118,7 @@ struct tenant *tenant_join(CUdevice device, const struct gpu *gpu, int64_t now) 
 }
 
 void tenant_check_table(struct tenant *tenant, int64_t now) {
-  if (!tenant->shares_device || now - tenant->checked_at < TABLE_CHECK_INTERVAL) {
-    return;
-  }
-
-  tenant->checked_at = now;
-  if (!table_is_in_place(&tenant->table)) {
-    table_close(&tenant->table);
+  if (tenant->shares_device && table_needs_opening(&tenant->table, &tenant->checked_at, now)) {
     table_open(&tenant->table, tenant->uuid); /* if it fails, the next check tries again */
     tenant->published_at = 0;
   }

@@ -11,7 +11,6 @@
 #include "../core/log.h"
 
 #define TABLE_NAME "swap"
-#define CHECK_INTERVAL (250 * MILLISECONDS)
 
 /* The driver frees a dead process's memory a while after its row is free. Until then that memory is only late. */
 #define TEARDOWN_TIME (2 * SECONDS)
@@ -63,16 +62,10 @@ uint64_t swap_table_gpu_key(const char *uuid) {
 /* Opens the file, if it is not open or has been replaced. It looks only now and then. */
 static void keep_open_locked(struct opening *opening, int64_t now) {
   bool is_first_time = opening->checked_at == 0;
-  if (!is_first_time && now - opening->checked_at < CHECK_INTERVAL) {
+  if (!table_needs_opening(&opening->table, &opening->checked_at, now)) {
     return;
   }
 
-  opening->checked_at = now;
-  if (table_is_in_place(&opening->table)) {
-    return;
-  }
-
-  table_close(&opening->table);
   const char *problem = table_open(&opening->table, TABLE_NAME);
   if (problem && is_first_time && opening == &reader) {
     log_message(LOG_WARNING,
