@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"sync/atomic"
 	"syscall"
 
@@ -16,6 +17,9 @@ const (
 	maxSpawnThreads    = 8
 	processesPerThread = 8
 )
+
+// channelFD is the descriptor on which a process has its channel.
+const channelFD = 3
 
 var errCancelled = errors.New("the job had already ended")
 
@@ -34,7 +38,7 @@ type spawner struct {
 	input     *inputCopier
 	output    *output
 	devNull   *os.File
-	belowCopy []uintptr // a process's descriptors between its channel and the plan's ChannelCopy
+	inherited descriptorTable
 
 	claimed   atomic.Int64 // how many of the specs a thread has taken
 	cancelled atomic.Bool  // the job is ending, so no more are started
@@ -42,21 +46,18 @@ type spawner struct {
 	results chan spawnResult
 }
 
-func startSpawner(plan Plan, channels []int, output *output) *spawner {
+func startSpawner(plan Plan, channels []int, inherited descriptorTable, output *output) *spawner {
 	s := &spawner{
-		env:      newSharedEnv(plan.Env),
-		plan:     plan,
-		channels: channels,
-		input:    newInputCopier(plan),
-		output:   output,
-		results:  make(chan spawnResult, len(plan.Specs)),
+		env:       newSharedEnv(plan.Env),
+		plan:      plan,
+		channels:  channels,
+		input:     newInputCopier(plan),
+		output:    output,
+		inherited: inherited,
+		results:   make(chan spawnResult, len(plan.Specs)),
 	}
 
 	s.devNull, _ = os.Open(os.DevNull) // without it, the standard input of the other ranks is closed
-
-	if len(channels) > 0 {
-		s.belowCopy = inheritedDescriptors(controlFD+1, plan.ChannelCopy)
-	}
 
 	wanted := max(runtime.GOMAXPROCS(0), len(plan.Specs)/processesPerThread)
 	for range min(wanted, maxSpawnThreads, len(plan.Specs)) {
@@ -64,25 +65,6 @@ func startSpawner(plan Plan, channels []int, output *output) *spawner {
 	}
 
 	return s
-}
-
-// inheritedDescriptors returns entries for [syscall.ProcAttr] that leave the descriptors from first up to end as exec
-// would leave them: open if the user's shell opened them, and otherwise closed.
-func inheritedDescriptors(first, end int) []uintptr {
-	const closed = ^uintptr(0)
-
-	var fds []uintptr
-
-	for fd := first; fd < end; fd++ {
-		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
-		if err == nil && flags&unix.FD_CLOEXEC == 0 {
-			fds = append(fds, uintptr(fd))
-		} else {
-			fds = append(fds, closed)
-		}
-	}
-
-	return fds
 }
 
 // runThread starts processes until none is left. It then blocks for good, because a process gets its
@@ -108,10 +90,11 @@ func (s *spawner) spawn(index int, env *envMerger) (int, error) {
 	spec := s.plan.Specs[index]
 	hasChannel := len(s.channels) > 0
 
-	// The process's descriptors, from 0 up.
-	fds := []uintptr{s.devNull.Fd()}
+	fds := slices.Clone(s.inherited)
 	if spec.readsStdin() {
-		fds[0] = uintptr(unix.Stdin)
+		fds.set(unix.Stdin, unix.Stdin)
+	} else {
+		fds.set(unix.Stdin, int(s.devNull.Fd()))
 	}
 
 	if hasChannel {
@@ -129,7 +112,7 @@ func (s *spawner) spawn(index int, env *envMerger) (int, error) {
 		}
 		defer unix.Close(fd)
 
-		fds[0] = uintptr(fd)
+		fds.set(unix.Stdin, fd)
 	}
 
 	for _, stream := range []int{unix.Stdout, unix.Stderr} {
@@ -142,16 +125,15 @@ func (s *spawner) spawn(index int, env *envMerger) (int, error) {
 			defer unix.Close(fd)
 		}
 
-		fds = append(fds, uintptr(fd))
+		fds.set(stream, fd)
 	}
 
 	if hasChannel {
-		fds = append(fds, uintptr(s.channels[index]))
+		fds.set(channelFD, s.channels[index])
 	}
 
-	if hasChannel && s.plan.ChannelCopy >= len(fds) {
-		fds = append(fds, s.belowCopy...)
-		fds = append(fds, uintptr(s.channels[index]))
+	if hasChannel && s.plan.ChannelCopy > channelFD {
+		fds.set(s.plan.ChannelCopy, s.channels[index])
 	}
 
 	if len(spec.CPUs) > 0 {

@@ -55,7 +55,9 @@ type supervisor struct {
 }
 
 // newSupervisor begins to start the plan's processes. channels is empty, or has a descriptor for each.
-func newSupervisor(plan Plan, channels []int, commands <-chan command, events *gob.Encoder) *supervisor {
+func newSupervisor(
+	plan Plan, channels []int, inherited descriptorTable, commands <-chan command, events *gob.Encoder,
+) *supervisor {
 	s := &supervisor{
 		plan:       plan,
 		output:     newOutput(plan),
@@ -69,7 +71,7 @@ func newSupervisor(plan Plan, channels []int, commands <-chan command, events *g
 
 		killedByStop: map[int]syscall.Signal{},
 	}
-	s.spawner = startSpawner(plan, channels, s.output)
+	s.spawner = startSpawner(plan, channels, inherited, s.output)
 	s.oomKillsBefore = countOOMKills(ownCgroupFile, cgroupRoot) // while the first processes start
 
 	return s

@@ -39,6 +39,8 @@ func supervise() error {
 	}
 
 	unix.CloseOnExec(controlFD)
+	inherited := inheritedDescriptors() // before the channels arrive, and make the list long
+
 	control := &fileReceiver{socket: controlFD}
 	decoder := gob.NewDecoder(control)
 	events := gob.NewEncoder(os.NewFile(controlFD, "control"))
@@ -62,7 +64,7 @@ func supervise() error {
 	commands := make(chan command)
 	go readCommands(decoder, commands)
 
-	newSupervisor(plan, channels, commands, events).run()
+	newSupervisor(plan, channels, inherited, commands, events).run()
 
 	return nil
 }
