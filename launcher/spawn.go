@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-	"slices"
 	"sync/atomic"
 	"syscall"
 
@@ -38,7 +37,7 @@ type spawner struct {
 	input     *inputCopier
 	output    *output
 	devNull   *os.File
-	inherited descriptorTable
+	inherited []int // descriptors that every process gets as they are
 
 	claimed   atomic.Int64 // how many of the specs a thread has taken
 	cancelled atomic.Bool  // the job is ending, so no more are started
@@ -46,7 +45,7 @@ type spawner struct {
 	results chan spawnResult
 }
 
-func startSpawner(plan Plan, channels []int, inherited descriptorTable, output *output) *spawner {
+func startSpawner(plan Plan, channels, inherited []int, output *output) *spawner {
 	s := &spawner{
 		env:       newSharedEnv(plan.Env),
 		plan:      plan,
@@ -90,7 +89,8 @@ func (s *spawner) spawn(index int, env *envMerger) (int, error) {
 	spec := s.plan.Specs[index]
 	hasChannel := len(s.channels) > 0
 
-	fds := slices.Clone(s.inherited)
+	var fds descriptorTable
+
 	if spec.readsStdin() {
 		fds.set(unix.Stdin, unix.Stdin)
 	} else {
@@ -135,6 +135,8 @@ func (s *spawner) spawn(index int, env *envMerger) (int, error) {
 	if hasChannel && s.plan.ChannelCopy > channelFD {
 		fds.set(s.plan.ChannelCopy, s.channels[index])
 	}
+
+	fds.protect(s.inherited)
 
 	if len(spec.CPUs) > 0 {
 		restore, err := pinThread(spec.CPUs)

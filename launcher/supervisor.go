@@ -55,9 +55,7 @@ type supervisor struct {
 }
 
 // newSupervisor begins to start the plan's processes. channels is empty, or has a descriptor for each.
-func newSupervisor(
-	plan Plan, channels []int, inherited descriptorTable, commands <-chan command, events *gob.Encoder,
-) *supervisor {
+func newSupervisor(plan Plan, channels, inherited []int, commands <-chan command, events *gob.Encoder) *supervisor {
 	s := &supervisor{
 		plan:       plan,
 		output:     newOutput(plan),
