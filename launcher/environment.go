@@ -68,6 +68,10 @@ func (w World) Env(localRank int, base []string) []string {
 // LookupEnv finds a variable in a list of KEY=VALUE. If it is there twice, the last value wins.
 func LookupEnv(env []string, key string) (string, bool) {
 	for _, entry := range slices.Backward(env) {
+		if !strings.HasPrefix(entry, key) {
+			continue // far quicker than cutting every entry, for each rank
+		}
+
 		name, value, _ := strings.Cut(entry, "=")
 		if name == key {
 			return value, true

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gorun/gorun/launcher/internal/headstart"
 )
 
 // lastEventsTimeout is how long a supervisor that takes no more commands has to send its last events.
@@ -121,7 +123,7 @@ func (j *Job) sendPlan(plan Plan, channels []*os.File) {
 	}
 
 	plan.Specs = nil
-	j.send(command{Plan: &plan})
+	j.send(command{Plan: &plan, TimerSlack: headstart.TimerSlack()})
 }
 
 // Signal forwards a signal to each process. The job goes on.

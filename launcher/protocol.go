@@ -27,6 +27,8 @@ const (
 type command struct {
 	Specs []Spec
 	Plan  *Plan
+	// TimerSlack comes with Plan. It is the caller's, which the processes get in place of the supervisor's.
+	TimerSlack uintptr
 
 	Signal syscall.Signal
 	Stop   bool // the signal ends the job

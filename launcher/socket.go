@@ -1,10 +1,12 @@
 package launcher
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"sync"
 
 	"golang.org/x/sys/unix"
 )
@@ -12,19 +14,32 @@ import (
 // SocketPair returns two connected sockets. ours supports deadlines, and can be closed during a read.
 // theirs is in blocking mode, as a child expects.
 func SocketPair() (ours, theirs *os.File, err error) {
+	open, theirs, err := LazySocketPair()
+	if err != nil {
+		return nil, nil, err
+	}
+
+	return open(), theirs, nil
+}
+
+// LazySocketPair is [SocketPair], but our end is a function that always returns the same file. Until its first call,
+// Go's poller does not watch the socket, so nothing that the child does wakes this process. Call it to close the file.
+func LazySocketPair() (ours func() *os.File, theirs *os.File, err error) {
 	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, nil, explainResourceLimit(fmt.Errorf("socketpair: %w", err))
 	}
 
-	if err := unix.SetNonblock(fds[0], true); err != nil {
-		unix.Close(fds[0])
-		unix.Close(fds[1])
+	ours = sync.OnceValue(func() *os.File { return pollableSocket(fds[0]) })
 
-		return nil, nil, fmt.Errorf("socketpair: %w", err)
-	}
+	return ours, os.NewFile(uintptr(fds[1]), "socket"), nil
+}
 
-	return os.NewFile(uintptr(fds[0]), "socket"), os.NewFile(uintptr(fds[1]), "socket"), nil
+// pollableSocket returns a file that supports deadlines, and whose reads wait without holding a thread.
+func pollableSocket(fd int) *os.File {
+	_ = unix.SetNonblock(fd, true) // it cannot fail on an open socket
+
+	return os.NewFile(uintptr(fd), "socket")
 }
 
 // explainResourceLimit adds the fix to an error that comes from a limit on files or processes.
@@ -84,33 +99,44 @@ func (s *fileSender) sendByte(value byte, control []byte) error {
 	return errors.Join(err, sendErr)
 }
 
-// fileReceiver reads from a blocking Unix socket, and keeps the files that come with the bytes.
+// fileReceiver reads from a Unix socket, and keeps the files that come with the bytes.
 type fileReceiver struct {
-	socket   int
+	socket   *os.File
 	received []int // in the order that they were sent; they are closed on exec
 }
 
-func (r *fileReceiver) Read(data []byte) (int, error) {
+func (r *fileReceiver) Read(data []byte) (count int, err error) {
+	raw, err := r.socket.SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+
+	waitErr := raw.Read(func(fd uintptr) (isDone bool) {
+		count, err = r.receive(int(fd), data)
+
+		return !errors.Is(err, unix.EAGAIN)
+	})
+
+	return count, cmp.Or(waitErr, err)
+}
+
+// receive reads what has arrived, and does not wait.
+func (r *fileReceiver) receive(fd int, data []byte) (int, error) {
 	const bytesPerFile = 4
 
 	control := make([]byte, unix.CmsgSpace(specsPerCommand*bytesPerFile))
+	count, controlCount, flags, _, err := unix.Recvmsg(fd, data, control, unix.MSG_CMSG_CLOEXEC|unix.MSG_DONTWAIT)
 
-	for {
-		count, controlCount, flags, _, err := unix.Recvmsg(r.socket, data, control, unix.MSG_CMSG_CLOEXEC)
-
-		switch {
-		case errors.Is(err, unix.EINTR):
-			continue
-		case err != nil:
-			return 0, err
-		case count == 0:
-			return 0, io.EOF
-		case flags&unix.MSG_CTRUNC != 0:
-			return 0, unix.EMFILE // the buffer is large enough, so it was the descriptor table that was full
-		}
-
-		return count, r.keep(control[:controlCount])
+	switch {
+	case err != nil:
+		return 0, err
+	case count == 0:
+		return 0, io.EOF
+	case flags&unix.MSG_CTRUNC != 0:
+		return 0, unix.EMFILE // the buffer is large enough, so it was the descriptor table that was full
 	}
+
+	return count, r.keep(control[:controlCount])
 }
 
 func (r *fileReceiver) keep(control []byte) error {

@@ -9,12 +9,14 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gorun/gorun/launcher/internal/headstart"
 )
 
 // Several threads let some processes start while others wait in exec. Each has a cost, which a small job cannot repay.
 const (
 	maxSpawnThreads    = 8
-	processesPerThread = 8
+	processesPerThread = 16
 )
 
 // channelFD is the descriptor on which a process has its channel.
@@ -29,15 +31,22 @@ type spawnResult struct {
 	err   error
 }
 
+// inheritance is what the processes get from the caller, besides what the plan says.
+type inheritance struct {
+	channels    []int // by index in the plan; empty if the processes get none
+	descriptors []int // those that the user's shell opened
+	timerSlack  uintptr
+}
+
 // spawner starts the plan's processes in the background.
 type spawner struct {
-	env       sharedEnv
-	plan      Plan
-	channels  []int // by index in the plan; empty if the processes get none
-	input     *inputCopier
-	output    *output
-	devNull   *os.File
-	inherited []int // descriptors that every process gets as they are
+	inheritance
+
+	env     sharedEnv
+	plan    Plan
+	input   *inputCopier
+	output  *output
+	devNull *os.File
 
 	claimed   atomic.Int64 // how many of the specs a thread has taken
 	cancelled atomic.Bool  // the job is ending, so no more are started
@@ -45,21 +54,28 @@ type spawner struct {
 	results chan spawnResult
 }
 
-func startSpawner(plan Plan, channels, inherited []int, output *output) *spawner {
+func startSpawner(plan Plan, given inheritance, output *output) *spawner {
 	s := &spawner{
-		env:       newSharedEnv(plan.Env),
-		plan:      plan,
-		channels:  channels,
-		input:     newInputCopier(plan),
-		output:    output,
-		inherited: inherited,
-		results:   make(chan spawnResult, len(plan.Specs)),
+		inheritance: given,
+		env:         newSharedEnv(plan.Env),
+		plan:        plan,
+		input:       newInputCopier(plan),
+		output:      output,
+		results:     make(chan spawnResult, len(plan.Specs)),
 	}
 
 	s.devNull, _ = os.Open(os.DevNull) // without it, the standard input of the other ranks is closed
 
-	wanted := max(runtime.GOMAXPROCS(0), len(plan.Specs)/processesPerThread)
-	for range min(wanted, maxSpawnThreads, len(plan.Specs)) {
+	processors := runtime.GOMAXPROCS(0)
+	wanted := max(processors, len(plan.Specs)/processesPerThread)
+	threads := min(wanted, maxSpawnThreads, len(plan.Specs))
+
+	// A thread keeps one of Go's processors while it waits for its child's exec.
+	if threads > processors {
+		runtime.GOMAXPROCS(threads)
+	}
+
+	for range threads {
 		go s.runThread()
 	}
 
@@ -70,6 +86,7 @@ func startSpawner(plan Plan, channels, inherited []int, output *output) *spawner
 // parent-death signal when the thread that started it ends.
 func (s *spawner) runThread() {
 	runtime.LockOSThread()
+	headstart.SetTimerSlack(s.timerSlack)
 
 	env := newEnvMerger(s.env)
 
@@ -136,7 +153,7 @@ func (s *spawner) spawn(index int, env *envMerger) (int, error) {
 		fds.set(s.plan.ChannelCopy, s.channels[index])
 	}
 
-	fds.protect(s.inherited)
+	fds.protect(s.descriptors)
 
 	if len(spec.CPUs) > 0 {
 		restore, err := pinThread(spec.CPUs)

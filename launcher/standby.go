@@ -5,8 +5,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/gorun/gorun/launcher/internal/headstart"
 )
 
@@ -27,8 +25,7 @@ func ClaimStandby() *Standby {
 		return nil
 	}
 
-	_ = unix.SetNonblock(early.Control, true) // for deadlines; it cannot fail on an open socket
-	control := os.NewFile(uintptr(early.Control), "socket")
+	control := pollableSocket(early.Control)
 	wait := func() error { return waitForChild(early.PID) }
 
 	standby := &Standby{supervisor: newSupervisorProcess(early.PID, wait, control)}

@@ -54,8 +54,8 @@ type supervisor struct {
 	killedByStop map[int]syscall.Signal
 }
 
-// newSupervisor begins to start the plan's processes. channels is empty, or has a descriptor for each.
-func newSupervisor(plan Plan, channels, inherited []int, commands <-chan command, events *gob.Encoder) *supervisor {
+// newSupervisor begins to start the plan's processes.
+func newSupervisor(plan Plan, given inheritance, commands <-chan command, events *gob.Encoder) *supervisor {
 	s := &supervisor{
 		plan:       plan,
 		output:     newOutput(plan),
@@ -69,7 +69,7 @@ func newSupervisor(plan Plan, channels, inherited []int, commands <-chan command
 
 		killedByStop: map[int]syscall.Signal{},
 	}
-	s.spawner = startSpawner(plan, channels, inherited, s.output)
+	s.spawner = startSpawner(plan, given, s.output)
 	s.oomKillsBefore = countOOMKills(ownCgroupFile, cgroupRoot) // while the first processes start
 
 	return s

@@ -41,14 +41,15 @@ func supervise() error {
 	unix.CloseOnExec(controlFD)
 	inherited := inheritedDescriptors() // before the channels arrive, and make the list long
 
-	control := &fileReceiver{socket: controlFD}
+	socket := pollableSocket(controlFD)
+	control := &fileReceiver{socket: socket}
 	decoder := gob.NewDecoder(control)
-	events := gob.NewEncoder(os.NewFile(controlFD, "control"))
+	events := gob.NewEncoder(socket)
 
 	// gob is slow with its first message. A standby has time for that now. If the caller is gone, the read says so.
 	_ = events.Encode(event{})
 
-	plan, err := readPlan(decoder)
+	start, err := readPlan(decoder)
 	if errors.Is(err, unix.EMFILE) {
 		return explainResourceLimit(err)
 	}
@@ -57,26 +58,26 @@ func supervise() error {
 		return nil // the caller has died, or has no job after all
 	}
 
-	channels := control.received
+	given := inheritance{channels: control.received, descriptors: inherited, timerSlack: start.TimerSlack}
 
 	catching.Wait()
 
 	commands := make(chan command)
 	go readCommands(decoder, commands)
 
-	newSupervisor(plan, channels, inherited, commands, events).run()
+	newSupervisor(*start.Plan, given, commands, events).run()
 
 	return nil
 }
 
-// readPlan puts together what [Job.sendPlan] sends.
-func readPlan(decoder *gob.Decoder) (Plan, error) {
+// readPlan reads what [Job.sendPlan] sends. It returns the last command, whose plan then has all of the specs.
+func readPlan(decoder *gob.Decoder) (command, error) {
 	var specs []Spec
 
 	for {
 		var c command
 		if err := decoder.Decode(&c); err != nil {
-			return Plan{}, err
+			return command{}, err
 		}
 
 		specs = append(specs, c.Specs...)
@@ -84,7 +85,7 @@ func readPlan(decoder *gob.Decoder) (Plan, error) {
 		if c.Plan != nil {
 			c.Plan.Specs = specs
 
-			return *c.Plan, nil
+			return c, nil
 		}
 	}
 }

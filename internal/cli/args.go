@@ -41,7 +41,7 @@ func findFlag(flags []cli.Flag, name string) cli.Flag {
 	name = strings.ReplaceAll(name, "_", "-")
 
 	for _, flag := range withHelp(flags) {
-		if slices.Contains(flag.Names(), name) {
+		if slices.Contains(namesOf(flag), name) {
 			return flag
 		}
 	}

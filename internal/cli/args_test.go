@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"slices"
 	"strings"
 	"testing"
 )
@@ -56,5 +57,13 @@ func TestFlagsFirstKeepsTheUsersDashes(t *testing.T) {
 	const want = "--json --np 2 -- a - -- b --json"
 	if got := strings.Join(ordered, " "); err != nil || got != want {
 		t.Errorf("got %q, %v; want %q", got, err, want)
+	}
+}
+
+func TestNamesOfAgreesWithTheParser(t *testing.T) {
+	for _, flag := range withHelp(runFlags()) {
+		if names := namesOf(flag); !slices.Equal(names, flag.Names()) {
+			t.Errorf("got %q, want %q", names, flag.Names())
+		}
 	}
 }

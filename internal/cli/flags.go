@@ -66,18 +66,30 @@ func forParsingOnly(flags []cli.Flag) []cli.Flag {
 
 	for i, flag := range flags {
 		if repeated, isRepeated := flag.(*cli.StringSliceFlag); isRepeated {
-			parsed[i] = parsedRepeatedFlag{StringSliceFlag: repeated, names: flag.Names()}
+			parsed[i] = parsedRepeatedFlag{StringSliceFlag: repeated, names: namesOf(flag)}
 		} else {
-			parsed[i] = parsedFlag{Flag: flag, names: flag.Names()}
+			parsed[i] = parsedFlag{Flag: flag, names: namesOf(flag)}
 		}
 	}
 
 	return parsed
 }
 
+// namesOf returns a flag's name and aliases. Its Names method says the same, but runs a regular expression on each.
+func namesOf(flag cli.Flag) []string {
+	switch flag := flag.(type) {
+	case *cli.StringFlag:
+		return append([]string{flag.Name}, flag.Aliases...)
+	case *cli.BoolFlag:
+		return append([]string{flag.Name}, flag.Aliases...)
+	default:
+		return flag.Names()
+	}
+}
+
 // mainName returns the name that a flag was declared with, as opposed to an alias.
 func mainName(flag cli.Flag) string {
-	return flag.Names()[0]
+	return namesOf(flag)[0]
 }
 
 func takesValue(flag cli.Flag) bool {

@@ -18,7 +18,7 @@ const nodeFlags = "Several nodes, and restarts"
 // fromPET marks a flag as one of torchrun's, which can also be given as a PET_* variable, or
 // failing that as one of the fallback variables.
 func fromPET(flag cli.Flag, fallbacks ...string) cli.Flag {
-	name := flag.Names()[0]
+	name := mainName(flag)
 	if name == "nproc" {
 		name = "nproc-per-node"
 	}

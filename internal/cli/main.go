@@ -47,6 +47,8 @@ type invocation struct {
 
 	started time.Time
 	cancel  context.CancelCauseFunc // ends the command
+	// signalsCaught is closed once Ctrl-C cancels the command, and no longer kills gorun.
+	signalsCaught <-chan struct{}
 }
 
 // Main runs gorun with the arguments that follow its name, and returns its exit status.
@@ -68,7 +70,8 @@ func Main(args []string, stdin, stdout, stderr *os.File) int {
 		return exitStatus(in.finish(context.Background(), hidden()))
 	}
 
-	ctx := job.WithInterrupts(context.Background())
+	ctx, caught := job.WithInterrupts(context.Background())
+	in.signalsCaught = caught
 
 	return exitStatus(in.execute(ctx, args))
 }

@@ -59,7 +59,7 @@ func abbreviatedBy(prefix string, flags []cli.Flag) []string {
 	var matches []string
 
 	for _, flag := range flags {
-		if isTorchruns(flag) && slices.ContainsFunc(flag.Names(), hasPrefix) {
+		if isTorchruns(flag) && slices.ContainsFunc(namesOf(flag), hasPrefix) {
 			matches = append(matches, "--"+mainName(flag))
 		}
 	}

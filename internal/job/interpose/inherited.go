@@ -99,9 +99,12 @@ func affectsLimits(entry string) bool {
 		return strings.EqualFold(value, "disable")
 	case priorityVariable:
 		return value != ""
-	default:
-		return value != "" && value != "0" && limitVariable().MatchString(key)
 	}
+
+	// The prefix spares most launches the compiling of the pattern.
+	isLimit := strings.HasPrefix(key, "CUDA_DEVICE_") && limitVariable().MatchString(key)
+
+	return isLimit && value != "" && value != "0"
 }
 
 // interposesCUDA tells an interposer from other preloads, such as jemalloc, by what it exports.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"sync"
 	"time"
@@ -26,7 +27,7 @@ type Server struct {
 	job        Job
 	pmi        *rendezvous.PMI
 	otherNodes *rendezvous.Client // nil until a rank has needed the other nodes
-	channels   []*os.File         // our ends
+	channels   []func() *os.File  // our ends
 	pmix       *pmixGateway
 
 	ranks    *launcher.Job // nil until Serve is called
@@ -64,7 +65,7 @@ func NewServer(job Job) (*Server, error) {
 	}
 
 	for range world.LocalSize {
-		ours, theirs, err := launcher.SocketPair()
+		ours, theirs, err := launcher.LazySocketPair()
 		if err != nil {
 			return nil, errors.Join(err, server.Close())
 		}
@@ -84,18 +85,28 @@ func (s *Server) Serve(ctx context.Context, ranks *launcher.Job) {
 	s.ranks = ranks
 	ctx, s.cancel = context.WithCancel(ctx)
 
-	for local, channel := range s.channels {
-		s.serving.Go(func() { s.serveRank(ctx, s.job.World.FirstRank+local, channel) })
-	}
+	s.serving.Go(func() {
+		for local, channel := range s.channels {
+			// PID waits until the ranks have started. Watching their channels before that would slow the starts.
+			ranks.Processes[local].PID()
+			s.serving.Go(func() { s.serveRank(ctx, s.job.World.FirstRank+local, channel()) })
+		}
+	})
 
 	s.pmix.serve(ranks, s.helperReported)
 }
 
 func (s *Server) serveRank(ctx context.Context, rank int, channel *os.File) {
 	err := s.pmi.Serve(ctx, rank, channel)
+	if err == nil {
+		_, _ = io.Copy(io.Discard, channel) // a script may have written a line too long for PMI
+		channel.Close()                     // now, so that gorun's exit need not
+
+		return
+	}
 
 	usedPMIx := errors.Is(err, rendezvous.ErrNeverJoined) && s.pmix.isInUse.Load()
-	if err == nil || usedPMIx || ctx.Err() != nil {
+	if usedPMIx || ctx.Err() != nil {
 		return
 	}
 
@@ -155,7 +166,7 @@ func (s *Server) LastFailure() error {
 
 	for _, channel := range s.channels {
 		// A process that a rank left behind may hold the other end open.
-		_ = channel.SetReadDeadline(time.Now().Add(exitNoticeDelay))
+		_ = channel().SetReadDeadline(time.Now().Add(exitNoticeDelay))
 	}
 
 	served := make(chan struct{})
@@ -185,7 +196,7 @@ func (s *Server) Close() error {
 
 	// The ranks' ends are closed already, unless the ranks were never started.
 	for local := range s.channels {
-		s.channels[local].Close()
+		s.channels[local]().Close()
 		s.RankChannels[local].Close()
 	}
 

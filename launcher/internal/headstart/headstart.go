@@ -75,6 +75,11 @@ func start(path string) *Process {
 	ours, theirs := sockets[0], sockets[1]
 	defer syscall.Close(theirs)
 
+	// Initialisation stays on one thread.
+	defer SetTimerSlack(TimerSlack())
+
+	SetTimerSlack(supervisorSlack)
+
 	pid, err := syscall.ForkExec(path, []string{SupervisorName}, &syscall.ProcAttr{
 		Env:   os.Environ(),
 		Files: []uintptr{uintptr(syscall.Stdin), uintptr(syscall.Stdout), uintptr(syscall.Stderr), uintptr(theirs)},
