@@ -23,10 +23,9 @@ LINK := -X $(MODULE)/internal/version.release=$(VERSION) \
 
 .PHONY: build run examples dist libvgpu clean help
 
-# The tags leave out a Markdown renderer, gRPC's debug pages and gonum/plot's formats other than SVG, which would slow
-# the start of every launch.
+# The tags leave out a Markdown renderer and gRPC's debug pages, which would slow the start of every launch.
 build: ## bin/gorun, with its supervisor and C libraries in lib/gorun
-	go build -trimpath -tags urfave_cli_no_docs,grpcnotrace,minimal -ldflags '$(STRIP) $(LINK)' -o $(TREE)bin/gorun ./cmd/gorun
+	go build -trimpath -tags urfave_cli_no_docs,grpcnotrace -ldflags '$(STRIP) $(LINK)' -o $(TREE)bin/gorun ./cmd/gorun
 	go build -trimpath -ldflags '$(STRIP)' -o $(TREE)lib/gorun/rank-supervisor ./cmd/rank-supervisor
 	$(TREE)bin/gorun __libraries $(TREE)lib/gorun
 

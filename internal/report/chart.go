@@ -1,29 +1,26 @@
 package report
 
+// A chart is built here, and drawn in chart_svg.go. gorun links no plotting library, because one such as gonum/plot
+// parses its fonts at the start of every launch.
+
 import (
-	"cmp"
 	"fmt"
 	"image/color"
 	"math"
-	"strconv"
-
-	"gonum.org/v1/plot"
-	"gonum.org/v1/plot/font"
-	"gonum.org/v1/plot/plotter"
-	"gonum.org/v1/plot/vg"
-	"gonum.org/v1/plot/vg/draw"
 )
 
 // Lengths are in points. A chart fills a figure of page.html, two of which fit side by side at 1,100 pixels.
 const (
-	chartWidth    = 372
-	chartHeight   = 220
-	chartFontSize = 10
-	markerRadius  = 2.5
-	dashLength    = 3
+	chartWidth  = 372
+	chartHeight = 220
 
 	maxLabelLength = 64
-	maxTicks       = 7
+)
+
+// The ends of error bars, as SVG paths relative to their centres.
+const (
+	verticalCap   = "m0 -2.5v5"
+	horizontalCap = "m-2.5 0h5"
 )
 
 // These are Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -44,7 +41,7 @@ func cssColour(c color.RGBA) string {
 // seriesStyle is how one series looks, in the drawing and in the legend.
 type seriesStyle struct {
 	colour color.RGBA
-	marker draw.GlyphDrawer
+	marker string // an SVG path, relative to its centre
 	symbol string // the marker as a character
 	dashed bool
 }
@@ -53,9 +50,9 @@ type seriesStyle struct {
 func styleOf(index int) seriesStyle {
 	colours := []color.RGBA{grey, vermilion, blue, green, purple, orange, skyBlue}
 	shapes := []seriesStyle{
-		{marker: draw.CircleGlyph{}, symbol: "●"},
-		{marker: draw.BoxGlyph{}, symbol: "■"},
-		{marker: draw.PyramidGlyph{}, symbol: "▲"},
+		{marker: "m-2.5 0a2.5 2.5 0 1 0 5 0a2.5 2.5 0 1 0 -5 0", symbol: "●"},
+		{marker: "m-2.2 -2.2h4.4v4.4h-4.4z", symbol: "■"},
+		{marker: "m0 -3l2.8 5h-5.6z", symbol: "▲"},
 	}
 
 	style := shapes[index%len(shapes)]
@@ -74,113 +71,14 @@ type point struct {
 	below, above float64
 }
 
-// points implements gonum's interfaces for data with error bars.
 type points []point
 
-func (p points) Len() int                        { return len(p) }
-func (p points) XY(i int) (float64, float64)     { return p[i].x, p[i].y }
-func (p points) XError(i int) (float64, float64) { return p[i].below, p[i].above }
-func (p points) YError(i int) (float64, float64) { return p[i].below, p[i].above }
-
-// chart is a plot under construction. Its drawing methods keep the first error, which [chart.figure] returns.
-type chart struct {
-	*plot.Plot
-	height vg.Length
-	legend []legendEntry
-	err    error
-}
-
-func newChart(xLabel, yLabel string) *chart {
-	c := &chart{Plot: plot.New(), height: chartHeight}
-	c.X.Label.Text = elide(xLabel, maxLabelLength)
-	c.Y.Label.Text = elide(yLabel, maxLabelLength)
-
-	for _, axis := range []*plot.Axis{&c.X, &c.Y} {
-		axis.Label.TextStyle.Font = chartFont()
-		axis.Label.Padding = chartFontSize / 2
-		axis.Tick.Label.Font = chartFont()
-		axis.Tick.Marker = plot.TickerFunc(roundTicks)
-	}
-	return c
-}
-
-func chartFont() font.Font {
-	return font.Font{Typeface: plot.DefaultFont.Typeface, Variant: "Sans", Size: chartFontSize}
-}
-
-// roundTicks puts ticks at multiples of 1, 2 or 5 times a power of ten. Unlike gonum's own, they include zero.
-func roundTicks(low, high float64) []plot.Tick {
-	powerOfTen := math.Pow(10, math.Floor(math.Log10((high-low)/maxTicks)))
-
-	var step float64
-	for _, factor := range []float64{1, 2, 5, 10} {
-		step = factor * powerOfTen
-		if (high-low)/step <= maxTicks {
-			break
-		}
-	}
-
-	var ticks []plot.Tick
-	for i := range maxTicks + 1 {
-		value := (math.Ceil(low/step) + float64(i)) * step
-		if value <= high {
-			ticks = append(ticks, plot.Tick{Value: value, Label: strconv.FormatFloat(value, 'g', 6, 64)})
-		}
-	}
-	return ticks
-}
-
-// failed records err, and reports whether the chart has any error.
-func (c *chart) failed(err error) bool {
-	c.err = cmp.Or(c.err, err)
-	return c.err != nil
-}
-
-// addMarkers draws a marker at each point, and names them in the legend unless the label is empty.
-func (c *chart) addMarkers(style seriesStyle, label string, data points) {
-	scatter, err := plotter.NewScatter(data)
-	if c.failed(err) || len(data) == 0 {
-		return
-	}
-
-	scatter.GlyphStyle = draw.GlyphStyle{Color: style.colour, Radius: markerRadius, Shape: style.marker}
-	c.Add(scatter)
-	if label != "" {
-		c.legend = append(c.legend, legendEntry{Symbol: style.symbol, Colour: cssColour(style.colour), Label: label})
-	}
-}
-
-func (c *chart) addLine(style seriesStyle, data points) {
-	line, err := plotter.NewLine(data)
-	if c.failed(err) || len(data) == 0 {
-		return
-	}
-
-	line.Color = style.colour
-	if style.dashed {
-		line.Dashes = []vg.Length{dashLength, dashLength}
-	}
-	c.Add(line)
-}
-
-func (c *chart) addXErrorBars(style seriesStyle, data points) {
-	bars, err := plotter.NewXErrorBars(data)
-	if c.failed(err) || len(data) == 0 {
-		return
-	}
-
-	bars.Color = style.colour
-	c.Add(bars)
-}
-
-func (c *chart) addYErrorBars(style seriesStyle, data points) {
-	bars, err := plotter.NewYErrorBars(data)
-	if c.failed(err) || len(data) == 0 {
-		return
-	}
-
-	bars.Color = style.colour
-	c.Add(bars)
+// shape is some lines of one colour, in the units of the axes. A line may have only one point.
+type shape struct {
+	style  seriesStyle
+	lines  []points
+	stamp  string // an SVG path that is drawn at each point, if it is not empty
+	filled bool
 }
 
 // rowLabel is text at the left edge of a chart's data area, at height y.
@@ -189,11 +87,69 @@ type rowLabel struct {
 	text string
 }
 
-// Plot implements [plot.Plotter].
-func (l rowLabel) Plot(canvas draw.Canvas, p *plot.Plot) {
-	style := p.Y.Tick.Label
-	style.XAlign = draw.XLeft
+// chart is a plot under construction. Its axes grow to hold what is added.
+type chart struct {
+	x, y      axis
+	height    float64
+	shapes    []shape // a later one covers an earlier one
+	rowLabels []rowLabel
+	legend    []legendEntry
+	err       error // [chart.figure] returns it
+}
 
-	_, toCanvasY := p.Transforms(&canvas)
-	canvas.FillText(style, vg.Point{X: canvas.Min.X, Y: toCanvasY(l.y)}, elide(l.text, maxLabelLength))
+func newChart(xLabel, yLabel string) *chart {
+	return &chart{x: newAxis(xLabel), y: newAxis(yLabel), height: chartHeight}
+}
+
+func (c *chart) add(added shape) {
+	for _, line := range added.lines {
+		for _, p := range line {
+			if !isFinite(p.x) || !isFinite(p.y) {
+				c.err = fmt.Errorf("the chart along %q cannot show the point (%g, %g)", c.x.label, p.x, p.y)
+				return
+			}
+
+			c.x.include(p.x)
+			c.y.include(p.y)
+		}
+	}
+
+	c.shapes = append(c.shapes, added)
+}
+
+func isFinite(value float64) bool {
+	return !math.IsNaN(value) && !math.IsInf(value, 0)
+}
+
+// addMarkers draws a marker at each point, and names them in the legend unless the label is empty.
+func (c *chart) addMarkers(style seriesStyle, label string, data points) {
+	markers := shape{style: style, stamp: style.marker, filled: true}
+	for _, p := range data {
+		markers.lines = append(markers.lines, points{p})
+	}
+	c.add(markers)
+
+	if label != "" && len(data) > 0 {
+		c.legend = append(c.legend, legendEntry{Symbol: style.symbol, Colour: cssColour(style.colour), Label: label})
+	}
+}
+
+func (c *chart) addLine(style seriesStyle, data points) {
+	c.add(shape{style: style, lines: []points{data}})
+}
+
+func (c *chart) addXErrorBars(style seriesStyle, data points) {
+	bars := shape{style: style, stamp: verticalCap}
+	for _, p := range data {
+		bars.lines = append(bars.lines, points{{x: p.x - p.below, y: p.y}, {x: p.x + p.above, y: p.y}})
+	}
+	c.add(bars)
+}
+
+func (c *chart) addYErrorBars(style seriesStyle, data points) {
+	bars := shape{style: style, stamp: horizontalCap}
+	for _, p := range data {
+		bars.lines = append(bars.lines, points{{x: p.x, y: p.y - p.below}, {x: p.x, y: p.y + p.above}})
+	}
+	c.add(bars)
 }

@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"math"
 
-	"gonum.org/v1/plot"
-
 	"github.com/gorun/gorun/internal/analyze/fit"
 	"github.com/gorun/gorun/units"
 )
@@ -74,8 +72,8 @@ func timeChart(f *fit.Fit) *chart {
 		c.addLine(styleOf(i+1), fittedCurve(f, float64(segment.FromBytes), float64(segment.ToBytes)))
 	}
 
-	labelLogAxis(&c.X, sizeLabel)
-	labelLogAxis(&c.Y, func(exponent float64) string { return units.FormatMicros(math.Pow(10, exponent)) })
+	labelLogAxis(&c.x, sizeLabel)
+	labelLogAxis(&c.y, func(exponent float64) string { return units.FormatMicros(math.Pow(10, exponent)) })
 	return c
 }
 
@@ -102,10 +100,10 @@ func residualChart(f *fit.Fit) *chart {
 	c.addLine(styleOf(0).withDashes(), zero)
 	c.addMarkers(styleOf(0), "", residuals)
 
-	labelLogAxis(&c.X, sizeLabel)
+	labelLogAxis(&c.x, sizeLabel)
 	// At least ±1% is shown, so that a close fit looks close.
-	c.Y.Min = min(c.Y.Min, -1)
-	c.Y.Max = max(c.Y.Max, 1)
+	c.y.include(-1)
+	c.y.include(1)
 	return c
 }
 
@@ -114,14 +112,14 @@ func sizeLabel(exponent float64) string {
 }
 
 // labelLogAxis extends an axis of exponents to whole numbers, and puts ticks at some of them.
-func labelLogAxis(axis *plot.Axis, label func(exponent float64) string) {
-	axis.Min = math.Floor(axis.Min)
-	axis.Max = math.Ceil(axis.Max)
+func labelLogAxis(a *axis, label func(exponent float64) string) {
+	a.min = math.Floor(a.min)
+	a.max = math.Ceil(a.max)
 
-	var ticks plot.ConstantTicks
-	step := max(1, math.Ceil((axis.Max-axis.Min)/(maxTicks-1)))
-	for exponent := step * math.Ceil(axis.Min/step); exponent <= axis.Max; exponent += step {
-		ticks = append(ticks, plot.Tick{Value: exponent, Label: label(exponent)})
+	var ticks []tick
+	step := max(1, math.Ceil((a.max-a.min)/(maxTicks-1)))
+	for exponent := step * math.Ceil(a.min/step); exponent <= a.max; exponent += step {
+		ticks = append(ticks, tick{value: exponent, label: label(exponent)})
 	}
-	axis.Tick.Marker = ticks
+	a.ticks = ticks
 }

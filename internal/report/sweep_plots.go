@@ -6,9 +6,6 @@ import (
 	"slices"
 	"strconv"
 
-	"gonum.org/v1/plot"
-	"gonum.org/v1/plot/vg"
-
 	"github.com/gorun/gorun/internal/measure/results"
 	"github.com/gorun/gorun/internal/measure/stats"
 )
@@ -121,7 +118,7 @@ func (p *sweepPlotter) overheadChart(rows []results.Row) *chart {
 		startsGroup := i == 0 || row.CellIndex != rows[i-1].CellIndex || row.Case != rows[i-1].Case
 		if startsGroup {
 			y--
-			c.Add(rowLabel{y: y, text: p.nameOf(row)})
+			c.rowLabels = append(c.rowLabels, rowLabel{y: y, text: p.nameOf(row)})
 		}
 
 		y--
@@ -142,9 +139,9 @@ func (p *sweepPlotter) overheadChart(rows []results.Row) *chart {
 		c.addMarkers(styleOf(variant), variantLabel(p.summary, variant), data)
 	}
 
-	c.HideY()
-	c.Y.Max = -0.5
-	c.height = vg.Length(overheadAxisHeight - overheadRowHeight*y)
+	c.y.hidden = true
+	c.y.max = -0.5
+	c.height = overheadAxisHeight - overheadRowHeight*y
 	return c
 }
 
@@ -183,16 +180,16 @@ func (p *sweepPlotter) ranksChart(group rowGroup) *chart {
 		c.addMarkers(styleOf(row.Variant), variantLabel(p.summary, row.Variant), data)
 	}
 
-	var ticks plot.ConstantTicks
+	var ticks []tick
 	tickStep := 1 + ranks/(maxRankTicks+1)
 	for rank := 0; rank < ranks; rank += tickStep {
-		ticks = append(ticks, plot.Tick{Value: float64(rank), Label: strconv.Itoa(rank)})
+		ticks = append(ticks, tick{value: float64(rank), label: strconv.Itoa(rank)})
 	}
 
-	c.X.Tick.Marker = ticks
-	c.X.Min = -0.5
-	c.X.Max = float64(ranks) - 0.5
-	c.Y.Min = 0
+	c.x.ticks = ticks
+	c.x.min = -0.5
+	c.x.max = float64(ranks) - 0.5
+	c.y.include(0)
 	return c
 }
 
@@ -257,6 +254,6 @@ func (p *sweepPlotter) pcieChart(group rowGroup) *chart {
 		c.addMarkers(style, variantLabel(p.summary, row.Variant), toGPU)
 	}
 
-	c.Y.Min = 0
+	c.y.include(0)
 	return c
 }

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strconv"
 
-	"gonum.org/v1/plot"
-
 	"github.com/gorun/gorun/internal/measure/results"
 )
 
@@ -92,23 +90,23 @@ func (p *sweepPlotter) scalingChart(series *scalingSeries) *chart {
 		c.addMarkers(styleOf(variant), variantLabel(p.summary, variant), data)
 	}
 
-	c.X.Tick.Marker = categoryTicks(series.values)
-	c.X.Min = -scalingPadding
-	c.X.Max = float64(len(series.values)-1) + scalingPadding
-	c.Y.Min = 0
+	c.x.ticks = categoryTicks(series.values)
+	c.x.min = -scalingPadding
+	c.x.max = float64(len(series.values)-1) + scalingPadding
+	c.y.include(0)
 	return c
 }
 
 // categoryTicks puts a tick at each value's index. It shortens and skips labels so that they do not overlap.
-func categoryTicks(values []string) plot.ConstantTicks {
+func categoryTicks(values []string) []tick {
 	labelLength := max(minTickLabel, tickLabelBudget/len(values))
 	labelEvery := 1 + (len(values)*labelLength-1)/tickLabelBudget
 
-	ticks := make(plot.ConstantTicks, len(values))
+	ticks := make([]tick, len(values))
 	for i, value := range values {
-		ticks[i].Value = float64(i)
+		ticks[i].value = float64(i)
 		if i%labelEvery == 0 {
-			ticks[i].Label = elide(value, labelLength)
+			ticks[i].label = elide(value, labelLength)
 		}
 	}
 	return ticks

@@ -161,8 +161,8 @@ func timeScales(timelines []trace.Timeline) []timeScale {
 func (d *timelineDrawing) addTicks(spanNS float64) {
 	for _, tick := range roundTicks(0, spanNS) {
 		d.Ticks = append(d.Ticks, timelineMark{
-			X:    timelineLeft + timelineWidth*tick.Value/spanNS,
-			Text: units.FormatMicros(tick.Value / nanosecondsPerUS),
+			X:    timelineLeft + timelineWidth*tick.value/spanNS,
+			Text: units.FormatMicros(tick.value / nanosecondsPerUS),
 		})
 	}
 }

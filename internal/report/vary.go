@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strconv"
 
-	"gonum.org/v1/plot"
-
 	"github.com/gorun/gorun/internal/experiment/vary"
 	"github.com/gorun/gorun/units"
 )
@@ -111,7 +109,7 @@ func configurationPlots(r *vary.Result) (section, error) {
 	memory := configurationChart(r, along, "peak memory, GiB",
 		func(c *vary.Configuration) float64 { return float64(c.PeakMemoryBytes) / gibibyte })
 	limit := float64(best.TargetMemoryBytes) / gibibyte
-	memory.addLine(styleOf(0).withDashes(), points{{x: memory.X.Min, y: limit}, {x: memory.X.Max, y: limit}})
+	memory.addLine(styleOf(0).withDashes(), points{{x: memory.x.min, y: limit}, {x: memory.x.max, y: limit}})
 
 	speedFigure, speedErr := speed.figure("Scaling")
 	memoryFigure, memoryErr := memory.figure("Memory; the dashed line is the GPU's")
@@ -143,14 +141,8 @@ func configurationChart(r *vary.Result, along int, yLabel string, y func(*vary.C
 		c.addMarkers(styleOf(i+1), label, lines[label])
 	}
 
-	const maxTickLength = 12
-
-	var ticks plot.ConstantTicks
-	for i, value := range axis.Values {
-		ticks = append(ticks, plot.Tick{Value: float64(i), Label: elide(value, maxTickLength)})
-	}
-	c.X.Tick.Marker = ticks
-	c.X.Min, c.X.Max = -0.25, float64(len(axis.Values))-0.75
-	c.Y.Min = 0
+	c.x.ticks = categoryTicks(axis.Values)
+	c.x.min, c.x.max = -0.25, float64(len(axis.Values))-0.75
+	c.y.include(0)
 	return c
 }

@@ -29,6 +29,11 @@ function faultsOf(page) {
     const isInside = box.left >= frame.left - 1 && box.right <= frame.right + 1 &&
                      box.top >= frame.top - 4 && box.bottom <= frame.bottom + 4;
     if (!isInside) faults.push('the label ' + label.textContent + ' is clipped');
+
+    const next = label.nextElementSibling;
+    const nextBox = next?.tagName === 'text' && next.getBoundingClientRect();
+    const overlaps = nextBox && nextBox.y === box.y && nextBox.left > box.left && nextBox.left < box.right;
+    if (overlaps) faults.push('the label ' + label.textContent + ' runs into the next');
   }
   return faults;
 }
