@@ -43,7 +43,7 @@ type supervisor struct {
 
 	outcome        Outcome
 	failedIndex    int // of outcome.Failure
-	oomKillsBefore int // in this cgroup, when the job began
+	oomKillsBefore int // in this cgroup, when the supervisor began
 
 	suspended       bool
 	stopSignal      syscall.Signal   // non-zero once the job is ending
@@ -70,7 +70,6 @@ func newSupervisor(plan Plan, given inheritance, commands <-chan command, events
 		killedByStop: map[int]syscall.Signal{},
 	}
 	s.spawner = startSpawner(plan, given, s.output)
-	s.oomKillsBefore = countOOMKills(ownCgroupFile, cgroupRoot) // while the first processes start
 
 	return s
 }

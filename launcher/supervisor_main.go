@@ -49,6 +49,8 @@ func supervise() error {
 	// gob is slow with its first message. A standby has time for that now. If the caller is gone, the read says so.
 	_ = events.Encode(event{})
 
+	oomKills := countOOMKills(ownCgroupFile, cgroupRoot)
+
 	start, err := readPlan(decoder)
 	if errors.Is(err, unix.EMFILE) {
 		return explainResourceLimit(err)
@@ -65,7 +67,9 @@ func supervise() error {
 	commands := make(chan command)
 	go readCommands(decoder, commands)
 
-	newSupervisor(*start.Plan, given, commands, events).run()
+	job := newSupervisor(*start.Plan, given, commands, events)
+	job.oomKillsBefore = oomKills
+	job.run()
 
 	return nil
 }

@@ -9,7 +9,7 @@ import (
 	"os"
 
 	"github.com/gorun/gorun/internal/cli"
-	_ "github.com/gorun/gorun/native/fdtable" // shortens the start of a large job
+	_ "github.com/gorun/gorun/native/quickstart"
 )
 
 func main() {
