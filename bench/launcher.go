@@ -21,6 +21,7 @@ const (
 	linesPerRank    = 250_000
 	outputMegabytes = outputRanks * lineBytes * linesPerRank / 1_000_000
 
+	startRounds = 101 // a start is short, and its target is within the noise of fewer
 	quickRounds = 21
 	slowRounds  = 5
 )
@@ -59,7 +60,7 @@ func besideHydra(gorun, lines string) {
 		ranks    int
 		maxRatio float64
 	}{{8, 1.3}, {64, 1}, {256, 1}} {
-		ms := medians(quickRounds, startAndReap(gorun, job.ranks), startAndReap(hydra, job.ranks))
+		ms := medians(startRounds, startAndReap(gorun, job.ranks), startAndReap(hydra, job.ranks))
 		ratio := ms[0] / ms[1]
 		show(fmt.Sprintf("start and reap %d ranks", job.ranks), "%.1f ms; hydra %.1f; %.2f× %s",
 			ms[0], ms[1], ratio, target(fmt.Sprintf("at most %g×", job.maxRatio), ratio <= job.maxRatio))
@@ -77,7 +78,7 @@ func besideHydra(gorun, lines string) {
 // withoutHydra prints gorun's own figures. They have no targets, since those are relative to hydra.
 func withoutHydra(gorun, lines string) {
 	for _, ranks := range []int{8, 64, 256} {
-		ms := medians(quickRounds, startAndReap(gorun, ranks))[0]
+		ms := medians(startRounds, startAndReap(gorun, ranks))[0]
 		show(fmt.Sprintf("start and reap %d ranks", ranks), "%.1f ms", ms)
 	}
 	show("a rank's crash to the job's exit", "%.1f ms", medians(quickRounds, crashToExit(gorun))[0])
