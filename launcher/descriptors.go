@@ -59,7 +59,7 @@ func (t *descriptorTable) highest() int {
 	return highest
 }
 
-// inheritedDescriptors lists those that exec would leave open, in ascending order.
+// inheritedDescriptors lists those above the standard streams that exec would leave open, in ascending order.
 func inheritedDescriptors() []int {
 	var limit unix.Rlimit
 
@@ -70,6 +70,10 @@ func inheritedDescriptors() []int {
 
 	for _, entry := range entries {
 		fd, _ := strconv.Atoi(entry.Name())
+		if fd <= unix.Stderr {
+			continue
+		}
+
 		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
 
 		// One that is this near the limit is above all that we open, and would leave ForkExec no room.

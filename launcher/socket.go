@@ -23,7 +23,8 @@ func SocketPair() (ours, theirs *os.File, err error) {
 }
 
 // LazySocketPair is [SocketPair], but our end is a function that always returns the same file. Until its first call,
-// Go's poller does not watch the socket, so nothing that the child does wakes this process. Call it to close the file.
+// Go's poller does not watch the socket, so nothing that the child does wakes this process.
+// The caller must close it with ours().Close(), even if it was never used.
 func LazySocketPair() (ours func() *os.File, theirs *os.File, err error) {
 	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {

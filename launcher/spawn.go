@@ -70,7 +70,7 @@ func startSpawner(plan Plan, given inheritance, output *output) *spawner {
 	wanted := max(processors, len(plan.Specs)/processesPerThread)
 	threads := min(wanted, maxSpawnThreads, len(plan.Specs))
 
-	// A thread keeps one of Go's processors while it waits for its child's exec.
+	// A thread counts against GOMAXPROCS even while it waits for its child's exec.
 	if threads > processors {
 		runtime.GOMAXPROCS(threads)
 	}

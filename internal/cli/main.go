@@ -155,6 +155,8 @@ func (in *invocation) needNode() (*job.Node, error) {
 		return in.node, nil
 	}
 
+	<-in.signalsCaught // or Ctrl-C would leave the private directory behind
+
 	node, err := job.NewNode(in.catalog, in.log, in.console, func(text string) { in.say("%s", text) })
 	if err != nil {
 		return nil, err

@@ -80,7 +80,7 @@ func NewServer(job Job) (*Server, error) {
 // Endpoint returns where ranks reach PMIx.
 func (s *Server) Endpoint() Endpoint { return s.pmix.endpoint }
 
-// Serve begins to answer the ranks, which have been started. It returns at once.
+// Serve answers the ranks once they have started. It returns at once.
 func (s *Server) Serve(ctx context.Context, ranks *launcher.Job) {
 	s.ranks = ranks
 	ctx, s.cancel = context.WithCancel(ctx)
@@ -99,8 +99,9 @@ func (s *Server) Serve(ctx context.Context, ranks *launcher.Job) {
 func (s *Server) serveRank(ctx context.Context, rank int, channel *os.File) {
 	err := s.pmi.Serve(ctx, rank, channel)
 	if err == nil {
-		_, _ = io.Copy(io.Discard, channel) // a script may have written a line too long for PMI
-		channel.Close()                     // now, so that gorun's exit need not
+		// Serve also stops at a line that is too long for PMI. The script that wrote it must not block.
+		_, _ = io.Copy(io.Discard, channel)
+		channel.Close() // doing so here shortens gorun's exit
 
 		return
 	}

@@ -75,7 +75,7 @@ func start(path string) *Process {
 	ours, theirs := sockets[0], sockets[1]
 	defer syscall.Close(theirs)
 
-	// Initialisation stays on one thread.
+	// The child inherits this thread's slack. Go runs init on one thread, so the deferred call restores the same one.
 	defer SetTimerSlack(TimerSlack())
 
 	SetTimerSlack(supervisorSlack)
