@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
+	"runtime/debug"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -28,6 +30,8 @@ func SuperviseIfAsked() bool {
 // supervise is the supervisor's main function.
 func supervise() error {
 	_ = os.WriteFile("/proc/self/comm", []byte(supervisorName), 0) // the name that ps shows
+
+	delayGarbageCollection()
 
 	// This waits for a new thread, so it goes on beside the reading of the plan.
 	var catching sync.WaitGroup
@@ -72,6 +76,15 @@ func supervise() error {
 	job.run()
 
 	return nil
+}
+
+// delayGarbageCollection keeps the first collection, which holds up every start for milliseconds, out of the start
+// of a job of ordinary size. The heap grows with GOMAXPROCS, since each processor has memory set aside for it.
+func delayGarbageCollection() {
+	const gcPercent = 200 // the first collection comes at 8 MB, and not at 4
+
+	debug.SetGCPercent(gcPercent)
+	runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), maxSpawnThreads))
 }
 
 // readPlan reads what [Job.sendPlan] sends. It returns the last command, whose plan then has all of the specs.

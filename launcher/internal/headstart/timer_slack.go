@@ -5,8 +5,9 @@ import "syscall"
 // supervisorSlack is how many nanoseconds late the supervisor's timers may fire.
 //
 // While a Go program makes system calls, its runtime's monitor thread wakes every 20 µs, and each time interrupts
-// a rank that is starting. Only a slack that the process has from its start reaches that thread.
-const supervisorSlack = 1_000_000
+// a rank that is starting. Only a slack that the process has from its start reaches that thread. A larger one
+// would lengthen the garbage collector's pauses.
+const supervisorSlack = 500_000
 
 // TimerSlack returns the calling thread's timer slack in nanoseconds, or 0 if it has none. See prctl(2).
 func TimerSlack() uintptr {
