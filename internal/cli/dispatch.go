@@ -224,19 +224,12 @@ func (in *invocation) runSubcommand(ctx context.Context, parent *cli.Command, ar
 	return in.runCommand(ctx, &chosen, slices.Concat(flags, rest[1:]))
 }
 
-// beforeAction runs once the flags are parsed.
-func (in *invocation) beforeAction(c *cli.Context) error {
-	<-in.signalsCaught
-
-	return in.configureLog(c)
-}
-
 // newApp returns a parser that leaves printing errors, and exiting, to [Main].
 func (in *invocation) newApp(name string, flags []cli.Flag, action cli.ActionFunc) *cli.App {
 	return &cli.App{
 		Name:                      name,
 		Flags:                     flags,
-		Before:                    in.beforeAction,
+		Before:                    in.configureLog,
 		Action:                    action,
 		Writer:                    in.stdout,
 		ErrWriter:                 io.Discard,

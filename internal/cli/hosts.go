@@ -214,13 +214,11 @@ func (in *invocation) showOnHosts(request remote.Job, showHere func() error) err
 
 // serveAgent runs one host's part of a job for the gorun that started this one.
 func serveAgent(from, to *os.File) {
-	ctx, caught := job.WithInterrupts(context.Background())
-	<-caught
+	ctx := job.WithInterrupts(context.Background())
 
 	remote.Serve(ctx, from, to, func(node *remote.Node) error {
 		in := newInvocation(node.Files, node.Messages)
 		in.assigned = &node.Assignment
-		in.signalsCaught = caught
 
 		return in.execute(ctx, node.Args)
 	})

@@ -47,8 +47,6 @@ type invocation struct {
 
 	started time.Time
 	cancel  context.CancelCauseFunc // ends the command
-	// signalsCaught is closed once Ctrl-C cancels the command, and no longer kills gorun.
-	signalsCaught <-chan struct{}
 }
 
 // Main runs gorun with the arguments that follow its name, and returns its exit status.
@@ -70,8 +68,7 @@ func Main(args []string, stdin, stdout, stderr *os.File) int {
 		return exitStatus(in.finish(context.Background(), hidden()))
 	}
 
-	ctx, caught := job.WithInterrupts(context.Background())
-	in.signalsCaught = caught
+	ctx := job.WithInterrupts(context.Background())
 
 	return exitStatus(in.execute(ctx, args))
 }
@@ -154,8 +151,6 @@ func (in *invocation) needNode() (*job.Node, error) {
 	if in.node != nil {
 		return in.node, nil
 	}
-
-	<-in.signalsCaught // or Ctrl-C would leave the private directory behind
 
 	node, err := job.NewNode(in.catalog, in.log, in.console, func(text string) { in.say("%s", text) })
 	if err != nil {

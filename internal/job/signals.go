@@ -16,25 +16,22 @@ import (
 // WithInterrupts returns a context that is cancelled by the signals that end a job. Its cause is
 // then a failure of kind [failure.Interrupted].
 //
-// Catching them waits for a new thread, so it goes on in the background. Wait for caught before doing anything that
-// needs cleaning up. They stay caught until the process exits, so that a late one cannot replace the job's exit status.
-func WithInterrupts(parent context.Context) (_ context.Context, caught <-chan struct{}) {
+// The signals stay caught until the process exits, so that a late one cannot replace the job's exit status.
+func WithInterrupts(parent context.Context) context.Context {
+	// With SIGPIPE caught, a write to a closed pipe is an error, and gorun cleans up before it exits.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, stopSignals()...)
+
 	ctx, cancel := context.WithCancelCause(parent)
-	ready := make(chan struct{})
 
 	go func() {
-		// With SIGPIPE caught, a write to a closed pipe is an error, and gorun cleans up before it exits.
-		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-
-		signals := make(chan os.Signal, 1)
-		signal.Notify(signals, stopSignals()...)
-		close(ready)
-
 		received := <-signals
 		cancel(interruptedBy(received.(syscall.Signal)))
 	}()
 
-	return ctx, ready
+	return ctx
 }
 
 // stopSignals returns the signals that end a job.
