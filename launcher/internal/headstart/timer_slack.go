@@ -19,9 +19,10 @@ func TimerSlack() uintptr {
 	return slack
 }
 
-// SetTimerSlack sets the calling thread's timer slack, which its children inherit. It ignores a value of 0.
+// SetTimerSlack sets the calling thread's timer slack, which its children inherit. It ignores a value of 0,
+// and any error.
 func SetTimerSlack(slack uintptr) {
 	if slack != 0 {
-		_, _, _ = syscall.RawSyscall(syscall.SYS_PRCTL, syscall.PR_SET_TIMERSLACK, slack, 0) // a failure costs only time
+		_, _, _ = syscall.RawSyscall(syscall.SYS_PRCTL, syscall.PR_SET_TIMERSLACK, slack, 0)
 	}
 }
