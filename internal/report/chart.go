@@ -5,7 +5,6 @@ package report
 
 import (
 	"fmt"
-	"image/color"
 	"math"
 )
 
@@ -24,23 +23,19 @@ const (
 )
 
 // These are Okabe and Ito's colours, which colour-blind readers can tell apart.
-var (
-	grey      = color.RGBA{R: 90, G: 90, B: 90, A: 255}
-	vermilion = color.RGBA{R: 213, G: 94, B: 0, A: 255}
-	blue      = color.RGBA{R: 0, G: 114, B: 178, A: 255}
-	green     = color.RGBA{R: 0, G: 158, B: 115, A: 255}
-	purple    = color.RGBA{R: 204, G: 121, B: 167, A: 255}
-	orange    = color.RGBA{R: 230, G: 159, B: 0, A: 255}
-	skyBlue   = color.RGBA{R: 86, G: 180, B: 233, A: 255}
+const (
+	grey      = "#5a5a5a"
+	vermilion = "#d55e00"
+	blue      = "#0072b2"
+	green     = "#009e73"
+	purple    = "#cc79a7"
+	orange    = "#e69f00"
+	skyBlue   = "#56b4e9"
 )
-
-func cssColour(c color.RGBA) string {
-	return fmt.Sprintf("#%02x%02x%02x", c.R, c.G, c.B)
-}
 
 // seriesStyle is how one series looks, in the drawing and in the legend.
 type seriesStyle struct {
-	colour color.RGBA
+	colour string
 	marker string // an SVG path, relative to its centre
 	symbol string // the marker as a character
 	dashed bool
@@ -48,7 +43,7 @@ type seriesStyle struct {
 
 // styleOf returns the style of the series with the given index, such as a sweep's variant. The first is grey.
 func styleOf(index int) seriesStyle {
-	colours := []color.RGBA{grey, vermilion, blue, green, purple, orange, skyBlue}
+	colours := []string{grey, vermilion, blue, green, purple, orange, skyBlue}
 	shapes := []seriesStyle{
 		{marker: "m-2.5 0a2.5 2.5 0 1 0 5 0a2.5 2.5 0 1 0 -5 0", symbol: "●"},
 		{marker: "m-2.2 -2.2h4.4v4.4h-4.4z", symbol: "■"},
@@ -130,7 +125,7 @@ func (c *chart) addMarkers(style seriesStyle, label string, data points) {
 	c.add(markers)
 
 	if label != "" && len(data) > 0 {
-		c.legend = append(c.legend, legendEntry{Symbol: style.symbol, Colour: cssColour(style.colour), Label: label})
+		c.legend = append(c.legend, legendEntry{Symbol: style.symbol, Colour: style.colour, Label: label})
 	}
 }
 

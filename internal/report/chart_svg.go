@@ -3,7 +3,6 @@ package report
 import (
 	_ "embed"
 	"fmt"
-	"html/template"
 	"slices"
 	"strings"
 
@@ -58,14 +57,8 @@ func (c *chart) figure(caption string) (figure, error) {
 		return figure{}, c.err
 	}
 
-	parsed, err := template.New("chart").Parse(chartTemplate)
-	if err != nil {
-		return figure{}, err
-	}
-
-	var svg strings.Builder
-	err = parsed.Execute(&svg, c.layOut())
-	return figure{Caption: caption, Legend: c.legend, SVG: template.HTML(svg.String())}, err
+	svg, err := renderSVG(chartTemplate, c.layOut())
+	return figure{Caption: caption, Legend: c.legend, SVG: svg}, err
 }
 
 func (c *chart) layOut() *chartDrawing {
@@ -173,7 +166,7 @@ func (d *chartDrawing) drawShape(s shape) {
 	}
 
 	d.Paths = append(d.Paths,
-		chartPath{Commands: path.String(), Colour: cssColour(s.style.colour), Dashed: s.style.dashed, Filled: s.filled})
+		chartPath{Commands: path.String(), Colour: s.style.colour, Dashed: s.style.dashed, Filled: s.filled})
 }
 
 // writeCentred centres text on x, or as near to it as keeps the text inside the drawing.

@@ -4,6 +4,7 @@ import (
 	_ "embed"
 	"html/template"
 	"io"
+	"strings"
 	"unicode/utf8"
 )
 
@@ -29,4 +30,16 @@ func (d document) writeHTML(w io.Writer) error {
 		return err
 	}
 	return page.Execute(w, d)
+}
+
+// renderSVG fills in the template of a drawing, and escapes the drawing's text.
+func renderSVG(source string, drawing any) (template.HTML, error) {
+	parsed, err := template.New("svg").Parse(source)
+	if err != nil {
+		return "", err
+	}
+
+	var svg strings.Builder
+	err = parsed.Execute(&svg, drawing)
+	return template.HTML(svg.String()), err
 }

@@ -90,8 +90,8 @@ func (m matrix) heatMap(measure string, achievedIn func(results.Pairing) results
 	return figure{
 		Caption: measure + ", by victim (rows) and neighbour",
 		Legend: []legendEntry{
-			{Symbol: "■", Colour: cssColour(vermilion), Label: "below the expected share"},
-			{Symbol: "■", Colour: cssColour(skyBlue), Label: "above it"},
+			{Symbol: "■", Colour: vermilion, Label: "below the expected share"},
+			{Symbol: "■", Colour: skyBlue, Label: "above it"},
 		},
 		SVG:       template.HTML(svg.String()),
 		FullWidth: width > maxHalfPageWidth,

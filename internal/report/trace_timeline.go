@@ -3,10 +3,7 @@ package report
 import (
 	_ "embed"
 	"fmt"
-	"html/template"
-	"image/color"
 	"slices"
-	"strings"
 
 	"github.com/gorun/gorun/internal/analyze/trace"
 	"github.com/gorun/gorun/units"
@@ -29,7 +26,7 @@ const (
 // placeColours gives each kind of event its colour, in the order of the legend.
 var placeColours = []struct {
 	place  trace.Place
-	colour color.RGBA
+	colour string
 }{
 	{trace.LaunchCalls, orange},
 	{trace.CollectiveCalls, purple},
@@ -117,16 +114,11 @@ func timelineFigure(caption string, ranks []*trace.Rank, timelines []trace.Timel
 		drawing.addRank(ranks[i].Rank, timeline, scales[i])
 	}
 
-	parsed, err := template.New("timeline").Parse(timelineTemplate)
+	svg, err := renderSVG(timelineTemplate, drawing)
 	if err != nil {
 		return figure{}, err
 	}
-
-	var svg strings.Builder
-	if err := parsed.Execute(&svg, drawing); err != nil {
-		return figure{}, err
-	}
-	return figure{Caption: caption, Legend: drawing.legend(), SVG: template.HTML(svg.String()), FullWidth: true}, nil
+	return figure{Caption: caption, Legend: drawing.legend(), SVG: svg, FullWidth: true}, nil
 }
 
 // shareAClock reports whether every timeline overlaps the first.
@@ -196,9 +188,8 @@ func (d *timelineDrawing) addRank(rank int, timeline trace.Timeline, scale timeS
 func (d *timelineDrawing) legend() []legendEntry {
 	var legend []legendEntry
 	for _, entry := range placeColours {
-		colour := cssColour(entry.colour)
-		if slices.ContainsFunc(d.Bars, func(bar timelineBar) bool { return bar.Colour == colour }) {
-			legend = append(legend, legendEntry{Symbol: "■", Colour: colour, Label: string(entry.place)})
+		if slices.ContainsFunc(d.Bars, func(bar timelineBar) bool { return bar.Colour == entry.colour }) {
+			legend = append(legend, legendEntry{Symbol: "■", Colour: entry.colour, Label: string(entry.place)})
 		}
 	}
 	return legend
@@ -207,7 +198,7 @@ func (d *timelineDrawing) legend() []legendEntry {
 func colourOfPlace(place trace.Place) string {
 	for _, entry := range placeColours {
 		if entry.place == place {
-			return cssColour(entry.colour)
+			return entry.colour
 		}
 	}
 	return "black"
