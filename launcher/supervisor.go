@@ -55,7 +55,9 @@ type supervisor struct {
 }
 
 // newSupervisor begins to start the plan's processes.
-func newSupervisor(plan Plan, given inheritance, commands <-chan command, events *gob.Encoder) *supervisor {
+func newSupervisor(
+	plan Plan, given inheritance, oomKills int, commands <-chan command, events *gob.Encoder,
+) *supervisor {
 	s := &supervisor{
 		plan:       plan,
 		output:     newOutput(plan),
@@ -67,7 +69,8 @@ func newSupervisor(plan Plan, given inheritance, commands <-chan command, events
 		unfinished: len(plan.Specs),
 		stdinModes: readLineModes(),
 
-		killedByStop: map[int]syscall.Signal{},
+		oomKillsBefore: oomKills,
+		killedByStop:   map[int]syscall.Signal{},
 	}
 	s.spawner = startSpawner(plan, given, s.output)
 

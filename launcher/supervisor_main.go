@@ -71,9 +71,7 @@ func supervise() error {
 	commands := make(chan command)
 	go readCommands(decoder, commands)
 
-	job := newSupervisor(*start.Plan, given, commands, events)
-	job.oomKillsBefore = oomKills
-	job.run()
+	newSupervisor(*start.Plan, given, oomKills, commands, events).run()
 
 	return nil
 }
